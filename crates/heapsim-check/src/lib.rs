@@ -1,0 +1,1 @@
+//! heapsim's oracle and invariants.

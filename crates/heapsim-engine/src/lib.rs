@@ -1,0 +1,1 @@
+//! heapsim's model of PostgreSQL's heap, indexes and transactions.

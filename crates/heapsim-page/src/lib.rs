@@ -1,0 +1,1 @@
+//! PostgreSQL's page and tuple formats at every block size.

@@ -1,0 +1,196 @@
+//! Expressions as written, before names and types are resolved.
+
+use crate::Type;
+
+/// An identifier, already folded to lower case unless it was quoted.
+pub type Name = String;
+
+/// A constant as written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Literal {
+    /// `NULL`
+    Null,
+    /// `true` or `false`
+    Bool(bool),
+    /// A whole number that fits `bigint`, with its sign.
+    Int(i64),
+    /// Any other number, with its sign, as written.
+    Decimal(String),
+    /// A quoted string, whose type the context decides.
+    Text(String),
+}
+
+/// A prefix operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UnaryOp {
+    /// `NOT`
+    Not,
+    /// `-`
+    Minus,
+    /// `~`
+    BitNot,
+}
+
+/// A comparison operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CompareOp {
+    /// `=`
+    Eq,
+    /// `<>`
+    Ne,
+    /// `<`
+    Lt,
+    /// `<=`
+    Le,
+    /// `>`
+    Gt,
+    /// `>=`
+    Ge,
+}
+
+/// An infix operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BinaryOp {
+    /// `AND`
+    And,
+    /// `OR`
+    Or,
+    /// One of the six comparisons.
+    Compare(CompareOp),
+    /// `IS DISTINCT FROM`
+    DistinctFrom,
+    /// `IS NOT DISTINCT FROM`
+    NotDistinctFrom,
+    /// `+`
+    Add,
+    /// `-`
+    Subtract,
+    /// `*`
+    Multiply,
+    /// `/`
+    Divide,
+    /// `%`
+    Modulo,
+    /// `&`
+    BitAnd,
+    /// `|`
+    BitOr,
+    /// `#`
+    BitXor,
+    /// `<<`
+    ShiftLeft,
+    /// `>>`
+    ShiftRight,
+    /// `||`
+    Concat,
+    /// `LIKE`
+    Like,
+    /// `NOT LIKE`
+    NotLike,
+    /// `->`
+    JsonField,
+    /// `->>`
+    JsonFieldText,
+    /// `@>`
+    Contains,
+    /// `<@`
+    ContainedBy,
+    /// `&&`
+    Overlaps,
+}
+
+/// What `IS` or `IS NOT` tests for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IsTest {
+    /// `NULL`
+    Null,
+    /// `TRUE`
+    True,
+    /// `FALSE`
+    False,
+}
+
+/// A call of a function, an aggregate or a window function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Call {
+    /// The function. `coalesce`, `nullif`, `greatest` and `least` count as functions.
+    pub name: Name,
+    /// Its arguments.
+    pub args: Vec<Expr>,
+    /// `f(*)`
+    pub star: bool,
+    /// `f(DISTINCT ...)`
+    pub distinct: bool,
+    /// `FILTER (WHERE ...)`
+    pub filter: Option<Expr>,
+    /// `OVER ()`, the only window that is modelled.
+    pub over: bool,
+}
+
+/// An expression. Parentheses leave no trace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the fields are named in each variant's syntax")]
+pub enum Expr {
+    /// A constant.
+    Literal(Literal),
+    /// `name` or `table.name`
+    Column { table: Option<Name>, name: Name },
+    /// `op operand`. A minus before a number is part of the literal instead.
+    Unary(UnaryOp, Box<Expr>),
+    /// `left op right`
+    Binary(BinaryOp, Box<Expr>, Box<Expr>),
+    /// `operand IS [NOT] test`
+    Is { operand: Box<Expr>, negated: bool, test: IsTest },
+    /// `operand [NOT] BETWEEN low AND high`
+    Between { operand: Box<Expr>, negated: bool, low: Box<Expr>, high: Box<Expr> },
+    /// `operand [NOT] IN (list)`
+    In { operand: Box<Expr>, negated: bool, list: Vec<Expr> },
+    /// `operand op ANY (array)`
+    Any { operand: Box<Expr>, op: CompareOp, array: Box<Expr> },
+    /// `operand::type`
+    Cast(Box<Expr>, Type),
+    /// `container[index]`
+    Subscript(Box<Expr>, Box<Expr>),
+    /// `ARRAY[...]`
+    Array(Vec<Expr>),
+    /// `CASE [operand] WHEN .. THEN .. [ELSE otherwise] END`
+    Case { operand: Option<Box<Expr>>, arms: Vec<(Expr, Expr)>, otherwise: Option<Box<Expr>> },
+    /// A call.
+    Call(Box<Call>),
+    /// `DEFAULT`, in `VALUES` or `SET`.
+    Default,
+}
+
+impl Expr {
+    /// A column named without its table.
+    pub fn column(name: impl Into<Name>) -> Self {
+        Self::Column { table: None, name: name.into() }
+    }
+
+    /// An integer constant.
+    pub fn int(value: i64) -> Self {
+        Self::Literal(Literal::Int(value))
+    }
+
+    /// A quoted string.
+    pub fn text(value: impl Into<String>) -> Self {
+        Self::Literal(Literal::Text(value.into()))
+    }
+
+    /// A plain function call.
+    pub fn call(name: impl Into<Name>, args: Vec<Expr>) -> Self {
+        Self::Call(Box::new(Call { name: name.into(), args, ..Call::default() }))
+    }
+
+    /// `self op right`
+    #[must_use]
+    pub fn binary(self, op: BinaryOp, right: Expr) -> Self {
+        Self::Binary(op, Box::new(self), Box::new(right))
+    }
+
+    /// `self op right`, for a comparison.
+    #[must_use]
+    pub fn compare(self, op: CompareOp, right: Expr) -> Self {
+        self.binary(BinaryOp::Compare(op), right)
+    }
+}

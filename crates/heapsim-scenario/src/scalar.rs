@@ -1,0 +1,125 @@
+//! Expressions with their names and types resolved.
+
+use crate::{CompareOp, Name, ResultColumn, SqlResult, Type, Value};
+
+/// A pure function or operator, resolved for its argument types.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Function {}
+
+/// A function whose result depends on the database, so that an [`Environment`] answers it.
+/// Relations are passed by name, as [`Value::Text`]. No argument is null.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SystemFunction {
+    /// `current_setting(text) -> text`
+    CurrentSetting,
+    /// `pg_relation_size(regclass [, fork text]) -> bigint`
+    RelationSize,
+    /// `get_raw_page(text [, fork text], bigint) -> bytea`
+    GetRawPage,
+    /// `txid_current() -> bigint`
+    TxidCurrent,
+    /// `now() -> timestamptz`
+    Now,
+    /// `bt_index_check(regclass [, heapallindexed bool]) -> void`
+    BtIndexCheck,
+    /// `pg_stat_get_xact_tuples_updated(regclass) -> bigint`
+    XactTuplesUpdated,
+    /// `pg_stat_get_xact_tuples_hot_updated(regclass) -> bigint`
+    XactTuplesHotUpdated,
+    /// `pg_stat_get_tuples_updated(regclass) -> bigint`
+    TuplesUpdated,
+    /// `pg_stat_get_tuples_hot_updated(regclass) -> bigint`
+    TuplesHotUpdated,
+    /// `pg_stat_force_next_flush() -> void`
+    StatForceNextFlush,
+    /// `brin_summarize_new_values(regclass) -> integer`
+    BrinSummarizeNewValues,
+}
+
+/// What a function can ask about the stored form of a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StoredProperty {
+    /// `pg_column_size -> integer`
+    Size,
+    /// `pg_column_compression -> text`
+    Compression,
+    /// `pg_column_toast_chunk_id -> oid`
+    ToastChunkId,
+}
+
+/// The database, as an expression sees it.
+pub trait Environment {
+    /// Calls `function`.
+    fn call(&mut self, function: SystemFunction, args: &[Value]) -> SqlResult<Value>;
+
+    /// Describes how `column` of the current row is stored.
+    fn stored(&mut self, property: StoredProperty, column: usize) -> SqlResult<Value>;
+}
+
+/// A typed expression over one row. Pure operations on constants are already folded, nested `AND`s and
+/// `OR`s are flattened, `BETWEEN` is two comparisons, and `NOT` is pushed into comparisons.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the fields are named in each variant's description")]
+pub enum Scalar {
+    /// A constant.
+    Const(Value, Type),
+    /// The value at this position of the row.
+    Column(usize, Type),
+    /// `left op right`, in the order of `ty`. Integers of different widths are compared without a cast,
+    /// and so is `varchar` with `text`.
+    Compare { op: CompareOp, ty: Type, left: Box<Scalar>, right: Box<Scalar> },
+    /// `operand = ANY (values)`, in the order of `ty`: an `IN` list of two or more constants.
+    AnyOf { ty: Type, operand: Box<Scalar>, values: Vec<Value> },
+    /// `operand IS [NOT] NULL`
+    IsNull { operand: Box<Scalar>, negated: bool },
+    /// `AND`
+    And(Vec<Scalar>),
+    /// `OR`
+    Or(Vec<Scalar>),
+    /// `NOT`
+    Not(Box<Scalar>),
+    /// `container @> element`, of arrays or of `jsonb`.
+    Contains(Box<Scalar>, Box<Scalar>),
+    /// Any other pure operation, giving `ty`.
+    Call { function: Function, args: Vec<Scalar>, ty: Type },
+    /// A call into the database, giving `ty`.
+    System { function: SystemFunction, args: Vec<Scalar>, ty: Type },
+    /// A property of the column at this position.
+    Stored(StoredProperty, usize),
+}
+
+/// A column that expressions can name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ScopeColumn {
+    /// Its name.
+    pub name: Name,
+    /// Its type.
+    pub ty: Type,
+    /// Whether it is a system column, which `*` leaves out.
+    pub system: bool,
+}
+
+/// The relations that expressions can name, each with its exposed name. A row holds all their columns,
+/// one relation after the other.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scope<'a>(pub &'a [(&'a str, &'a [ScopeColumn])]);
+
+/// A bound `ORDER BY` entry.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SortKey {
+    /// What is compared.
+    pub value: Scalar,
+    /// `DESC`
+    pub descending: bool,
+    /// `NULLS FIRST`
+    pub nulls_first: bool,
+}
+
+/// A bound select list or `RETURNING` list.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Projection {
+    /// The result's columns.
+    pub columns: std::sync::Arc<[ResultColumn]>,
+    /// The value of each.
+    pub values: Vec<Scalar>,
+}

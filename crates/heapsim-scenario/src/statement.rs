@@ -1,0 +1,94 @@
+//! Statements as written.
+
+mod ddl;
+mod dml;
+mod session;
+
+pub use ddl::*;
+pub use dml::*;
+pub use session::*;
+
+use crate::{Name, SqlError};
+
+/// One SQL statement.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "each variant is the SQL command of that name")]
+pub enum Statement {
+    Select(Box<Select>),
+    Insert(Box<Insert>),
+    Update(Box<Update>),
+    Delete(Box<Delete>),
+    Copy(Box<CopyFrom>),
+    /// `EXPLAIN (COSTS OFF)` of a `SELECT`, `INSERT`, `UPDATE`, `DELETE` or `DECLARE`.
+    Explain(Box<Statement>),
+    Vacuum(Vacuum),
+
+    /// `DECLARE cursor [NO SCROLL] CURSOR FOR query`. Cursors only move forward.
+    Declare {
+        cursor: Name,
+        query: Box<Select>,
+    },
+    /// `FETCH`, or `MOVE` with `discard`. The count is positive; without one, all rows.
+    Fetch {
+        cursor: Name,
+        count: Option<u64>,
+        discard: bool,
+    },
+    /// `CLOSE cursor`, or `CLOSE ALL`.
+    Close(Option<Name>),
+
+    Begin(Option<Isolation>),
+    SetTransaction(Isolation),
+    Commit,
+    Rollback,
+    Savepoint(Name),
+    Release(Name),
+    RollbackTo(Name),
+    Lock {
+        tables: Vec<Name>,
+        mode: LockMode,
+        nowait: bool,
+    },
+
+    /// `SET [LOCAL] parameter = value`. Without a value, `RESET parameter` or `SET .. TO DEFAULT`.
+    Set {
+        parameter: Parameter,
+        value: Option<i64>,
+        local: bool,
+    },
+    ResetAll,
+
+    CreateTable(Box<CreateTable>),
+    CreateIndex(Box<CreateIndex>),
+    AlterTable {
+        table: Name,
+        actions: Vec<AlterTable>,
+    },
+    Truncate(Vec<Name>),
+    Drop {
+        kind: ObjectKind,
+        names: Vec<Name>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    CreateFunction(Box<TriggerFunction>),
+    /// `CREATE TRIGGER name BEFORE UPDATE ON table FOR EACH ROW EXECUTE FUNCTION function()`
+    CreateTrigger {
+        name: Name,
+        table: Name,
+        function: Name,
+    },
+    CreateExtension {
+        extension: Extension,
+        if_not_exists: bool,
+    },
+
+    /// A statement that has no effect on anything modelled, such as `CHECKPOINT` or
+    /// `SET work_mem`, as SQL text without its semicolon.
+    Inert(String),
+    /// Text that PostgreSQL rejects whatever the schema is, and the error that it gives.
+    Rejected {
+        sql: String,
+        error: SqlError,
+    },
+}

@@ -1,0 +1,1 @@
+//! heapsim's generator, schedulers, campaigns and shrinker.

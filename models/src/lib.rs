@@ -1,0 +1,1 @@
+//! The heap designs that heapsim can check.
