@@ -7,14 +7,19 @@
 
 mod error;
 mod expr;
+mod known;
+mod print;
 mod reply;
 mod scalar;
 mod scenario;
 mod statement;
+mod types;
 mod value;
 
 pub use error::*;
 pub use expr::*;
+pub use known::is_known_function;
+pub use print::Ident;
 pub use reply::*;
 pub use scalar::*;
 pub use scenario::*;
