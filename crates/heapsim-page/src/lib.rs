@@ -1,1 +1,50 @@
-//! PostgreSQL's page and tuple formats at every block size.
+//! PostgreSQL's page and tuple formats (x86-64, layout version 4) at a block size chosen at run time.
+//!
+//! Readers accept any bytes, because checks and `pageinspect` walk damaged pages on purpose. Writers
+//! assert their preconditions.
+//!
+//! Invariant: this crate does no I/O and knows nothing of transaction status, SQL or schedules.
+
+mod btree_page;
+mod datum;
+mod fsm;
+mod geometry;
+mod heap_page;
+mod heap_tuple;
+mod ids;
+mod index_tuple;
+mod page;
+pub mod pglz;
+mod vm;
+
+pub use btree_page::{BtreeFlags, BtreeMeta, BtreeOpaque};
+pub use datum::{Attribute, Datum, Datums, ToastPointer};
+pub use fsm::FreeSpaceMap;
+pub use geometry::{BlockSize, LINE_POINTER_SIZE, MAXALIGN, PAGE_HEADER_SIZE, maxalign};
+pub use heap_tuple::{HeapTuple, Infomask, Infomask2, TupleHeader};
+pub use ids::{
+    BlockNumber, CommandId, FullTransactionId, ItemPointer, MultiXactId, OffsetNumber, Oid, TransactionId,
+};
+pub use index_tuple::IndexTuple;
+pub use page::{LinePointer, Page, PageFlags};
+pub use vm::{VisibilityMap, VmBits};
+
+#[inline]
+fn read_u16(bytes: &[u8], at: usize) -> u16 {
+    u16::from_le_bytes(bytes[at..at + 2].try_into().expect("two bytes"))
+}
+
+#[inline]
+fn read_u32(bytes: &[u8], at: usize) -> u32 {
+    u32::from_le_bytes(bytes[at..at + 4].try_into().expect("four bytes"))
+}
+
+#[inline]
+fn write_u16(bytes: &mut [u8], at: usize, value: u16) {
+    bytes[at..at + 2].copy_from_slice(&value.to_le_bytes());
+}
+
+#[inline]
+fn write_u32(bytes: &mut [u8], at: usize, value: u32) {
+    bytes[at..at + 4].copy_from_slice(&value.to_le_bytes());
+}

@@ -1,0 +1,226 @@
+//! Btree tuples: plain entries, posting lists and pivots.
+//!
+//! ```text
+//! plain    | heap TID               | info | keys, INCLUDE columns |
+//! posting  | list offset, TID count | info | keys | heap TIDs...   |
+//! pivot    | downlink, key count    | info | first keys | heap TID? |
+//! ```
+
+use crate::{
+    Attribute, BlockNumber, Datum, Datums, ItemPointer, MAXALIGN, OffsetNumber, maxalign, read_u16, write_u16,
+};
+
+const INFO: usize = 6;
+const HEADER_SIZE: usize = 8;
+/// The bitmap always has room for 32 columns.
+const HEADER_SIZE_WITH_NULLS: usize = maxalign(HEADER_SIZE + 4);
+
+const SIZE_MASK: u16 = 0x1fff;
+/// The TID field holds something other than a heap TID.
+const ALT_TID: u16 = 0x2000;
+const HAS_VARLENA: u16 = 0x4000;
+const HAS_NULLS: u16 = 0x8000;
+
+// With `ALT_TID`, the TID's offset holds a count and these flags.
+const COUNT_MASK: u16 = 0x0fff;
+const PIVOT_HAS_HEAP_TID: u16 = 0x1000;
+const IS_POSTING: u16 = 0x2000;
+
+/// An index tuple's bytes, which are at least a header long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndexTuple<'a>(&'a [u8]);
+
+impl<'a> IndexTuple<'a> {
+    /// The largest size that a header can state.
+    pub const MAX_SIZE: usize = SIZE_MASK as usize;
+
+    /// Views `bytes` as a tuple.
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Option<Self> {
+        (bytes.len() >= HEADER_SIZE).then_some(Self(bytes))
+    }
+
+    /// Builds a plain entry, or returns the size that made it impossible.
+    pub fn form(attributes: &[Attribute], datums: &[Datum<'_>], tid: ItemPointer) -> Result<Vec<u8>, usize> {
+        let has_nulls = datums.contains(&Datum::Null);
+        let header_size = if has_nulls { HEADER_SIZE_WITH_NULLS } else { HEADER_SIZE };
+        let size = maxalign(header_size + Datum::data_size(attributes, datums));
+        if size > Self::MAX_SIZE {
+            return Err(size);
+        }
+        let mut tuple = vec![0; size];
+        let mut info = size as u16;
+        if has_nulls {
+            info |= HAS_NULLS;
+            Datum::fill_bitmap(datums, &mut tuple[HEADER_SIZE..header_size]);
+        }
+        if datums.iter().any(|datum| datum.varlena_size().is_some()) {
+            info |= HAS_VARLENA;
+        }
+        tid.write(&mut tuple, 0);
+        write_u16(&mut tuple, INFO, info);
+        Datum::fill(attributes, datums, &mut tuple[header_size..]);
+        Ok(tuple)
+    }
+
+    /// The first pivot of an internal page, which has no key and so precedes everything.
+    pub fn minus_infinity(downlink: BlockNumber) -> Vec<u8> {
+        let mut tuple = vec![0; HEADER_SIZE];
+        write_header(&mut tuple, ItemPointer::new(downlink, OffsetNumber(0)), ALT_TID);
+        tuple
+    }
+
+    /// All of it.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    /// The TID field as stored, whatever it means.
+    #[inline]
+    pub fn raw_tid(self) -> ItemPointer {
+        ItemPointer::read(self.0, 0)
+    }
+
+    #[inline]
+    fn info(self) -> u16 {
+        read_u16(self.0, INFO)
+    }
+
+    /// The size that the header states.
+    pub fn stated_size(self) -> usize {
+        usize::from(self.info() & SIZE_MASK)
+    }
+
+    /// Whether there is a null bitmap.
+    #[inline]
+    pub fn has_nulls(self) -> bool {
+        self.info() & HAS_NULLS != 0
+    }
+
+    /// Whether some value is a varlena.
+    pub fn has_varlena(self) -> bool {
+        self.info() & HAS_VARLENA != 0
+    }
+
+    /// Whether it is a high key or an entry of an internal page.
+    #[inline]
+    pub fn is_pivot(self) -> bool {
+        self.info() & ALT_TID != 0 && self.raw_tid().offset.0 & IS_POSTING == 0
+    }
+
+    /// Whether it has a posting list.
+    #[inline]
+    pub fn is_posting(self) -> bool {
+        self.info() & ALT_TID != 0 && self.raw_tid().offset.0 & IS_POSTING != 0
+    }
+
+    /// How many key columns a pivot kept; `None` for other tuples, which have all columns.
+    #[inline]
+    pub fn pivot_columns(self) -> Option<usize> {
+        self.is_pivot().then(|| usize::from(self.raw_tid().offset.0 & COUNT_MASK))
+    }
+
+    /// The heap TIDs, in order: one, a posting list, or a pivot's tiebreaker if it kept that.
+    #[inline]
+    pub fn heap_tids(
+        self,
+    ) -> impl DoubleEndedIterator<Item = ItemPointer> + ExactSizeIterator + Clone + use<'a> {
+        let ItemPointer { block, offset } = self.raw_tid();
+        let (start, count) = if self.info() & ALT_TID == 0 {
+            (0, 1)
+        } else if offset.0 & IS_POSTING != 0 {
+            (block.index(), usize::from(offset.0 & COUNT_MASK))
+        } else {
+            (self.0.len() - ItemPointer::SIZE, usize::from(offset.0 & PIVOT_HAS_HEAP_TID != 0))
+        };
+        let list = self.0.get(start..start + count * ItemPointer::SIZE).unwrap_or_default();
+        list.as_chunks::<{ ItemPointer::SIZE }>().0.iter().map(|bytes| ItemPointer::read(bytes, 0))
+    }
+
+    /// The size without a posting list.
+    #[inline]
+    pub fn key_size(self) -> usize {
+        if self.is_posting() {
+            self.raw_tid().block.index().clamp(HEADER_SIZE, self.0.len())
+        } else {
+            self.0.len()
+        }
+    }
+
+    /// The data area, without a posting list or a pivot's heap TID.
+    #[inline]
+    pub fn data(self) -> &'a [u8] {
+        let start = if self.has_nulls() { HEADER_SIZE_WITH_NULLS } else { HEADER_SIZE };
+        let tiebreaker = if self.is_pivot() { self.heap_tids().len() * MAXALIGN } else { 0 };
+        self.0.get(start..self.key_size() - tiebreaker).unwrap_or_default()
+    }
+
+    /// The stored values. A pivot may have fewer than `attributes`.
+    #[inline]
+    pub fn datums<'b>(self, attributes: &'b [Attribute]) -> Datums<'a, 'b> {
+        let stored = self.pivot_columns().map_or(attributes.len(), |kept| kept.min(attributes.len()));
+        Datums::new(&attributes[..stored], self.has_nulls().then(|| &self.0[HEADER_SIZE..]), self.data())
+    }
+
+    /// The size of this tuple's key with `count` heap TIDs in a posting list.
+    pub fn size_with_posting_list(self, count: usize) -> usize {
+        maxalign(self.key_size() + count * ItemPointer::SIZE)
+    }
+
+    /// This tuple's key with other heap TIDs: a plain entry for one, a posting list for more.
+    pub fn with_heap_tids(self, tids: &[ItemPointer]) -> Vec<u8> {
+        let key_size = self.key_size();
+        let mut tuple = self.0[..key_size].to_vec();
+        let flags = self.info() & (HAS_NULLS | HAS_VARLENA);
+        if let [tid] = tids {
+            write_header(&mut tuple, *tid, flags);
+            return tuple;
+        }
+        tuple.resize(self.size_with_posting_list(tids.len()), 0);
+        for (position, tid) in tids.iter().enumerate() {
+            tid.write(&mut tuple, key_size + position * ItemPointer::SIZE);
+        }
+        let list =
+            ItemPointer::new(BlockNumber(key_size as u32), OffsetNumber(tids.len() as u16 | IS_POSTING));
+        write_header(&mut tuple, list, flags | ALT_TID);
+        tuple
+    }
+
+    /// A pivot made of this leaf tuple's first `keep` columns, and perhaps a heap TID to break ties.
+    ///
+    /// Its downlink is left as whatever this tuple had in that field, as in PostgreSQL's high keys.
+    pub fn to_pivot(self, attributes: &[Attribute], keep: usize, tiebreaker: Option<ItemPointer>) -> Vec<u8> {
+        let datums: Vec<_> = self.datums(attributes).take(keep).collect();
+        let mut tuple = Self::form(attributes, &datums, self.raw_tid()).expect("no longer than its source");
+        let flags = read_u16(&tuple, INFO) & !SIZE_MASK;
+        let mut count = keep as u16;
+        if let Some(tid) = tiebreaker {
+            let size = tuple.len() + MAXALIGN;
+            tuple.resize(size, 0);
+            tid.write(&mut tuple, size - ItemPointer::SIZE);
+            count |= PIVOT_HAS_HEAP_TID;
+        }
+        write_header(&mut tuple, ItemPointer::new(self.downlink(), OffsetNumber(count)), flags | ALT_TID);
+        tuple
+    }
+
+    /// The child that a pivot on an internal page leads to.
+    #[inline]
+    pub fn downlink(self) -> BlockNumber {
+        self.raw_tid().block
+    }
+
+    /// This pivot, leading to `child`.
+    pub fn with_downlink(self, child: BlockNumber) -> Vec<u8> {
+        let mut tuple = self.0.to_vec();
+        ItemPointer::new(child, self.raw_tid().offset).write(&mut tuple, 0);
+        tuple
+    }
+}
+
+fn write_header(tuple: &mut [u8], tid: ItemPointer, flags: u16) {
+    assert!(tuple.len() <= IndexTuple::MAX_SIZE);
+    tid.write(tuple, 0);
+    write_u16(tuple, INFO, flags | tuple.len() as u16);
+}

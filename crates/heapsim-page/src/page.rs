@@ -1,0 +1,400 @@
+//! The slotted page that heaps and indexes share: header, line pointers, items, special space.
+
+use std::sync::Arc;
+
+use crate::{
+    BlockSize, LINE_POINTER_SIZE, OffsetNumber, PAGE_HEADER_SIZE, TransactionId, maxalign, read_u16,
+    read_u32, write_u16, write_u32,
+};
+
+const LSN: usize = 0;
+const CHECKSUM: usize = 8;
+const FLAGS: usize = 10;
+const LOWER: usize = 12;
+const UPPER: usize = 14;
+const SPECIAL: usize = 16;
+const SIZE_AND_VERSION: usize = 18;
+const PRUNE_XID: usize = 20;
+
+const LAYOUT_VERSION: u16 = 4;
+
+bitflags::bitflags! {
+    /// `pd_flags`
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct PageFlags: u16 {
+        /// A hint that some line pointer is unused.
+        const HAS_FREE_LINES = 1;
+        /// A hint that an update found no room here.
+        const PAGE_FULL = 2;
+        /// Every transaction can see every tuple.
+        const ALL_VISIBLE = 4;
+    }
+}
+
+/// An entry of the line pointer array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LinePointer {
+    /// `LP_UNUSED`: free for a new tuple.
+    Unused,
+    /// `LP_NORMAL`
+    Normal {
+        /// Where the item starts.
+        off: u16,
+        /// Its length, before alignment.
+        len: u16,
+    },
+    /// `LP_REDIRECT`: the root of a HOT chain whose first versions were pruned.
+    Redirect(OffsetNumber),
+    /// `LP_DEAD` without storage: a heap slot that indexes may still name.
+    Dead,
+    /// `LP_DEAD` with storage: an index entry known to lead to nothing.
+    Killed {
+        /// Where the item starts.
+        off: u16,
+        /// Its length.
+        len: u16,
+    },
+}
+
+impl LinePointer {
+    /// `(lp_off, lp_flags, lp_len)`
+    #[inline]
+    pub fn fields(self) -> (u16, u8, u16) {
+        match self {
+            Self::Unused => (0, 0, 0),
+            Self::Normal { off, len } => (off, 1, len),
+            Self::Redirect(target) => (target.0, 2, 0),
+            Self::Dead => (0, 3, 0),
+            Self::Killed { off, len } => (off, 3, len),
+        }
+    }
+
+    #[inline]
+    fn encode(self) -> u32 {
+        let (off, flags, len) = self.fields();
+        u32::from(off) | u32::from(flags) << 15 | u32::from(len) << 17
+    }
+
+    #[inline]
+    fn decode(word: u32) -> Self {
+        let (off, len) = ((word & 0x7fff) as u16, (word >> 17) as u16);
+        match word >> 15 & 3 {
+            1 => Self::Normal { off, len },
+            0 => Self::Unused,
+            2 => Self::Redirect(OffsetNumber(off)),
+            _ if len == 0 => Self::Dead,
+            _ => Self::Killed { off, len },
+        }
+    }
+
+    /// The bytes of the page that the item occupies, if it has any.
+    #[inline]
+    pub fn storage(self) -> Option<std::ops::Range<usize>> {
+        match self {
+            Self::Normal { off, len } | Self::Killed { off, len } => {
+                Some(usize::from(off)..usize::from(off) + usize::from(len))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// One block. Clones share their bytes until one of them is written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Page(Arc<[u8]>);
+
+impl Page {
+    /// A block that a relation was extended by and that nobody has initialised.
+    pub fn zeroed(size: BlockSize) -> Self {
+        Self(std::iter::repeat_n(0, size.bytes()).collect())
+    }
+
+    /// An empty page with `special` bytes kept at its end.
+    pub fn new(size: BlockSize, special: usize) -> Self {
+        let mut page = Self::zeroed(size);
+        let end = (size.bytes() - maxalign(special)) as u16;
+        let bytes = page.bytes_mut();
+        write_u16(bytes, LOWER, PAGE_HEADER_SIZE as u16);
+        write_u16(bytes, UPPER, end);
+        write_u16(bytes, SPECIAL, end);
+        write_u16(bytes, SIZE_AND_VERSION, size.bytes() as u16 | LAYOUT_VERSION);
+        page
+    }
+
+    /// A page with these bytes, whatever they hold, if they are a whole block.
+    pub fn from_bytes(bytes: Arc<[u8]>) -> Option<Self> {
+        BlockSize::from_bytes(bytes.len()).map(|_| Self(bytes))
+    }
+
+    /// The whole block.
+    #[inline]
+    pub fn bytes(&self) -> &Arc<[u8]> {
+        &self.0
+    }
+
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        Arc::make_mut(&mut self.0)
+    }
+
+    /// Makes this page equal to `other` without sharing its bytes, so that neither is copied when it is
+    /// next written.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.bytes_mut().copy_from_slice(&other.0);
+    }
+
+    /// The block size.
+    #[inline]
+    pub fn size(&self) -> BlockSize {
+        BlockSize::ALL[self.0.len().trailing_zeros() as usize - 10]
+    }
+
+    /// `PageIsNew`
+    #[inline]
+    pub fn is_new(&self) -> bool {
+        self.upper() == 0
+    }
+
+    /// `pd_lsn`
+    pub fn lsn(&self) -> u64 {
+        u64::from(read_u32(&self.0, LSN)) << 32 | u64::from(read_u32(&self.0, LSN + 4))
+    }
+
+    /// Sets `pd_lsn`.
+    pub fn set_lsn(&mut self, lsn: u64) {
+        let bytes = self.bytes_mut();
+        write_u32(bytes, LSN, (lsn >> 32) as u32);
+        write_u32(bytes, LSN + 4, lsn as u32);
+    }
+
+    /// `pd_checksum`
+    pub fn checksum(&self) -> u16 {
+        read_u16(&self.0, CHECKSUM)
+    }
+
+    /// `pd_flags`
+    #[inline]
+    pub fn flags(&self) -> PageFlags {
+        PageFlags::from_bits_retain(read_u16(&self.0, FLAGS))
+    }
+
+    /// Sets or clears `flag`.
+    pub fn set_flag(&mut self, flag: PageFlags, on: bool) {
+        let flags = if on { self.flags() | flag } else { self.flags() - flag };
+        if flags != self.flags() {
+            write_u16(self.bytes_mut(), FLAGS, flags.bits());
+        }
+    }
+
+    /// `pd_lower`: the end of the line pointer array.
+    #[inline]
+    pub fn lower(&self) -> usize {
+        read_u16(&self.0, LOWER).into()
+    }
+
+    /// `pd_upper`: the start of the items.
+    #[inline]
+    pub fn upper(&self) -> usize {
+        read_u16(&self.0, UPPER).into()
+    }
+
+    /// `pd_special`: the end of the items.
+    #[inline]
+    pub fn special(&self) -> usize {
+        read_u16(&self.0, SPECIAL).into()
+    }
+
+    /// The page size and layout version that the header states.
+    pub fn size_and_version(&self) -> (usize, u8) {
+        let word = read_u16(&self.0, SIZE_AND_VERSION);
+        (usize::from(word & 0xff00), word as u8)
+    }
+
+    /// `pd_prune_xid`
+    #[inline]
+    pub fn prune_xid(&self) -> TransactionId {
+        TransactionId(read_u32(&self.0, PRUNE_XID))
+    }
+
+    /// Sets `pd_prune_xid`.
+    pub fn set_prune_xid(&mut self, xid: TransactionId) {
+        write_u32(self.bytes_mut(), PRUNE_XID, xid.0);
+    }
+
+    pub(crate) fn set_bounds(&mut self, lower: usize, upper: usize) {
+        assert!(lower >= PAGE_HEADER_SIZE);
+        assert!(lower <= upper);
+        assert!(upper <= self.special());
+        let bytes = self.bytes_mut();
+        write_u16(bytes, LOWER, lower as u16);
+        write_u16(bytes, UPPER, upper as u16);
+    }
+
+    /// The last line pointer's number; 0 if there is none.
+    #[inline]
+    pub fn max_offset(&self) -> OffsetNumber {
+        let array = self.lower().min(self.0.len()).saturating_sub(PAGE_HEADER_SIZE);
+        OffsetNumber((array / LINE_POINTER_SIZE) as u16)
+    }
+
+    /// Every line pointer's number.
+    #[inline]
+    pub fn offsets(&self) -> impl DoubleEndedIterator<Item = OffsetNumber> + Clone + use<> {
+        OffsetNumber::FIRST.through(self.max_offset())
+    }
+
+    /// The line pointer at `offset`, unless that is outside the array.
+    #[inline]
+    pub fn line_pointer(&self, offset: OffsetNumber) -> Option<LinePointer> {
+        (offset.index() < usize::from(self.max_offset().0))
+            .then(|| LinePointer::decode(read_u32(&self.0, pointer_position(offset))))
+    }
+
+    /// Every line pointer, with its number.
+    #[inline]
+    pub fn line_pointers(&self) -> impl DoubleEndedIterator<Item = (OffsetNumber, LinePointer)> + '_ {
+        let array = &self.0[PAGE_HEADER_SIZE..pointer_position(self.max_offset().next())];
+        let words = array.as_chunks::<LINE_POINTER_SIZE>().0.iter().enumerate();
+        words.map(|(at, word)| (OffsetNumber::from_index(at), LinePointer::decode(u32::from_le_bytes(*word))))
+    }
+
+    /// Replaces a line pointer that is in the array.
+    #[inline]
+    pub fn set_line_pointer(&mut self, offset: OffsetNumber, pointer: LinePointer) {
+        assert!(offset.index() < usize::from(self.max_offset().0));
+        write_u32(self.bytes_mut(), pointer_position(offset), pointer.encode());
+    }
+
+    /// The item at `offset`, if it has storage and that lies within the page.
+    #[inline]
+    pub fn item(&self, offset: OffsetNumber) -> Option<&[u8]> {
+        self.0.get(self.line_pointer(offset)?.storage()?)
+    }
+
+    /// The item at `offset`, to change in place.
+    #[inline]
+    pub fn item_mut(&mut self, offset: OffsetNumber) -> &mut [u8] {
+        let storage = self.line_pointer(offset).and_then(LinePointer::storage).expect("the item has storage");
+        &mut self.bytes_mut()[storage]
+    }
+
+    /// The gap between the line pointers and the items.
+    #[inline]
+    pub fn exact_free_space(&self) -> usize {
+        self.upper().saturating_sub(self.lower())
+    }
+
+    /// The room for one more item, given that it needs a line pointer too.
+    #[inline]
+    pub fn free_space(&self) -> usize {
+        self.exact_free_space().saturating_sub(LINE_POINTER_SIZE)
+    }
+
+    /// Stores `item` under the pointer `offset`, in an array that is `grow` pointers longer.
+    pub(crate) fn store(&mut self, offset: OffsetNumber, item: &[u8], grow: usize) {
+        let lower = self.lower() + grow * LINE_POINTER_SIZE;
+        let upper = self.upper().checked_sub(maxalign(item.len())).expect("the item fits");
+        self.set_bounds(lower, upper);
+        let bytes = self.bytes_mut();
+        bytes[upper..upper + item.len()].copy_from_slice(item);
+        let pointer = LinePointer::Normal { off: upper as u16, len: item.len() as u16 };
+        write_u32(bytes, pointer_position(offset), pointer.encode());
+    }
+
+    /// Inserts an index item at `offset`, moving later line pointers up. It must fit.
+    pub fn insert_item(&mut self, offset: OffsetNumber, item: &[u8]) {
+        assert!(maxalign(item.len()) <= self.free_space());
+        let (at, lower) = (pointer_position(offset), self.lower());
+        self.bytes_mut().copy_within(at..lower, at + LINE_POINTER_SIZE);
+        self.store(offset, item, 1);
+    }
+
+    /// Adds an index item after all others. It must fit.
+    pub fn push_item(&mut self, item: &[u8]) {
+        self.store(self.max_offset().next(), item, 1);
+    }
+
+    /// Takes a line pointer out of the array, moving later ones down. Its storage is not reclaimed.
+    pub fn remove_line_pointer(&mut self, offset: OffsetNumber) {
+        let (at, lower) = (pointer_position(offset), self.lower());
+        self.bytes_mut().copy_within(at + LINE_POINTER_SIZE..lower, at);
+        self.set_bounds(lower - LINE_POINTER_SIZE, self.upper());
+    }
+
+    /// Adds an unused line pointer to the array.
+    pub fn push_line_pointer(&mut self) {
+        self.set_bounds(self.lower() + LINE_POINTER_SIZE, self.upper());
+        self.set_line_pointer(self.max_offset(), LinePointer::Unused);
+    }
+
+    /// Replaces an index item. It keeps its end, and the items below it slide to close the gap.
+    pub fn overwrite_item(&mut self, offset: OffsetNumber, item: &[u8]) {
+        let pointer = self.line_pointer(offset).expect("the item exists");
+        let old = pointer.storage().expect("the item has storage");
+        let start = old.start + maxalign(old.len()) - maxalign(item.len());
+        if start != old.start {
+            let (upper, new_upper) = (self.upper(), self.upper() + start - old.start);
+            self.set_bounds(self.lower(), new_upper);
+            self.bytes_mut().copy_within(upper..old.start, new_upper);
+            for other in self.offsets() {
+                let pointer = self.line_pointer(other).expect("in the array");
+                if let Some(storage) = pointer.storage().filter(|it| it.start < old.start) {
+                    self.set_line_pointer(
+                        other,
+                        moved(pointer, storage.start + start - old.start, storage.len()),
+                    );
+                }
+            }
+        }
+        self.set_line_pointer(offset, moved(pointer, start, item.len()));
+        self.bytes_mut()[start..start + item.len()].copy_from_slice(item);
+    }
+
+    /// Deletes the index items at `offsets`, which ascend.
+    ///
+    /// Up to two are cut out where they lie. For more, PostgreSQL repacks the page in line pointer order,
+    /// which shows in `lp_off`.
+    pub fn delete_items(&mut self, offsets: &[OffsetNumber]) {
+        for &offset in offsets.iter().rev() {
+            if offsets.len() <= 2 {
+                self.overwrite_item(offset, &[]);
+            }
+            self.remove_line_pointer(offset);
+        }
+        if offsets.len() > 2 {
+            self.compact();
+        }
+    }
+
+    /// Packs the items against the special space, in line pointer order.
+    pub(crate) fn compact(&mut self) {
+        let (old_upper, last) = (self.upper(), self.max_offset());
+        let mut upper = self.special();
+        let items = self.0[old_upper..upper].to_vec();
+        let bytes = self.bytes_mut();
+        for offset in OffsetNumber::FIRST.through(last) {
+            let pointer = LinePointer::decode(read_u32(bytes, pointer_position(offset)));
+            let Some(storage) = pointer.storage() else { continue };
+            let (from, size) = (storage.start - old_upper, maxalign(storage.len()));
+            upper -= size;
+            if upper != storage.start {
+                bytes[upper..upper + size].copy_from_slice(&items[from..from + size]);
+                write_u32(bytes, pointer_position(offset), moved(pointer, upper, storage.len()).encode());
+            }
+        }
+        self.set_bounds(self.lower(), upper);
+    }
+}
+
+#[inline]
+fn pointer_position(offset: OffsetNumber) -> usize {
+    PAGE_HEADER_SIZE + offset.index() * LINE_POINTER_SIZE
+}
+
+fn moved(pointer: LinePointer, off: usize, len: usize) -> LinePointer {
+    let (off, len) = (off as u16, len as u16);
+    match pointer {
+        LinePointer::Killed { .. } => LinePointer::Killed { off, len },
+        _ => LinePointer::Normal { off, len },
+    }
+}
