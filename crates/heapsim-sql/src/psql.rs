@@ -1,0 +1,9 @@
+//! Results and messages as `psql -X -q` prints them when its output is not a terminal.
+
+mod caret;
+mod cell;
+mod message;
+mod table;
+
+pub use message::write_message;
+pub use table::write_rows;
