@@ -5,9 +5,11 @@
 //!
 //! Invariant: this crate knows nothing of pages or transactions, and never reads SQL text.
 
+mod bind;
+mod column_set;
 mod error;
 mod expr;
-mod known;
+mod grouping;
 mod print;
 mod reply;
 mod scalar;
@@ -16,9 +18,11 @@ mod statement;
 mod types;
 mod value;
 
+pub use bind::{BoundSelect, is_known_function};
+pub use column_set::ColumnSet;
 pub use error::*;
 pub use expr::*;
-pub use known::is_known_function;
+pub use grouping::*;
 pub use print::Ident;
 pub use reply::*;
 pub use scalar::*;

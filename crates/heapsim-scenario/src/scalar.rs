@@ -1,10 +1,22 @@
 //! Expressions with their names and types resolved.
 
-use crate::{CompareOp, Name, ResultColumn, SqlResult, Type, Value};
+mod builtin;
+mod cast;
+mod eval;
+mod explain;
+mod fold;
+mod function;
+mod inspect;
+mod operator;
+mod text;
 
-/// A pure function or operator, resolved for its argument types.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Function {}
+use std::cmp::Ordering;
+
+pub use function::{Builtin, Function};
+pub(crate) use operator::out_of_range;
+
+use crate::bind::signature::Target;
+use crate::{CompareOp, Name, ResultColumn, SqlError, SqlResult, Type, Value};
 
 /// A function whose result depends on the database, so that an [`Environment`] answers it.
 /// Relations are passed by name, as [`Value::Text`]. No argument is null.
@@ -56,6 +68,20 @@ pub trait Environment {
     fn stored(&mut self, property: StoredProperty, column: usize) -> SqlResult<Value>;
 }
 
+/// The [`Environment`] of expressions that are [pure](Scalar::is_pure). It refuses every question.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoEnvironment;
+
+impl Environment for NoEnvironment {
+    fn call(&mut self, function: SystemFunction, _: &[Value]) -> SqlResult<Value> {
+        Err(SqlError::unsupported(format!("{} in this place", Target::System(function).name())))
+    }
+
+    fn stored(&mut self, property: StoredProperty, _: usize) -> SqlResult<Value> {
+        Err(SqlError::unsupported(format!("{} in this place", property.name())))
+    }
+}
+
 /// A typed expression over one row. Pure operations on constants are already folded, nested `AND`s and
 /// `OR`s are flattened, `BETWEEN` is two comparisons, and `NOT` is pushed into comparisons.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,7 +94,7 @@ pub enum Scalar {
     /// `left op right`, in the order of `ty`. Integers of different widths are compared without a cast,
     /// and so is `varchar` with `text`.
     Compare { op: CompareOp, ty: Type, left: Box<Scalar>, right: Box<Scalar> },
-    /// `operand = ANY (values)`, in the order of `ty`: an `IN` list of two or more constants.
+    /// `operand = ANY (values)`, in the order of `ty`: an `IN` list of two or more constants, none null.
     AnyOf { ty: Type, operand: Box<Scalar>, values: Vec<Value> },
     /// `operand IS [NOT] NULL`
     IsNull { operand: Box<Scalar>, negated: bool },
@@ -113,6 +139,19 @@ pub struct SortKey {
     pub descending: bool,
     /// `NULLS FIRST`
     pub nulls_first: bool,
+}
+
+impl SortKey {
+    /// Compares two values of the key, either of which may be null.
+    #[inline]
+    pub fn compare(&self, left: &Value, right: &Value) -> Ordering {
+        let (order, reversed) = if left.is_null() || right.is_null() {
+            (left.is_null().cmp(&right.is_null()), self.nulls_first)
+        } else {
+            (self.value.ty().compare(left, right), self.descending)
+        };
+        if reversed { order.reverse() } else { order }
+    }
 }
 
 /// A bound select list or `RETURNING` list.

@@ -1,6 +1,28 @@
 //! Types and their values.
 
+pub(crate) mod array;
+pub(crate) mod codec;
+mod input;
+mod json;
+mod numeric;
+mod order;
+mod output;
+mod timestamp;
+
 use std::sync::Arc;
+
+pub use json::Json;
+pub use numeric::Numeric;
+
+use crate::{SqlError, SqlResult};
+
+/// The largest value that an expression may build, in bytes. PostgreSQL's limit is 1 GB.
+const MAX_SIZE: usize = 64 << 20;
+
+/// Refuses to build a value of this many bytes if it is too large.
+pub(crate) fn check_size(bytes: usize) -> SqlResult<()> {
+    if bytes > MAX_SIZE { Err(SqlError::unsupported("value larger than 64 MB")) } else { Ok(()) }
+}
 
 /// A PostgreSQL type, with its modifier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,4 +92,55 @@ pub enum Value {
     Tid(u32, u16),
     /// A one-dimensional array.
     Array(Arc<[Value]>),
+    /// A `numeric`.
+    Numeric(Arc<Numeric>),
+    /// A `jsonb`.
+    Jsonb(Arc<Json>),
+    /// A `point`.
+    Point(i64, i64),
+}
+
+const _: () = assert!(size_of::<Value>() <= 24);
+
+impl Value {
+    /// A value of any character type.
+    pub fn text(text: impl Into<Arc<str>>) -> Self {
+        Self::Text(text.into())
+    }
+
+    /// Whether it is null.
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    /// Whether it is true, rather than false or null.
+    #[inline]
+    pub fn is_true(&self) -> bool {
+        matches!(self, Self::Bool(true))
+    }
+
+    /// The number in a [`Value::Int`].
+    #[inline]
+    pub fn as_int(&self) -> Option<i64> {
+        if let Self::Int(int) = self { Some(*int) } else { None }
+    }
+
+    /// The string in a [`Value::Text`].
+    #[inline]
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// The bytes in a [`Value::Bytes`].
+    #[inline]
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        if let Self::Bytes(bytes) = self { Some(bytes) } else { None }
+    }
+}
+
+impl From<Numeric> for Value {
+    fn from(number: Numeric) -> Self {
+        Self::Numeric(number.into())
+    }
 }

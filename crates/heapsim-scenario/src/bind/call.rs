@@ -1,0 +1,287 @@
+//! Binding calls of functions, aggregates and `row_number`.
+
+use super::coerce::{Operand, cast, converts_implicitly, is_preferred};
+use super::expr::unify;
+use super::series::SERIES;
+use super::signature::{Signature, Target, forms, is_aggregate, is_known_function};
+use super::{Allow, Binder, FIRST_AGGREGATE, ROW_NUMBER, operator};
+use crate::print::commas;
+use crate::{
+    Aggregate, AggregateFunction, BinaryOp, Builtin, Call, Function, Scalar, SqlError, SqlResult,
+    StoredProperty, SystemFunction, Type, Value,
+};
+
+fn described(name: &str, operands: &[Operand<'_>]) -> String {
+    format!("function {name}({})", commas(operands.iter().map(Operand::type_name)))
+}
+
+#[cold]
+fn no_function(name: &str, operands: &[Operand<'_>]) -> SqlError {
+    SqlError::new(format!("{} does not exist", described(name, operands)))
+        .with_hint("No function matches the given name and argument types. You might need to add explicit type casts.")
+        .near(name)
+}
+
+/// How well a form fits, if it does: first by exact types, then by preferred ones.
+fn fit(parameters: &[Type], operands: &[Operand<'_>]) -> Option<(usize, usize)> {
+    let mut pairs = (parameters.len() == operands.len()).then(|| parameters.iter().zip(operands))?;
+    pairs.try_fold((0, 0), |(exact, preferred), (parameter, operand)| match operand.ty() {
+        Some(ty) if ty == *parameter => Some((exact + 1, preferred)),
+        Some(ty) if !converts_implicitly(ty, *parameter) => None,
+        _ => Some((exact, preferred + usize::from(is_preferred(*parameter)))),
+    })
+}
+
+/// Picks the form of `name` that fits `operands` best, and converts them for it.
+fn resolve(name: &str, operands: Vec<Operand<'_>>) -> SqlResult<(Target, Vec<Scalar>, Type)> {
+    let fits = || forms(name).iter().filter_map(|form| Some((fit(form.2, &operands)?, form)));
+    let Some((best, &Signature(_, target, parameters, ty))) = fits().max_by_key(|(fit, _)| *fit) else {
+        return Err(no_function(name, &operands));
+    };
+    let is_ambiguous = fits().filter(|(fit, _)| *fit == best).count() > 1;
+    if is_ambiguous && operands.iter().all(|operand| operand.ty().is_some()) {
+        return Err(SqlError::new(format!("{} is not unique", described(name, &operands)))
+            .with_hint(
+                "Could not choose a best candidate function. You might need to add explicit type casts.",
+            )
+            .near(name));
+    }
+    if is_ambiguous || target == Target::Unmodelled {
+        return Err(SqlError::unsupported(described(name, &operands)));
+    }
+    let args = operands.into_iter().zip(parameters).map(|(operand, parameter)| operand.passed_as(*parameter));
+    Ok((target, args.collect::<SqlResult<_>>()?, ty))
+}
+
+fn named(builtin: Builtin, args: Vec<Scalar>, ty: Type) -> Scalar {
+    Scalar::Call { function: Function::Named(builtin), args, ty }
+}
+
+fn as_written(operands: Vec<Operand<'_>>) -> Vec<Scalar> {
+    operands.into_iter().map(Operand::or_text).collect()
+}
+
+fn pair<'e>(name: &str, operands: Vec<Operand<'e>>) -> SqlResult<[Operand<'e>; 2]> {
+    operands.try_into().map_err(|operands: Vec<_>| no_function(name, &operands))
+}
+
+fn array_append(operands: Vec<Operand<'_>>) -> SqlResult<Scalar> {
+    let unsupported = SqlError::unsupported(described("array_append", &operands));
+    let [array, item] = pair("array_append", operands)?;
+    let types = array.ty().or_else(|| item.ty()?.array()).and_then(|ty| Some((ty, ty.element()?)));
+    let (ty, element) = types
+        .filter(|(_, element)| item.ty().is_none_or(|ty| converts_implicitly(ty, *element)))
+        .ok_or(unsupported)?;
+    Ok(named(Builtin::ArrayAppend, vec![array.passed_as(ty)?, item.passed_as(element)?], ty))
+}
+
+/// Refuses the decorations that only aggregates and window functions take.
+fn check_plain(call: &Call) -> SqlResult<()> {
+    let name = &call.name;
+    let decoration = match call {
+        Call { star: true, .. } => format!("{name}(*)"),
+        Call { distinct: true, .. } => "DISTINCT".to_owned(),
+        Call { filter: Some(_), .. } => "FILTER".to_owned(),
+        Call { over: true, .. } => {
+            let message =
+                format!("OVER specified, but {name} is not a window function nor an aggregate function");
+            return Err(SqlError::new(message).near(name));
+        }
+        _ => return Ok(()),
+    };
+    Err(SqlError::new(format!("{decoration} specified, but {name} is not an aggregate function")).near(name))
+}
+
+fn resolve_aggregate(
+    call: &Call,
+    operands: Vec<Operand<'_>>,
+) -> SqlResult<(AggregateFunction, Vec<Scalar>, Type)> {
+    use AggregateFunction::{ArrayAgg, Count, Max, Min};
+    let name = call.name.as_str();
+    let (function, ty) = match (name, &operands[..]) {
+        ("count", []) if !call.star => {
+            return Err(
+                SqlError::new("count(*) must be used to call a parameterless aggregate function").near(name)
+            );
+        }
+        ("count", [] | [_]) => (Count, Type::Int8),
+        ("array_agg", [only]) => {
+            let ty = only.ty().and_then(Type::array);
+            (ArrayAgg, ty.ok_or_else(|| SqlError::unsupported(described(name, &operands)))?)
+        }
+        ("min" | "max", [only]) => {
+            let ty = match only.ty() {
+                None | Some(Type::Varchar(_)) => Type::Text,
+                Some(Type::Regclass) => return Err(SqlError::unsupported(described(name, &operands))),
+                Some(ty) if ty.is_orderable() && !matches!(ty, Type::Bool | Type::Jsonb) => ty,
+                Some(_) => return Err(no_function(name, &operands)),
+            };
+            (if name == "min" { Min } else { Max }, ty)
+        }
+        _ => {
+            let (Target::Aggregate(function), args, ty) = resolve(name, operands)? else {
+                return Err(SqlError::unsupported(format!("function {name}")));
+            };
+            return Ok((function, args, ty));
+        }
+    };
+    Ok((function, as_written(operands), ty))
+}
+
+impl Binder<'_> {
+    #[inline(never)]
+    pub(super) fn call(&mut self, call: &Call) -> SqlResult<Scalar> {
+        match call.name.as_str() {
+            "row_number" => self.row_number(call),
+            SERIES => Err(SqlError::unsupported("set-returning function in an expression")),
+            name if is_aggregate(name) => self.aggregate(call),
+            name if is_known_function(name) => {
+                let operands =
+                    call.args.iter().map(|arg| self.exact_operand(arg)).collect::<SqlResult<_>>()?;
+                self.function(call, operands)
+            }
+            name => Err(SqlError::unsupported(format!("function {name}"))),
+        }
+    }
+
+    #[inline(never)]
+    fn function<'e>(&self, call: &'e Call, operands: Vec<Operand<'e>>) -> SqlResult<Scalar> {
+        check_plain(call)?;
+        let name = call.name.as_str();
+        match (name, operands.len()) {
+            ("coalesce", 1..) => {
+                let (args, ty) = unify("COALESCE", operands, call.args.iter())?;
+                Ok(Scalar::Call { function: Function::Coalesce, args, ty })
+            }
+            ("greatest" | "least", 1..) => {
+                let (args, ty) = unify(&name.to_ascii_uppercase(), operands, call.args.iter())?;
+                if !ty.is_orderable() || ty == Type::Regclass {
+                    return Err(SqlError::unsupported(format!("{name} of {ty}")));
+                }
+                Ok(named(if name == "least" { Builtin::Least } else { Builtin::Greatest }, args, ty))
+            }
+            ("nullif", _) => pair(name, operands).and_then(|[left, right]| operator::null_if(left, right)),
+            ("array_append", _) => array_append(operands),
+            ("concat", 1..) => Ok(named(Builtin::Concat, as_written(operands), Type::Text)),
+            ("jsonb_build_object", _) => {
+                Ok(named(Builtin::JsonbBuildObject, as_written(operands), Type::Jsonb))
+            }
+            ("localtimestamp", 0) => {
+                let now =
+                    Scalar::System { function: SystemFunction::Now, args: Vec::new(), ty: Type::TimestampTz };
+                Ok(cast(now, Type::Timestamp, false))
+            }
+            ("localtimestamp", _) => Err(SqlError::unsupported("timestamp precision")),
+            ("pg_column_size", 1) => self.stored(StoredProperty::Size, operands),
+            ("pg_column_compression", 1) => self.stored(StoredProperty::Compression, operands),
+            ("pg_column_toast_chunk_id", 1) => self.stored(StoredProperty::ToastChunkId, operands),
+            _ => match resolve(name, operands)? {
+                (Target::Pure(builtin), args, ty) => Ok(named(builtin, args, ty)),
+                (Target::System(function), mut args, ty) => {
+                    // It takes text, but reads it as the name of a relation.
+                    if function == SystemFunction::GetRawPage {
+                        args[0] = cast(args[0].take(), Type::Regclass, false);
+                    }
+                    Ok(Scalar::System { function, args, ty })
+                }
+                _ => Err(SqlError::unsupported(format!("function {name}"))),
+            },
+        }
+    }
+
+    /// Only a column has a stored form. Anything computed is known to be whole and uncompressed.
+    fn stored(&self, property: StoredProperty, mut operands: Vec<Operand<'_>>) -> SqlResult<Scalar> {
+        use Function::{Binary, Cast, Named};
+        let unsupported = || SqlError::unsupported(format!("{} of this expression", property.name()));
+        let Some(Operand::Typed(operand)) = operands.pop() else { return Err(unsupported()) };
+        let is_computed = match &operand {
+            _ if operand.ty().width().is_some() => true,
+            Scalar::Column(position, _) if *position < ROW_NUMBER => {
+                return Ok(Scalar::Stored(property, *position));
+            }
+            Scalar::Call {
+                function: Named(Builtin::Repeat | Builtin::Md5) | Binary(BinaryOp::Concat),
+                ty,
+                ..
+            } => *ty == Type::Text || !reads_columns(&operand),
+            Scalar::Call { function: Cast { .. }, args, .. } if args[0].ty().width().is_some() => true,
+            // Many operations hand an argument back as it is, stored form and all.
+            _ => !reads_columns(&operand),
+        };
+        match property {
+            _ if !is_computed => Err(unsupported()),
+            StoredProperty::Size => Ok(named(Builtin::PgColumnSize, vec![operand], Type::Int4)),
+            _ => Ok(Scalar::Const(Value::Null, Scalar::Stored(property, 0).ty())),
+        }
+    }
+
+    fn row_number(&mut self, call: &Call) -> SqlResult<Scalar> {
+        let message = match self.allow {
+            _ if !call.args.is_empty() || call.distinct || call.filter.is_some() => {
+                return Err(SqlError::unsupported("row_number with arguments, DISTINCT or FILTER"));
+            }
+            _ if !call.over => "window function row_number requires an OVER clause".to_owned(),
+            Allow::InsideAggregate => {
+                "aggregate function calls cannot contain window function calls".to_owned()
+            }
+            Allow::Scalars | Allow::Aggregates => {
+                format!("window functions are not allowed in {}", self.clause)
+            }
+            Allow::AggregatesAndWindows => {
+                self.numbered = true;
+                return Ok(Scalar::Column(ROW_NUMBER, Type::Int8));
+            }
+        };
+        Err(SqlError::new(message).near(&call.name))
+    }
+
+    #[inline(never)]
+    fn aggregate(&mut self, call: &Call) -> SqlResult<Scalar> {
+        let (clause, allow) = (self.clause, self.allow);
+        let misplaced = |message: String| Err(SqlError::new(message).near(&call.name));
+        match allow {
+            _ if call.over => return Err(SqlError::unsupported("aggregate used as a window function")),
+            Allow::Scalars => return misplaced(format!("aggregate functions are not allowed in {clause}")),
+            Allow::InsideAggregate => {
+                return misplaced("aggregate function calls cannot be nested".to_owned());
+            }
+            Allow::Aggregates | Allow::AggregatesAndWindows => self.allow = Allow::InsideAggregate,
+        }
+        let calculates = matches!(call.name.as_str(), "sum" | "avg");
+        let operands =
+            call.args.iter().map(|arg| if calculates { self.exact_operand(arg) } else { self.operand(arg) });
+        let operands = operands.collect::<SqlResult<_>>()?;
+        let filter = call
+            .filter
+            .as_ref()
+            .map(|it| self.enter("FILTER", Allow::Scalars).argument(it, Type::Bool, "FILTER"));
+        let filter = filter.transpose()?;
+        self.enter(clause, allow);
+
+        let (function, args, ty) = resolve_aggregate(call, operands)?;
+        if call.distinct
+            && let Some(arg) = args.iter().find(|arg| !arg.ty().is_orderable())
+        {
+            return Err(SqlError::unsupported(format!("DISTINCT aggregate over {}", arg.ty())));
+        }
+        let aggregate = Aggregate { function, args, distinct: call.distinct, filter, ty };
+        let position = self.aggregates.iter().position(|other| *other == aggregate).unwrap_or_else(|| {
+            self.aggregates.push(aggregate);
+            self.aggregates.len() - 1
+        });
+        Ok(Scalar::Column(FIRST_AGGREGATE + position, ty))
+    }
+
+    /// The argument of the `min` or `max` that stands at `position`, if one does.
+    pub(super) fn extreme_of(&self, position: usize) -> Option<&Scalar> {
+        let aggregate = self.aggregates.get(position.checked_sub(FIRST_AGGREGATE)?)?;
+        aggregate
+            .args
+            .first()
+            .filter(|_| matches!(aggregate.function, AggregateFunction::Min | AggregateFunction::Max))
+    }
+}
+
+pub(super) fn reads_columns(scalar: &Scalar) -> bool {
+    scalar.any(&|it| matches!(it, Scalar::Column(..) | Scalar::Stored(..)))
+}

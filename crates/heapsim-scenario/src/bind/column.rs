@@ -1,0 +1,104 @@
+//! Finding the columns that names refer to.
+
+use super::{Binder, DEFAULT_CLAUSE};
+use crate::{Scalar, Scope, ScopeColumn, SqlError, SqlResult};
+
+const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"];
+
+/// The most edits by which a name may differ from the one that a hint suggests.
+const MAX_HINT_DISTANCE: usize = 3;
+
+/// The fewest characters to insert, delete or replace to turn one name into the other.
+fn edit_distance(from: &str, to: &str) -> usize {
+    let mut costs: Vec<usize> = (0..=to.chars().count()).collect();
+    for removed in from.chars() {
+        let mut diagonal = costs[0];
+        costs[0] += 1;
+        for (at, added) in (1..).zip(to.chars()) {
+            let best = (diagonal + usize::from(removed != added)).min(costs[at] + 1).min(costs[at - 1] + 1);
+            diagonal = std::mem::replace(&mut costs[at], best);
+        }
+    }
+    costs[costs.len() - 1]
+}
+
+impl<'a> Scope<'a> {
+    /// Every column in the order of the row, with the name of its relation.
+    pub(super) fn columns(self) -> impl Iterator<Item = (&'a str, &'a ScopeColumn)> {
+        self.0.iter().flat_map(|(table, columns)| columns.iter().map(move |column| (*table, column)))
+    }
+
+    pub(super) fn check_relation(self, table: &str) -> SqlResult<()> {
+        if self.0.iter().any(|(name, _)| *name == table) {
+            return Ok(());
+        }
+        Err(SqlError::new(format!("missing FROM-clause entry for table \"{table}\"")).near(table))
+    }
+
+    #[cold]
+    fn missing_column(self, table: Option<&str>, name: &str) -> SqlError {
+        if let Some(Err(error)) = table.map(|table| self.check_relation(table)) {
+            return error;
+        }
+        if table.is_none() && self.check_relation(name).is_ok() {
+            return SqlError::unsupported("reference to a whole row");
+        }
+        if SYSTEM_COLUMNS.contains(&name) && self.columns().any(|(_, column)| column.system) {
+            return SqlError::unsupported(format!("system column {name}"));
+        }
+        let error = match table {
+            Some(table) => SqlError::new(format!("column {table}.{name} does not exist")).near(table),
+            None => SqlError::new(format!("column \"{name}\" does not exist")).near(name),
+        };
+        match &self.nearest_columns(table, name)[..] {
+            [only] => error.with_hint(format!("Perhaps you meant to reference {only}.")),
+            [first, second] => {
+                error.with_hint(format!("Perhaps you meant to reference {first} or {second}."))
+            }
+            _ => error,
+        }
+    }
+
+    /// The columns that are equally likely to have been meant by a misspelt name.
+    fn nearest_columns(self, table: Option<&str>, name: &str) -> Vec<String> {
+        let scored = self.columns().filter(|(_, column)| !column.system).filter_map(|(relation, column)| {
+            let edits = edit_distance(&column.name, name);
+            let distance = edits + table.map_or(0, |table| edit_distance(relation, table));
+            let is_close = edits <= name.len() / 2 && distance <= MAX_HINT_DISTANCE;
+            is_close.then(|| (distance, format!("the column \"{relation}.{}\"", column.name)))
+        });
+        let scored: Vec<_> = scored.collect();
+        let least = scored.iter().map(|(distance, _)| *distance).min();
+        scored
+            .into_iter()
+            .filter(|(distance, _)| Some(*distance) == least)
+            .map(|(_, column)| column)
+            .collect()
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn column(&self, table: Option<&str>, name: &str) -> SqlResult<Scalar> {
+        let mut found = None;
+        let mut start = 0;
+        for (relation, columns) in self.scope.0 {
+            if table.is_none_or(|table| table == *relation) {
+                for (position, column) in (start..).zip(*columns).filter(|(_, column)| column.name == name) {
+                    if found.replace((position, column.ty)).is_some() {
+                        let error = SqlError::new(format!("column reference \"{name}\" is ambiguous"));
+                        return Err(error.near(table.unwrap_or(name)));
+                    }
+                }
+            }
+            start += columns.len();
+        }
+        match found {
+            Some((position, ty)) => Ok(Scalar::Column(position, ty)),
+            None if self.clause == DEFAULT_CLAUSE => {
+                Err(SqlError::new("cannot use column reference in DEFAULT expression")
+                    .near(table.unwrap_or(name)))
+            }
+            None => Err(self.scope.missing_column(table, name)),
+        }
+    }
+}
