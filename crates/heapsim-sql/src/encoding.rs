@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use crate::{InputError, InputErrorKind};
 
-/// The size of the largest script or spec that is read: 16 MiB.
-pub const MAX_FILE_BYTES: usize = 16 << 20;
+/// The size of the largest script or spec that is read: 8 MiB. Its syntax tree can take about 60
+/// times as much memory.
+pub const MAX_FILE_BYTES: usize = 8 << 20;
 
 /// Decodes UTF-8 or UTF-16 of either byte order, with or without a byte order mark, and turns Windows
 /// line ends into `\n`.

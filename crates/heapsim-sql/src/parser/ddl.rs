@@ -127,7 +127,7 @@ impl Parser<'_> {
         } else if self.at("cast")
             || (class_of(first).is_some_and(|it| it != Class::Reserved) && self.second().is("("))
         {
-            self.lone_primary()?
+            self.index_call()?
         } else if class_of(first).is_some() {
             return Err(self.refusal_of_word("index keys that start with"));
         } else {

@@ -70,11 +70,6 @@ impl Parser<'_> {
         self.operand(Level::Loosest, Context::Restricted)
     }
 
-    /// An operand that takes no operator after it.
-    pub(super) fn lone_primary(&mut self) -> Parse<Expr> {
-        self.operand(Level::Cast, Context::Restricted)
-    }
-
     /// `(expr)`, from its opening parenthesis.
     pub(super) fn parenthesized(&mut self) -> Parse<Expr> {
         self.depth.parentheses += 1;

@@ -36,7 +36,7 @@ impl Parser<'_> {
     /// A name where any word will do.
     pub(super) fn label(&mut self) -> Parse<Name> {
         let token = self.peek();
-        if !matches!(token.kind, Kind::Word | Kind::QuotedName) {
+        if !matches!(token.kind, Kind::Word | Kind::QuotedName) || self.at_compound_keyword() {
             return Err(self.syntax_error());
         }
         // PostgreSQL would take these for letters and report a missing column, which hides the cause.
@@ -47,6 +47,18 @@ impl Parser<'_> {
             return Err(Stop::Refused(Box::new(refusal)));
         }
         Ok(literal::name(&self.advance()))
+    }
+
+    /// PostgreSQL's lexer joins these pairs, so that their first word cannot be a name.
+    fn at_compound_keyword(&self) -> bool {
+        let pairs: [(&str, &[&str]); 5] = [
+            ("not", &["between", "in", "like", "ilike", "similar"]),
+            ("nulls", &["first", "last"]),
+            ("with", &["time", "ordinality"]),
+            ("without", &["time"]),
+            ("format", &["json"]),
+        ];
+        pairs.iter().any(|(first, seconds)| self.at(first) && self.second().is_any(seconds))
     }
 
     /// A name that may have a schema before it.
@@ -65,7 +77,11 @@ impl Parser<'_> {
 
     /// The name of a function, outside an expression.
     pub(super) fn function_name_alone(&mut self) -> Parse<Name> {
-        if class_of(self.peek()) == Some(Class::FunctionName) { self.label() } else { self.object_name() }
+        match class_of(self.peek()) {
+            Some(Class::FunctionName) => self.label(),
+            Some(Class::ColumnName) if self.second().is("(") => Err(self.refusal_of_word("a function named")),
+            _ => self.object_name(),
+        }
     }
 
     /// Refuses any qualifier but `public`, and a further part after it.

@@ -2,6 +2,7 @@
 
 use heapsim_scenario::{Call, Expr, Literal, Name, is_known_function};
 
+use super::expr::Depth;
 use super::names::class_of;
 use super::select::is_table_function;
 use super::{Parse, Parser};
@@ -22,6 +23,11 @@ const VALUE_FUNCTIONS: [&str; 10] = [
     "system_user",
     "user",
 ];
+
+/// A key word such as `coalesce` has a grammar of its own, without aggregate or window clauses.
+fn is_special(first: Token, schema: Option<&Name>) -> bool {
+    schema.is_none() && class_of(first) == Some(Class::ColumnName)
+}
 
 impl Parser<'_> {
     pub(super) fn primary(&mut self) -> Parse<Expr> {
@@ -132,11 +138,28 @@ impl Parser<'_> {
         let first = self.peek();
         let (table, name) = self.dotted_name(class)?;
         if self.at("(") {
-            let call = self.call(first, table, name)?;
-            return self.node(call);
+            let special = is_special(first, table.as_ref());
+            let mut call = self.call(first, table, name)?;
+            if !special {
+                self.call_clauses(&mut call)?;
+            }
+            return self.node(Expr::Call(call));
         }
         let column = self.node(Expr::Column { table, name })?;
         self.subscripts(column)
+    }
+
+    /// A call or `CAST` as the key of an index, where no clause can follow it.
+    pub(super) fn index_call(&mut self) -> Parse<Expr> {
+        self.depth = Depth::default();
+        let first = self.peek();
+        let expr = if self.eat("cast") {
+            self.cast()?
+        } else {
+            let name = self.label()?;
+            Expr::Call(self.call(first, None, name)?)
+        };
+        self.node(expr)
     }
 
     fn dotted_name(&mut self, class: Class) -> Parse<(Option<Name>, Name)> {
@@ -160,16 +183,15 @@ impl Parser<'_> {
     }
 
     /// A call, from its opening parenthesis.
-    fn call(&mut self, first: Token, schema: Option<Name>, name: Name) -> Parse<Expr> {
-        // A key word such as `coalesce` has a grammar of its own, without aggregate or window clauses.
-        let special = schema.is_none() && class_of(first) == Some(Class::ColumnName);
+    fn call(&mut self, first: Token, schema: Option<Name>, name: Name) -> Parse<Box<Call>> {
+        let special = is_special(first, schema.as_ref());
         let mut call =
             Box::new(Call { name: self.function_name(first, schema, name, special)?, ..Call::default() });
         self.expect("(")?;
         if special {
             call.args = self.special_arguments(&call.name)?;
             self.expect(")")?;
-            return Ok(Expr::Call(call));
+            return Ok(call);
         }
         call.star = self.eat("*");
         if !call.star {
@@ -179,8 +201,7 @@ impl Parser<'_> {
             }
         }
         self.expect(")")?;
-        self.call_clauses(&mut call)?;
-        Ok(Expr::Call(call))
+        Ok(call)
     }
 
     fn function_name(&self, first: Token, schema: Option<Name>, name: Name, special: bool) -> Parse<Name> {

@@ -196,7 +196,7 @@ impl<'a> Parser<'a> {
 
     fn table_function(&mut self) -> Parse<FunctionRef> {
         let first = self.peek();
-        let name = self.function_name_alone()?;
+        let name = if self.second().is(".") { self.object_name()? } else { self.label()? };
         if !is_table_function(&name) {
             return Err(self.refusal_at(first, format!("function {name} in FROM")));
         }
@@ -247,7 +247,11 @@ impl<'a> Parser<'a> {
             if !limited && self.peek().is_any(&["limit", "fetch"]) {
                 (limited, select.limit) = (true, self.limit()?);
             } else if !offset && self.eat("offset") {
+                let plain = self.peek().kind == Kind::Number && self.second().is_any(&["row", "rows"]);
                 (offset, select.offset) = (true, Some(self.expr()?));
+                if !plain {
+                    self.refuse_any(&["row", "rows"], "OFFSET .. ROWS with a computed count")?;
+                }
                 self.eat_any(&["row", "rows"]);
             } else {
                 break;

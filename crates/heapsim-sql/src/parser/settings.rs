@@ -103,15 +103,18 @@ fn parameter_named(name: &str) -> Option<Parameter> {
 
 impl Parser<'_> {
     pub(super) fn set(&mut self) -> Parse<Statement> {
-        let scoped = !self.second().is_any(&["=", "to", ".", "from", "authorization", "characteristics"]);
+        // `local` and `session` are not reserved, and `session` also starts two forms of its own.
+        let scoped = !(self.second().is_any(&["=", "to", ".", "from"])
+            || self.at("session authorization")
+            || self.at("session characteristics as"));
         let local = scoped && self.eat("local");
         if scoped && !local {
             self.eat("session");
         }
         self.refuse(&SPECIAL_FORMS)?;
         self.refuse_any(&["transaction snapshot"], "SET TRANSACTION SNAPSHOT")?;
-        if self.eat("session characteristics") {
-            self.expect("as transaction")?;
+        if self.eat("session characteristics as") {
+            self.expect("transaction")?;
             let value = Some((self.required_isolation()? == Isolation::RepeatableRead).into());
             return Ok(Statement::Set { parameter: Parameter::DefaultIsolation, value, local });
         }

@@ -62,7 +62,7 @@ impl Parser<'_> {
             let token = self.peek();
             let name = self.clause("constraint", Self::name)?;
             self.refuse(&OTHER_CONSTRAINTS)?;
-            self.refuse(&[("collate", "COLLATE"), ("no inherit", "table inheritance")])?;
+            self.refuse(&[("collate", "COLLATE"), ("no", "table inheritance")])?;
             self.refuse_constraint_attributes()?;
             if let Some(key) = self.key_kind(name.clone())? {
                 self.refuse_index_parameters()?;

@@ -1,0 +1,83 @@
+-- Each statement fails on PostgreSQL 18.6. rejected.err is what `psql -X -q -f rejected.sql` wrote to
+-- standard error, in a database with the table t (a int, b text).
+SELEC 1;
+SELECT FROM WHERE;
+SELECT * FORM t;
+SELECT 1);
+SELECT (1;
+SELECT 2);
+/* kept */ SELECT 1 +
+
+  -- the empty line above is not sent
+  FROM t; SELECT 1 = 2 = 3;
+SELECT 1 \; SELECT FROM WHERE;
+SELECT 'a' LIKE 'a' LIKE 'b';
+SELECT 1 IS DISTINCT FROM 2 IS NULL;
+SELECT 1 BETWEEN 1 AND 2 IN (true);
+SELECT a NOT NULL FROM t;
+SELECT 1abc;
+SELECT 1e+;
+SELECT 0x;
+SELECT 1_;
+SELECT "";
+SELECT 1 AS 'a';
+SELECT TOP 1 a FROM t;
+SELECT a FROM t LIMIT 1, 2;
+SELECT a FROM t LIMIT 1 LIMIT 2;
+SELECT a FROM t ORDER a;
+SELECT a FROM order;
+INSERT t VALUES (1);
+INSERT INTO t VALUES ();
+INSERT INTO t VALUES (1) ON CONFLICT DO UPDATE SET a = 1;
+UPDATE t SET a = 1 LIMIT 1;
+UPDATE t SET a = 1, WHERE a = 2;
+DELETE t;
+BEGIN ISOLATION LEVEL SNAPSHOT;
+LOCK t IN UPDATE MODE;
+SELECT a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a FROM t WHERE a = = 1;
+SELECT a,, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a FROM t WHERE a = 1;
+SELECT a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a, a,, a, a, a, a, a FROM t WHERE a = 1;
+SELECT	'日本語日本語日本語日本語日本語日本語日本語日本語日本語日本語' 'é' '日本語日本語日本語';
+SET enable_seqscan = maybe;
+SET enable_seqscan = o;
+SET enable_seqscan = on, off;
+SET jit = 2;
+SET lock_timeout = '1x';
+SET lock_timeout = 'x';
+SET lock_timeout = -1;
+SET lock_timeout = 99999999999;
+SET deadlock_timeout = '100us';
+SET vacuum_freeze_min_age = -1;
+SET vacuum_freeze_min_age = '1s';
+SET default_transaction_isolation = 'snapshot';
+CREATE TABLE u (a int,);
+CREATE TABLE u (a int) WITH (fillfactor = 5);
+CREATE TABLE u (a int) WITH (fillfactor = full);
+CREATE TABLE u (a int) WITH (fillfactor);
+CREATE TABLE u (a int) WITH (fillfactor = 50, fillfactor = 60);
+CREATE TABLE u (a int) WITH (fill_factor = 50);
+CREATE TABLE u (a int) WITH (autovacuum_enabled = 5);
+CREATE TABLE u (a int) WITH (vacuum_index_cleanup = 5);
+CREATE TABLE u (a varchar(0));
+CREATE TABLE u (a char(99999999));
+CREATE TABLE u (a numeric(0));
+CREATE TABLE u (a numeric(5, 2000));
+CREATE TABLE u (a numeric(1, 2, 3));
+CREATE TABLE u (a int NULL NOT NULL);
+CREATE TABLE u (a int NULL PRIMARY KEY);
+CREATE TABLE u (a int DEFAULT 1 DEFAULT 2);
+CREATE TABLE u (a text STORAGE cold);
+CREATE TABLE u (a int(11));
+CREATE INDEX ON t (a + 1);
+CREATE INDEX ON t USING brin (a) WITH (pages_per_range = 0);
+CREATE INDEX ON t USING brin (a) WITH (fillfactor = 50);
+ALTER TABLE t SET (fillfactor = 101);
+VACUUM (quickly) t;
+VACUUM (FREEZE 3) t;
+VACUUM (INDEX_CLEANUP maybe) t;
+VACUUM (TRUNCATE yes) t;
+VACUUM t FREEZE;
+EXPLAIN (COSTS never) SELECT 1;
+SELECT 'never closed
+
+;
