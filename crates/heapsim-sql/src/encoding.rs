@@ -58,7 +58,7 @@ fn utf8(bytes: &[u8]) -> Result<&str, InputError> {
     str::from_utf8(bytes).map_err(|error| {
         let (valid, rest) = bytes.split_at(error.valid_up_to());
         let message = format!(
-            "byte 0x{:02X} is not valid UTF-8; if the file is in Latin-1 or a Windows code page, save it as UTF-8",
+            "byte 0x{:02X} is not valid UTF-8; if the file is in Latin-1 or the like, save it as UTF-8",
             rest[0]
         );
         malformed(&String::from_utf8_lossy(valid), message)

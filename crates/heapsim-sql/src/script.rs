@@ -62,7 +62,7 @@ impl Splitter<'_> {
 
     fn sql_token(&mut self, token: Token) -> Result<(), InputError> {
         let pending = &mut self.pending;
-        if !pending.started && token.kind != Kind::BlockComment {
+        if (!pending.started && token.kind != Kind::BlockComment) || token.is("\x1B") {
             self.file.check_not_pasted(token.start)?;
             pending.started = true;
         }

@@ -43,7 +43,9 @@ impl<'a> File<'a> {
     pub(crate) fn check_not_pasted(&self, offset: usize) -> Result<(), InputError> {
         let before = self.text[..offset].trim_end_matches(|c| c != '\n' && is_space(c));
         let line = self.rest_of_line(offset);
-        let cause = if !(before.is_empty() || before.ends_with('\n')) {
+        let cause = if line.starts_with('\x1B') {
+            "the file holds terminal colour codes; remove them".to_owned()
+        } else if !(before.is_empty() || before.ends_with('\n')) {
             return Ok(());
         } else if line.starts_with('>') {
             "this line is quoted as in a mail; remove the \"> \" from the start of each line".to_owned()

@@ -51,12 +51,11 @@ impl Parser<'_> {
 
     /// PostgreSQL's lexer joins these pairs, so that their first word cannot be a name.
     fn at_compound_keyword(&self) -> bool {
-        let pairs: [(&str, &[&str]); 5] = [
+        let pairs: [(&str, &[&str]); 4] = [
             ("not", &["between", "in", "like", "ilike", "similar"]),
             ("nulls", &["first", "last"]),
             ("with", &["time", "ordinality"]),
             ("without", &["time"]),
-            ("format", &["json"]),
         ];
         pairs.iter().any(|(first, seconds)| self.at(first) && self.second().is_any(seconds))
     }

@@ -35,8 +35,8 @@ pub(super) fn is_table_function(name: &str) -> bool {
 pub(super) fn ends_select_item(token: Token) -> bool {
     #[rustfmt::skip]
     const FOLLOWERS: [&str; 18] = [
-        ",", ")", "from", "into", "where", "group", "having", "window", "union", "intersect", "except", "order",
-        "limit", "offset", "fetch", "for", "on", "returning",
+        ",", ")", "from", "into", "where", "group", "having", "window", "union", "intersect", "except",
+        "order", "limit", "offset", "fetch", "for", "on", "returning",
     ];
     ends_statement(token) || token.is_any(&FOLLOWERS)
 }

@@ -50,6 +50,7 @@ fn marks_of_pasting_are_named() {
         ("BEGIN;\n  my_db=*> SELECT 1;", "2:3: this line starts with the psql prompt \"my_db=*>\""),
         ("> SELECT 1;", "1:1: this line is quoted as in a mail"),
         ("```sql\nSELECT 1;", "1:1: this line is a Markdown code fence"),
+        ("SELECT \x1B[32m1;", "1:8: the file holds terminal colour codes"),
         ("SELECT ‘a’;", "1:8: typographic quotation marks"),
         ("COPY t FROM stdin;\n 1\n \\.\n", "3:1: the \\. that ends COPY data must have no spaces"),
     ] {
