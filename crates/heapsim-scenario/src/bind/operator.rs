@@ -75,7 +75,7 @@ fn may_exist(name: &str, left: Option<Type>, right: Option<Type>) -> bool {
             "~~" | "!~~" => either(|ty| ty == Type::Bytea),
             "||" => either(|ty| ty.element().is_some()),
             "@>" | "<@" => has_literal,
-            "->" | "->>" => left.is_none(),
+            "->" | "->>" | "<<" | ">>" => left.is_none(),
             _ => false,
         }
 }
@@ -206,6 +206,7 @@ fn resolve(op: BinaryOp, left: &Operand<'_>, right: &Operand<'_>) -> Option<[Typ
             let (left, right) = assumed?;
             wider(left, right).filter(|ty| op == Modulo || ty.is_integer()).map(|ty| [ty; 3])
         }
+        ShiftLeft | ShiftRight if left.ty().is_none() => None,
         ShiftLeft | ShiftRight => {
             assumed.filter(|(ty, _)| ty.is_integer() && takes(right, Int4)).map(|(ty, _)| [ty, Int4, ty])
         }
@@ -251,7 +252,10 @@ pub(super) fn binary(op: BinaryOp, left: Operand<'_>, right: Operand<'_>) -> Sql
 fn element_concat(op: BinaryOp, left: Operand<'_>, right: Operand<'_>) -> SqlResult<Scalar> {
     let fit = |array: &Operand<'_>, item: &Operand<'_>| {
         let (ty, element) = (array.ty()?, array.ty()?.element()?);
-        (op == BinaryOp::Concat && converts_implicitly(item.ty()?, element)).then_some((ty, element))
+        // With another kind of string, the array would be converted to suit the item.
+        let fits =
+            item.ty()? == element || (element.is_integer() && converts_implicitly(item.ty()?, element));
+        (op == BinaryOp::Concat && fits).then_some((ty, element))
     };
     if let Some((ty, element)) = fit(&left, &right) {
         let args = vec![left.or_text(), right.passed_as(element)?];

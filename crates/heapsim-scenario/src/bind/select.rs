@@ -5,8 +5,8 @@ use super::coerce::{Coercion, Operand};
 use super::heading::NO_HEADING;
 use super::{Allow, Binder, FIRST_AGGREGATE, ROW_NUMBER, assignment_mismatch};
 use crate::{
-    ColumnSet, Expr, Grouping, Literal, Ordered, Projection, ResultColumn, Scalar, Scope, Select, SelectItem,
-    SortKey, SqlError, SqlResult, Type, Value,
+    Aggregate, AggregateFunction, ColumnSet, Expr, Grouping, Literal, Ordered, Projection, ResultColumn,
+    Scalar, Scope, Select, SelectItem, SortKey, SqlError, SqlResult, Type, Value,
 };
 
 /// A bound `SELECT`, apart from its `FROM`. Rows pass through its fields in the order listed.
@@ -59,6 +59,13 @@ impl Output<'_> {
     fn scalar(&self) -> Scalar {
         self.value.clone().or_text()
     }
+
+    fn blame(&self, error: SqlError) -> SqlError {
+        match self.expr {
+            Some(expr) => expr.blame(error),
+            None => error.near("*"),
+        }
+    }
 }
 
 fn check_groupable(key: &Scalar) -> SqlResult<()> {
@@ -99,22 +106,19 @@ fn projection(
 ) -> SqlResult<Projection> {
     let mut values = Vec::with_capacity(outputs.len());
     let mut columns = Vec::with_capacity(outputs.len());
-    for (position, Output { name, mut value, expr }) in outputs.into_iter().enumerate() {
+    for (position, mut output) in outputs.into_iter().enumerate() {
+        let mut value = std::mem::replace(&mut output.value, Operand::Unknown(None));
         if let Operand::Typed(scalar) = &mut value {
             finish(scalar)?;
         }
         let value = match targets.get(position) {
             None => value.or_text(),
             Some(&(column, ty)) => {
-                let blame = |error| expr.into_iter().fold(error, |error, expr| expr.blame(error));
-                value
-                    .coerce(ty, Coercion::Assignment, |found| {
-                        blame(assignment_mismatch(column, ty, "expression", found))
-                    })?
-                    .folded()?
+                let mismatch = |found| output.blame(assignment_mismatch(column, ty, "expression", found));
+                value.coerce(ty, Coercion::Assignment, mismatch)?.folded()?
             }
         };
-        columns.push(ResultColumn { name: name.to_owned(), ty: value.ty() });
+        columns.push(ResultColumn { name: output.name.to_owned(), ty: value.ty() });
         values.push(value);
     }
     Ok(Projection { columns: columns.into(), values })
@@ -232,7 +236,11 @@ impl<'a> Binder<'a> {
         if key.any(&|it| matches!(it, Scalar::Column(ROW_NUMBER.., _))) {
             let has_aggregate = key.any(&|it| matches!(it, Scalar::Column(FIRST_AGGREGATE.., _)));
             let kind = if has_aggregate { "aggregate" } else { "window" };
-            return Err(SqlError::new(format!("{kind} functions are not allowed in GROUP BY")));
+            let error = SqlError::new(format!("{kind} functions are not allowed in GROUP BY"));
+            return Err(outputs
+                .iter()
+                .find(|output| output.scalar() == key)
+                .map_or(error.clone(), |it| it.blame(error)));
         }
         check_groupable(&key)?;
         Ok(key)
@@ -282,6 +290,16 @@ fn distinct_keys(select: &Select, outputs: &[Output<'_>], order: &[SortKey]) -> 
     Ok(keys)
 }
 
+/// PostgreSQL may sort the input for one `DISTINCT` aggregate, which shows in those that keep its order.
+fn check_input_order(aggregates: &[Aggregate]) -> SqlResult<()> {
+    use AggregateFunction::{ArrayAgg, StringAgg};
+    let keeps_order = |it: &Aggregate| !it.distinct && matches!(it.function, ArrayAgg | StringAgg);
+    if aggregates.iter().any(|it| it.distinct) && aggregates.iter().any(keeps_order) {
+        return Err(SqlError::unsupported("array_agg or string_agg beside a DISTINCT aggregate"));
+    }
+    Ok(())
+}
+
 fn fold_grouping(grouping: &mut Grouping) -> SqlResult<()> {
     let args = grouping
         .aggregates
@@ -317,6 +335,7 @@ impl Scope<'_> {
         if distinct.is_some() && (numbered || !keys.is_empty()) {
             return Err(SqlError::unsupported("DISTINCT with GROUP BY or a window function"));
         }
+        check_input_order(&aggregates)?;
         // Aggregates without keys give one row, which leaves `DISTINCT` nothing to do.
         let is_grouped = !keys.is_empty() || !aggregates.is_empty() || having.is_some();
         let keys = if is_grouped { Some(keys) } else { distinct };

@@ -11,6 +11,9 @@ pub(super) fn apply(builtin: Builtin, args: &[Scalar], ty: Type, values: &[Value
     let present = || values.iter().filter(|value| !value.is_null());
     Ok(match (builtin, values) {
         (Repeat, [Text(text), Int(times)]) => text::repeat(text, *times)?,
+        (Length | CharLength, [Text(text)]) if matches!(args[0].ty(), Type::Char(_)) => {
+            Int(text::length(text.trim_end_matches(' ')))
+        }
         (Length | CharLength, [Text(text)]) => Int(text::length(text)),
         (OctetLength, [Text(text)]) => Int(text.len() as i64),
         (Length | OctetLength, [Bytes(bytes)]) => Int(bytes.len() as i64),

@@ -5,7 +5,7 @@ use crate::{Assignment, Expr, IndexCleanup, Name, Ordered, Type};
 /// How a variable-length column may be stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Storage {
-    /// In line, uncompressed, with a four-byte header.
+    /// In line and uncompressed.
     Plain,
     /// Out of line if need be, uncompressed.
     External,
