@@ -1,1 +1,48 @@
-//! heapsim's model of PostgreSQL's heap, indexes and transactions.
+//! PostgreSQL's heap, indexes, transactions and VACUUM, as a value that can be stepped and cloned.
+//!
+//! A [`World`] holds real page bytes and a state machine for each backend. A driver sends queries to
+//! backends and chooses which one to [`World::step`] next, and where it pauses. A [`Model`] makes the
+//! decisions in which heap designs differ, and an [`Observer`] hears what happened.
+//!
+//! Invariant: this crate knows no particular proposal and reads no SQL text. No I/O, clock, thread or
+//! hash-map order reaches it.
+
+#[macro_use]
+mod named;
+
+mod access;
+mod backend;
+mod btree;
+mod catalog;
+mod context;
+mod ddl;
+mod event;
+mod exec;
+mod fault;
+mod heap;
+mod inspect;
+mod lock;
+mod mark;
+mod model;
+mod plan;
+mod point;
+mod schema;
+mod session;
+mod shared;
+mod storage;
+mod vacuum;
+mod world;
+mod xact;
+
+pub use access::{Summary, entry_keys};
+pub use catalog::Catalog;
+pub use event::{Event, Observer, PortalId, Unobserved};
+pub use fault::Fault;
+pub use heap::decode_inline;
+pub use mark::{Mark, Marks};
+pub use model::{ChainLink, FullLeaf, Model, NewEntry, PruneFacts, PrunePlan, UpdateFacts, UpdatePlan};
+pub use point::{Pacer, Point};
+pub use schema::{Column, Index, IndexColumn, IndexState, Table};
+pub use storage::{ClassStats, FileId, PageId, Relation, Storage};
+pub use world::{BackendId, Interrupt, Progress, Rules, Status, World};
+pub use xact::{Liveness, Member};

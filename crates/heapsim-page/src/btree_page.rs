@@ -55,6 +55,11 @@ impl BtreeOpaque {
         self.flags.intersects(BtreeFlags::DELETED | BtreeFlags::HALF_DEAD)
     }
 
+    /// Whether the page is a leaf that is in the tree.
+    pub fn is_live_leaf(&self) -> bool {
+        self.flags.contains(BtreeFlags::LEAF) && !self.is_ignored()
+    }
+
     /// The first entry after the high key, which the rightmost page of a level does not have.
     #[inline]
     pub fn first_data_offset(&self) -> OffsetNumber {

@@ -76,6 +76,13 @@ impl SqlError {
         self
     }
 
+    /// Drops the position, as PostgreSQL has none for the names in a utility statement.
+    #[must_use]
+    pub fn without_position(mut self) -> Self {
+        self.0.near = None;
+        self
+    }
+
     /// Names the token at fault.
     #[must_use]
     pub fn near(mut self, token: impl Into<String>) -> Self {

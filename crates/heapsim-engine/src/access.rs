@@ -1,0 +1,258 @@
+//! What all kinds of index have in common: entries made from rows, scans, and VACUUM's pass.
+
+mod brin;
+mod condition;
+mod list;
+
+pub use brin::Summary;
+pub(crate) use condition::{KeyCondition, KeyTest};
+pub use list::entry_keys;
+pub(crate) use list::{hash_code, stored_types};
+
+use std::sync::Arc;
+
+use heapsim_page::{Datum, HeapTuple, IndexTuple, ItemPointer, TupleHeader};
+use heapsim_scenario::{CompareOp, IndexMethod, NoEnvironment, SqlResult, Value};
+use smallvec::SmallVec;
+
+use self::list::{ListScan, ListVacuum};
+use crate::btree::{BtreeInsert, BtreeScan, BtreeVacuum, UniqueCheck};
+use crate::context::{Cx, Run};
+use crate::heap::{Found, datum_of, decode_inline, stored_datums};
+use crate::storage::PinRole;
+use crate::xact::Judge;
+use crate::{Index, Point, PortalId, Table};
+
+/// Owns the pins of a lookup, apart from those of the scan that caused it.
+const LOOKUP_PORTAL: PortalId = PortalId(u32::MAX);
+
+pub(crate) fn values_of(index: &Index, datums: &[Datum<'_>]) -> Vec<Value> {
+    datums
+        .iter()
+        .zip(&index.columns)
+        .map(|(datum, column)| decode_inline(column.ty, datum).unwrap_or_default())
+        .collect()
+}
+
+impl Cx<'_> {
+    /// Calls `then` with what `index` holds of `tuple`, unless its predicate leaves the row out.
+    pub(crate) fn with_index_datums<T>(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        tuple: HeapTuple<'_>,
+        then: impl FnOnce(&mut Self, &[Datum<'_>]) -> SqlResult<T>,
+    ) -> SqlResult<Option<T>> {
+        let mut row = Vec::new();
+        if !index.computed_inputs.is_empty() {
+            row.resize(table.columns.len(), Value::Null);
+            self.read_columns(table, tuple, index.computed_inputs, &mut row)?;
+        }
+        if let Some(predicate) = &index.predicate
+            && !predicate.holds(&row, &mut NoEnvironment)?
+        {
+            return Ok(None);
+        }
+        let expressions = index.columns.iter().filter(|column| column.table_column().is_none());
+        let computed: Vec<_> =
+            expressions.map(|it| it.value.eval(&row, &mut NoEnvironment)).collect::<SqlResult<_>>()?;
+        let (stored, mut computed) = (stored_datums(table, tuple), computed.iter());
+        let mut datums = SmallVec::<[Datum<'_>; 4]>::new();
+        for column in &index.columns {
+            datums.push(match column.table_column().map(|position| &stored[position]) {
+                Some(&Datum::External(pointer)) => self.fetch_toasted(table, pointer)?,
+                Some(datum) => datum.clone(),
+                None => datum_of(column.ty, computed.next().expect("one for each expression")),
+            });
+        }
+        then(self, &datums).map(Some)
+    }
+
+    /// Visits, in one step, the versions that `rule` accepts among those whose btree key starts with `key`,
+    /// for as long as `visit` says to go on.
+    pub(crate) fn look_up<T>(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        key: &[Value],
+        rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
+        mut visit: impl FnMut(&mut Self, ItemPointer, T) -> SqlResult<bool>,
+    ) -> SqlResult<()> {
+        let equal = |(column, value): (usize, &Value)| KeyCondition {
+            column,
+            test: KeyTest::Compare(CompareOp::Eq, value.clone()),
+        };
+        let mut scan = BtreeScan::new(index, key.iter().enumerate().map(equal).collect(), false, true);
+        let portal = std::mem::replace(&mut self.session.portal, LOOKUP_PORTAL);
+        let result = self.atomically(|cx| {
+            while let Some(entry) = scan.advance(cx, index)? {
+                cx.visit_page(PinRole::Page, table, entry.block)?;
+                match cx.follow_entry(table.file, entry, index.inputs, &rule)? {
+                    Found::Version(tid, verdict) => {
+                        if !visit(cx, tid, verdict)? {
+                            break;
+                        }
+                    }
+                    Found::AllDead => scan.note_dead(),
+                    Found::Nothing => {}
+                }
+            }
+            scan.leave_leaf(cx, index)
+        });
+        self.db.storage.drop_pins(self.id, LOOKUP_PORTAL);
+        self.session.portal = portal;
+        result
+    }
+
+    /// Every heap TID that `index` has an entry for, in order.
+    pub(crate) fn indexed_tids(&self, index: &Index) -> Vec<ItemPointer> {
+        let mut tids = Vec::new();
+        for (_, page) in self.db.storage.relation(index.file).pages().filter(|_| !index.is_summarizing()) {
+            let tuples =
+                page.offsets().filter_map(|offset| page.index_tuple(offset)).filter(|it| !it.is_pivot());
+            if index.method != IndexMethod::Btree || page.btree_opaque().is_live_leaf() {
+                tids.extend(tuples.flat_map(IndexTuple::heap_tids));
+            }
+        }
+        tids.sort_unstable();
+        tids
+    }
+}
+
+/// Adds one row to one index.
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum IndexInsert {
+    Btree(BtreeInsert),
+    Other(Vec<Value>, ItemPointer),
+}
+
+impl IndexInsert {
+    /// The insert for `tuple`, under `tid`, unless the index's predicate leaves it out.
+    pub(crate) fn new(
+        cx: &mut Cx<'_>,
+        table: &Table,
+        index: &Index,
+        tuple: HeapTuple<'_>,
+        tid: ItemPointer,
+        unchanged: bool,
+    ) -> SqlResult<Option<Self>> {
+        cx.with_index_datums(table, index, tuple, |cx, datums| match index.method {
+            IndexMethod::Btree => BtreeInsert::new(cx, index, datums, tid, unchanged).map(Self::Btree),
+            _ => Ok(Self::Other(values_of(index, datums), tid)),
+        })
+    }
+
+    /// Says whether the key was free of duplicates.
+    pub(crate) fn run(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Arc<Table>,
+        index: &Arc<Index>,
+        check: UniqueCheck,
+    ) -> Run<bool> {
+        match self {
+            Self::Btree(insert) => return insert.run(cx, table, index, check),
+            Self::Other(values, tid) => {
+                cx.pause(Point::InsertEntry)?;
+                if index.is_summarizing() {
+                    cx.widen_summary(index, &values[0], tid.block)?;
+                } else {
+                    cx.add_to_list(index, values, *tid)?;
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Reads the entries of an index that names tuples.
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum IndexScan {
+    Btree(BtreeScan),
+    List(ListScan),
+}
+
+impl IndexScan {
+    pub(crate) fn new(
+        index: &Index,
+        conditions: Arc<[KeyCondition]>,
+        copies_tuples: bool,
+        keeps_pin: bool,
+    ) -> Self {
+        match index.method {
+            IndexMethod::Btree => Self::Btree(BtreeScan::new(index, conditions, copies_tuples, keeps_pin)),
+            _ => Self::List(ListScan::new(conditions, keeps_pin)),
+        }
+    }
+
+    /// The heap TID of the next matching entry.
+    #[inline]
+    pub(crate) fn advance(&mut self, cx: &mut Cx<'_>, index: &Index) -> Run<Option<ItemPointer>> {
+        match self {
+            Self::Btree(scan) => scan.advance(cx, index),
+            Self::List(scan) => scan.advance(cx, index),
+        }
+    }
+
+    /// The entry that [`Self::advance`] last gave, if the scan copies tuples.
+    pub(crate) fn tuple(&self) -> IndexTuple<'_> {
+        match self {
+            Self::Btree(scan) => scan.tuple(),
+            Self::List(scan) => scan.tuple(),
+        }
+    }
+
+    /// Notes that nobody can see what the last entry leads to.
+    pub(crate) fn note_dead(&mut self) {
+        if let Self::Btree(scan) = self {
+            scan.note_dead();
+        }
+    }
+
+    /// Does what a scan does when it is ended early.
+    pub(crate) fn end(&mut self, cx: &mut Cx<'_>, index: &Index) -> Run<()> {
+        if let Self::Btree(scan) = self { scan.leave_leaf(cx, index) } else { Ok(()) }
+    }
+}
+
+/// VACUUM's work on one index.
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum IndexVacuum {
+    Btree(BtreeVacuum),
+    List(ListVacuum),
+    Summarize,
+    Nothing,
+}
+
+impl IndexVacuum {
+    /// With `removes`, a pass over every entry. Without, only what the index needs for its own upkeep.
+    pub(crate) fn start(cx: &mut Cx<'_>, index: &Index, removes: bool) -> Self {
+        match index.method {
+            _ if index.state == crate::IndexState::Live => Self::Nothing,
+            IndexMethod::Btree if removes => Self::Btree(BtreeVacuum::start(cx, index)),
+            IndexMethod::Btree => BtreeVacuum::start_cleanup(cx, index).map_or(Self::Nothing, Self::Btree),
+            IndexMethod::Brin => Self::Summarize,
+            _ if removes => Self::List(ListVacuum::default()),
+            _ => Self::Nothing,
+        }
+    }
+
+    /// Removes every entry for a TID in `dead`, which is sorted.
+    pub(crate) fn run(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        index: &Index,
+        dead: &[ItemPointer],
+    ) -> Run<()> {
+        match self {
+            Self::Btree(pass) => pass.run(cx, index, dead),
+            Self::List(pass) => pass.run(cx, index, dead),
+            Self::Summarize => {
+                cx.pause(Point::VacuumIndexPage)?;
+                Ok(cx.summarize(table, index, false).map(drop)?)
+            }
+            Self::Nothing => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Hash, GIN and GiST indexes, as unordered pages of entries.
+//!
+//! Their trees and buckets are not modelled. What is: which entries a row gets, that a scan copies a page of
+//! matches and visits the heap later, and that VACUUM cleans a page at a time and waits for pins.
+
+use std::sync::Arc;
+
+use heapsim_page::{BlockNumber, IndexTuple, ItemPointer, Page};
+use heapsim_scenario::{IndexMethod, SqlError, SqlResult, Type, Value};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::KeyCondition;
+use crate::btree::form_entry;
+use crate::context::{Cx, Run};
+use crate::heap::datum_of;
+use crate::shared::Wait;
+use crate::storage::PinRole;
+use crate::{Index, Mark, Point};
+
+/// The types in the tuples of an index on columns of these `types`.
+pub(crate) fn stored_types(method: IndexMethod, types: Vec<Type>) -> Vec<Type> {
+    match method {
+        IndexMethod::Btree | IndexMethod::Gist => types,
+        IndexMethod::Hash => vec![Type::Int4],
+        IndexMethod::Gin => vec![types[0].element().unwrap_or(Type::Text)],
+        IndexMethod::Brin => vec![types[0], types[0], Type::Bool],
+    }
+}
+
+/// What a hash index stores for a value. Integers collide as PostgreSQL's do: the halves of a bigint are
+/// folded together, so that equal values of different widths hash alike.
+pub(crate) fn hash_code(ty: Type, value: &Value) -> Value {
+    let code = match value {
+        Value::Int(number) => (number ^ (number >> 32) ^ (number >> 63)) as i32,
+        _ => xxh3_64(ty.format(&ty.equality_key(value)).as_bytes()) as i32,
+    };
+    Value::Int(code.into())
+}
+
+/// The entries that `index` must have for a row whose index columns are `values`. A summarizing index has
+/// none for any one row.
+pub fn entry_keys(index: &Index, values: Vec<Value>) -> Vec<Vec<Value>> {
+    let ty = index.columns[0].ty;
+    match index.method {
+        IndexMethod::Btree | IndexMethod::Gist => vec![values],
+        IndexMethod::Brin => Vec::new(),
+        IndexMethod::Hash => {
+            values.iter().filter(|it| !it.is_null()).map(|it| vec![hash_code(ty, it)]).collect()
+        }
+        IndexMethod::Gin => {
+            let mut keys = if values[0].is_null() { Vec::new() } else { ty.gin_keys(&values[0]) };
+            keys.retain(|key| !key.is_null());
+            keys.sort_by(|a, b| index.stored_types[0].compare(a, b));
+            keys.dedup();
+            // A row without keys still has to be found by a search that asks for none.
+            keys.resize(keys.len().max(1), Value::Null);
+            keys.into_iter().map(|key| vec![key]).collect()
+        }
+    }
+}
+
+impl Cx<'_> {
+    /// Appends a tuple with these values to the last page, or to a new one.
+    pub(super) fn append_entry(
+        &mut self,
+        index: &Index,
+        values: &[Value],
+        tid: ItemPointer,
+    ) -> SqlResult<()> {
+        let (size, file) = (self.block_size(), index.file);
+        let datums: Vec<_> =
+            index.stored_types.iter().zip(values).map(|(ty, value)| datum_of(*ty, value)).collect();
+        let tuple = form_entry(size, index, &datums, tid)?;
+        if tuple.len() > size.max_btree_item_size() {
+            return Err(SqlError::unsupported(format!(
+                "{} index entries over a third of a page",
+                index.method.name()
+            )));
+        }
+        let last = self.end_of(file).0.checked_sub(1).map(BlockNumber);
+        let roomy = last.filter(|&block| self.page(file, block).free_space() >= tuple.len());
+        let block = roomy.unwrap_or_else(|| self.db.storage.extend(file, Page::new(size, 0)));
+        self.page_mut(file, block).push_item(&tuple);
+        Ok(())
+    }
+
+    pub(crate) fn add_to_list(&mut self, index: &Index, values: &[Value], tid: ItemPointer) -> SqlResult<()> {
+        entry_keys(index, values.to_vec()).iter().try_for_each(|key| self.append_entry(index, key, tid))
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct ListScan {
+    conditions: Arc<[KeyCondition]>,
+    keeps_pin: bool,
+    next: BlockNumber,
+    /// The matches copied from the last page read, last first.
+    matches: Vec<Vec<u8>>,
+    current: Vec<u8>,
+}
+
+impl ListScan {
+    pub(super) fn new(conditions: Arc<[KeyCondition]>, keeps_pin: bool) -> Self {
+        Self { conditions, keeps_pin, next: BlockNumber(0), matches: Vec::new(), current: Vec::new() }
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Cx<'_>, index: &Index) -> Run<Option<ItemPointer>> {
+        loop {
+            if let Some(tuple) = self.matches.pop() {
+                self.current = tuple;
+                return Ok(Some(self.tuple().raw_tid()));
+            }
+            cx.unpin(PinRole::Leaf);
+            cx.pause(Point::ReadLeaf)?;
+            let Some(page) = cx.db.storage.relation(index.file).page(self.next) else { return Ok(None) };
+            let tuples = page.offsets().rev().filter_map(|offset| page.index_tuple(offset));
+            let matches = tuples.filter(|tuple| self.conditions.iter().all(|it| it.accepts(index, *tuple)));
+            self.matches = matches.map(|tuple| tuple.bytes().to_vec()).collect();
+            if self.keeps_pin {
+                cx.pin(PinRole::Leaf, index.file, self.next);
+            }
+            self.next = self.next.next();
+        }
+    }
+
+    pub(super) fn tuple(&self) -> IndexTuple<'_> {
+        IndexTuple::new(&self.current).expect("a copied tuple")
+    }
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct ListVacuum {
+    next: BlockNumber,
+}
+
+impl ListVacuum {
+    pub(super) fn run(&mut self, cx: &mut Cx<'_>, index: &Index, dead: &[ItemPointer]) -> Run<()> {
+        while self.next < cx.end_of(index.file) {
+            cx.pause(Point::VacuumIndexPage)?;
+            cx.wait(Wait::Pins((index.file, self.next)))
+                .inspect_err(|_| cx.mark(Mark::VacuumWaitedForLeafPin))?;
+            let page = cx.page(index.file, self.next);
+            let is_dead = |offset: &_| {
+                page.index_tuple(*offset).is_some_and(|it| dead.binary_search(&it.raw_tid()).is_ok())
+            };
+            let doomed: Vec<_> = page.offsets().filter(is_dead).collect();
+            if !doomed.is_empty() {
+                cx.page_mut(index.file, self.next).delete_items(&doomed);
+            }
+            self.next = self.next.next();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,297 @@
+//! A backend's way through a query: transaction blocks, cursors, and what an error undoes.
+
+use std::sync::Arc;
+
+use heapsim_scenario::{Isolation, Name, Parameter, Query, Reply, Select, SqlError, Statement};
+
+use crate::context::{Cx, Run, Stop};
+use crate::exec::{Cursors, Machine};
+use crate::lock::{LockTag, SESSION_DEPTH};
+use crate::xact::Block;
+use crate::{Event, Point, PortalId, Progress};
+
+#[derive(Clone, Debug, Default, Hash)]
+enum Phase {
+    /// The statement has not started, or is waiting for a table lock and will start again.
+    #[default]
+    Open,
+    Run(Box<Machine>),
+    /// It has done its work. It is over once its transaction has committed, if that is due.
+    Commit,
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Backend {
+    query: Option<Arc<[Statement]>>,
+    phase: Phase,
+    cursors: Cursors,
+    /// The error that its next step raises.
+    pub(crate) interrupted: Option<SqlError>,
+}
+
+fn needs_snapshot(statement: &Statement) -> bool {
+    use Statement::*;
+    !matches!(
+        statement,
+        Begin(_)
+            | SetTransaction(_)
+            | Commit
+            | Rollback
+            | Savepoint(_)
+            | Release(_)
+            | RollbackTo(_)
+            | Lock { .. }
+            | Set { .. }
+            | ResetAll
+            | Fetch { .. }
+            | Inert(_)
+            | Rejected { .. }
+    )
+}
+
+/// Whether PostgreSQL reports `error` before it looks at the state of the transaction.
+fn is_syntax_error(error: &SqlError) -> bool {
+    error.message.contains(" at or near \"") || error.message.ends_with("at end of input")
+}
+
+fn only_in_blocks(command: &str) -> String {
+    format!("{command} can only be used in transaction blocks")
+}
+
+impl Backend {
+    pub(crate) fn is_idle(&self) -> bool {
+        self.query.is_none()
+    }
+
+    pub(crate) fn submit(&mut self, query: &Query) {
+        assert!(self.is_idle());
+        self.query = Some(query.statements.clone());
+    }
+
+    pub(crate) fn run(&mut self, cx: &mut Cx<'_>) -> Progress {
+        let statements = self.query.take().expect("a runnable backend has a query");
+        while let Some(statement) = statements.get(cx.session.position) {
+            let _span = tracing::debug_span!("statement", backend = cx.id.0, sql = %statement).entered();
+            let result = match self.interrupted.take() {
+                Some(error) => Err(error.into()),
+                None => self.run_statement(cx, statement, statements.len()),
+            };
+            let progress = match result {
+                Ok(()) => {
+                    tracing::debug!("done");
+                    self.end_statement(cx);
+                    cx.session.position += 1;
+                    continue;
+                }
+                Err(Stop::Error(error)) => {
+                    tracing::debug!(%error, "failed");
+                    self.fail(cx, error);
+                    return Progress::Finished;
+                }
+                Err(Stop::Pause(point)) => Progress::Paused(point),
+                Err(Stop::Wait) => Progress::Blocked,
+            };
+            tracing::debug!(?progress);
+            self.query = Some(statements.clone());
+            return progress;
+        }
+        Progress::Finished
+    }
+
+    fn run_statement(&mut self, cx: &mut Cx<'_>, statement: &Statement, in_query: usize) -> Run<()> {
+        if let Phase::Open = self.phase {
+            cx.ensure_transaction();
+            if in_query > 1 && cx.session.txn.block == Block::None {
+                cx.session.txn.block = Block::Implicit;
+            }
+            self.phase =
+                self.open(cx, statement)?.map_or(Phase::Commit, |machine| Phase::Run(Box::new(machine)));
+        }
+        if let Phase::Run(machine) = &mut self.phase {
+            machine.run(cx, &mut self.cursors)?;
+            self.phase = Phase::Commit;
+        }
+        cx.close_portal(PortalId::STATEMENT);
+        let is_last = cx.session.position + 1 == in_query;
+        let txn = &mut cx.session.txn;
+        txn.next_command();
+        if txn.depth() > 0 && (txn.block == Block::None || (txn.block == Block::Implicit && is_last)) {
+            self.cursors.close_from(cx, 1, true);
+            cx.commit()?;
+        }
+        Ok(())
+    }
+
+    fn end_statement(&mut self, cx: &mut Cx<'_>) {
+        self.phase = Phase::Open;
+        cx.reset_xmin(self.cursors.xmins());
+        cx.emit(Event::StatementEnded);
+    }
+
+    fn fail(&mut self, cx: &mut Cx<'_>, error: SqlError) {
+        cx.emit(Event::Failed(&error));
+        cx.reply(Reply::Error(error));
+        cx.session.paused_at = None;
+        cx.proc_mut().speculating = None;
+        let portal = std::mem::take(&mut cx.session.portal);
+        self.cursors.spoil(cx, portal);
+        cx.close_portal(PortalId::STATEMENT);
+        cx.db.locks.release(cx.id, |lock| lock.depth == SESSION_DEPTH);
+        match cx.session.txn.block {
+            Block::Failed => {}
+            Block::Explicit => {
+                self.roll_back(cx, cx.session.txn.depth());
+                cx.session.txn.block = Block::Failed;
+            }
+            Block::None | Block::Implicit => self.abort(cx),
+        }
+        self.end_statement(cx);
+    }
+
+    fn roll_back(&mut self, cx: &mut Cx<'_>, depth: usize) {
+        self.cursors.close_from(cx, depth, false);
+        cx.roll_back_levels(depth);
+    }
+
+    fn abort(&mut self, cx: &mut Cx<'_>) {
+        self.cursors.close_from(cx, 1, false);
+        cx.ensure_transaction();
+        cx.abort();
+    }
+
+    /// Starts a statement, and returns its machine unless it is already done.
+    fn open(&mut self, cx: &mut Cx<'_>, statement: &Statement) -> Run<Option<Machine>> {
+        let block = cx.session.txn.block;
+        match statement {
+            Statement::Rejected { error, .. } if block != Block::Failed || is_syntax_error(error) => {
+                return Err(error.clone().into());
+            }
+            Statement::Commit | Statement::Rollback | Statement::RollbackTo(_) => {}
+            _ if block == Block::Failed => {
+                let message =
+                    "current transaction is aborted, commands ignored until end of transaction block";
+                return Err(SqlError::new(message).into());
+            }
+            _ => {}
+        }
+        if !needs_snapshot(statement) {
+            return self.open_control(cx, statement);
+        }
+        // After a wait for a table lock this comes round again, and READ COMMITTED gets a newer snapshot.
+        cx.pause(Point::TakeSnapshot)?;
+        cx.reset_xmin(self.cursors.xmins());
+        let snapshot = cx.statement_snapshot();
+        match statement {
+            Statement::Declare { cursor, query } => self.declare(cx, cursor, query, snapshot).map(|()| None),
+            Statement::Close(name) => {
+                self.cursors.close(cx, name.as_deref()).map(|()| None).map_err(Stop::from)
+            }
+            _ => Machine::open(cx, statement, snapshot, &self.cursors),
+        }
+    }
+
+    fn declare(
+        &mut self,
+        cx: &mut Cx<'_>,
+        name: &Name,
+        query: &Select,
+        snapshot: crate::xact::Snapshot,
+    ) -> Run<()> {
+        let plan = cx.plan_select(query, &[])?;
+        if cx.session.txn.block == Block::None {
+            return Err(SqlError::new(only_in_blocks("DECLARE CURSOR")).into());
+        }
+        Ok(self.cursors.declare(cx, name, plan, snapshot)?)
+    }
+
+    /// Runs a statement that takes no snapshot.
+    fn open_control(&mut self, cx: &mut Cx<'_>, statement: &Statement) -> Run<Option<Machine>> {
+        let block = cx.session.txn.block;
+        let in_begin = matches!(block, Block::Explicit | Block::Failed);
+        let savepoint = |cx: &Cx<'_>, command: &str, name: &str| match cx.session.txn.find_savepoint(name) {
+            _ if !in_begin => Err(SqlError::new(only_in_blocks(command))),
+            found => found.ok_or_else(|| SqlError::new(format!("savepoint \"{name}\" does not exist"))),
+        };
+        match statement {
+            Statement::Begin(isolation) => {
+                if in_begin {
+                    cx.reply(Reply::Warning("there is already a transaction in progress".into()));
+                }
+                isolation.map_or(Ok(()), |it| set_isolation(cx, it))?;
+                cx.session.txn.block = Block::Explicit;
+            }
+            Statement::SetTransaction(isolation) => {
+                if block == Block::None {
+                    cx.reply(Reply::Warning(only_in_blocks("SET TRANSACTION")));
+                }
+                set_isolation(cx, *isolation)?;
+            }
+            Statement::Commit | Statement::Rollback => {
+                if !in_begin {
+                    cx.reply(Reply::Warning("there is no transaction in progress".into()));
+                }
+                cx.session.txn.block = Block::None;
+                if block == Block::Failed || matches!(statement, Statement::Rollback) {
+                    self.abort(cx);
+                }
+            }
+            Statement::Savepoint(_) if !in_begin => {
+                return Err(SqlError::new(only_in_blocks("SAVEPOINT")).into());
+            }
+            Statement::Savepoint(name) => cx.start_level(name.clone()),
+            Statement::Release(name) => {
+                let depth = savepoint(cx, "RELEASE SAVEPOINT", name)?;
+                self.cursors.release(depth);
+                cx.release_levels(depth);
+            }
+            Statement::RollbackTo(name) => {
+                self.roll_back(cx, savepoint(cx, "ROLLBACK TO SAVEPOINT", name)?);
+                cx.session.txn.block = Block::Explicit;
+            }
+            Statement::Lock { .. } if block == Block::None => {
+                return Err(SqlError::new(only_in_blocks("LOCK TABLE")).into());
+            }
+            Statement::Lock { tables, mode, nowait } => {
+                for name in tables {
+                    let tag = LockTag::Table(cx.find_table(name).map_err(SqlError::without_position)?.oid);
+                    if *nowait && !cx.try_lock(tag, *mode) {
+                        return Err(
+                            SqlError::new(format!("could not obtain lock on relation \"{name}\"")).into()
+                        );
+                    }
+                    cx.lock(tag, *mode)?;
+                }
+            }
+            Statement::Set { parameter, value, local } => {
+                if *local && block == Block::None {
+                    cx.reply(Reply::Warning(only_in_blocks("SET LOCAL")));
+                }
+                cx.session.settings.set(*parameter, value.unwrap_or(parameter.default_value()), *local);
+            }
+            Statement::ResetAll => {
+                Parameter::ALL.iter().for_each(|it| cx.session.settings.set(*it, it.default_value(), false))
+            }
+            Statement::Fetch { cursor, count, discard } => {
+                return Ok(Some(self.cursors.fetch(cursor, *count, *discard)?));
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+}
+
+fn set_isolation(cx: &mut Cx<'_>, isolation: Isolation) -> Result<(), SqlError> {
+    let txn = &mut cx.session.txn;
+    match (isolation == txn.isolation, txn.took_snapshot, txn.depth() > 1) {
+        (false, true, _) => {
+            Err(SqlError::new("SET TRANSACTION ISOLATION LEVEL must be called before any query"))
+        }
+        (false, _, true) => {
+            Err(SqlError::new("SET TRANSACTION ISOLATION LEVEL must not be called in a subtransaction"))
+        }
+        _ => {
+            txn.isolation = isolation;
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Deduplication: merging equal entries into posting lists.
+
+use std::borrow::Cow;
+
+use heapsim_page::{
+    BlockNumber, BtreeFlags, BtreeOpaque, IndexTuple, ItemPointer, LINE_POINTER_SIZE, MAXALIGN,
+    PAGE_HEADER_SIZE, Page,
+};
+
+use super::key::same_image_columns;
+use super::split_point::SINGLE_VALUE_FILLFACTOR;
+use super::tuple_at;
+use crate::context::Cx;
+use crate::{Index, Mark};
+
+/// How many lists of the largest size fill a leaf.
+const LISTS_PER_LEAF: usize = 6;
+/// A list that is full with no more TIDs than this has a long key, and does not count towards those.
+const MIN_TIDS_OF_FULL_LIST: usize = 50;
+
+/// Neighbouring tuples on their way to becoming one.
+pub(super) struct Merge<'a> {
+    first: IndexTuple<'a>,
+    tids: Vec<ItemPointer>,
+    merged_any: bool,
+}
+
+/// Why a tuple did not join a [`Merge`].
+pub(super) enum Rejection {
+    OtherKey,
+    Full,
+}
+
+impl<'a> Merge<'a> {
+    pub(super) fn start(first: IndexTuple<'a>) -> Self {
+        Self { first, tids: Vec::new(), merged_any: false }
+    }
+
+    fn len(&self) -> usize {
+        if self.merged_any { self.tids.len() } else { self.first.heap_tids().len() }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        index: &Index,
+        tuple: IndexTuple<'_>,
+        max_size: usize,
+    ) -> Result<(), Rejection> {
+        if same_image_columns(index, self.first, tuple) < index.key_count {
+            return Err(Rejection::OtherKey);
+        }
+        if self.first.size_with_posting_list(self.len() + tuple.heap_tids().len()) > max_size {
+            return Err(Rejection::Full);
+        }
+        if !std::mem::replace(&mut self.merged_any, true) {
+            self.tids.extend(self.first.heap_tids());
+        }
+        self.tids.extend(tuple.heap_tids());
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Cow<'a, [u8]> {
+        if self.merged_any { self.first.with_heap_tids(&self.tids).into() } else { self.first.bytes().into() }
+    }
+}
+
+impl Cx<'_> {
+    /// Merges what can be merged on a leaf where `new` does not fit.
+    ///
+    /// With `may_prepare_split`, a leaf that holds nothing but `new`'s key is expected to be split soon,
+    /// leaving its left half nearly full. The last list is kept small and the tail unmerged, so that there
+    /// is a place to cut.
+    pub(super) fn deduplicate(
+        &mut self,
+        index: &Index,
+        leaf: BlockNumber,
+        new: IndexTuple<'_>,
+        may_prepare_split: bool,
+    ) {
+        let (size, page) = (self.block_size(), self.page(index.file, leaf));
+        let mut tuples = page.data_offsets().map(|offset| tuple_at(page, offset));
+        let has_new_key = |tuple| same_image_columns(index, new, tuple) == index.key_count;
+        let Some(first) = tuples.next() else { return };
+        let single_value =
+            may_prepare_split && has_new_key(first) && has_new_key(tuple_at(page, page.max_offset()));
+        let usable = size.bytes()
+            - PAGE_HEADER_SIZE
+            - BtreeOpaque::SIZE
+            - new.bytes().len()
+            - LINE_POINTER_SIZE
+            - MAXALIGN;
+        let slack = (usable as f64 * (f64::from(100 - SINGLE_VALUE_FILLFACTOR) / 100.0)) as usize;
+
+        let opaque = page.btree_opaque();
+        let mut merged =
+            Page::new_btree(size, BtreeOpaque { flags: opaque.flags - BtreeFlags::HAS_GARBAGE, ..opaque });
+        if let Some(high_key) = page.high_key() {
+            merged.push_item(high_key.bytes());
+        }
+        let mut max_size = (size.max_btree_item_size() / 2).min(IndexTuple::MAX_SIZE);
+        let (mut pending, mut full_lists) = (Merge::start(first), 0);
+        for tuple in tuples {
+            let Err(rejection) = pending.add(index, tuple, max_size) else { continue };
+            full_lists +=
+                usize::from(matches!(rejection, Rejection::Full) && pending.len() > MIN_TIDS_OF_FULL_LIST);
+            merged.push_item(&std::mem::replace(&mut pending, Merge::start(tuple)).finish());
+            if single_value && full_lists >= LISTS_PER_LEAF - 1 {
+                max_size = if full_lists < LISTS_PER_LEAF { max_size.saturating_sub(slack) } else { 0 };
+            }
+        }
+        merged.push_item(&pending.finish());
+        if merged.max_offset() < page.max_offset() {
+            self.mark(Mark::Deduplication);
+            self.replace_page(index.file, leaf, merged);
+        }
+    }
+}

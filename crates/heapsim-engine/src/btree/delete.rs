@@ -1,0 +1,118 @@
+//! Deleting entries from a leaf to avoid splitting it.
+
+use heapsim_page::{BlockNumber, BtreeFlags, IndexTuple, ItemPointer, LINE_POINTER_SIZE, Page};
+use heapsim_scenario::SqlResult;
+
+use super::key::same_image_columns;
+use super::tuple_at;
+use crate::context::Cx;
+use crate::heap::Candidate;
+use crate::{FileId, Index, Mark, Table};
+
+/// Every TID on a leaf, for a bottom-up pass, and whether any key has several entries.
+fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
+    let tuples: Vec<_> = page.data_offsets().map(|offset| tuple_at(page, offset)).collect();
+    let (mut candidates, mut any_duplicates) = (Vec::with_capacity(tuples.len()), false);
+    for group in tuples.chunk_by(|a, b| same_image_columns(index, *a, *b) == index.key_count) {
+        any_duplicates |= group.len() > 1;
+        for tuple in group {
+            let first = candidates.len();
+            let worth =
+                if tuple.is_posting() { ItemPointer::SIZE } else { tuple.bytes().len() + LINE_POINTER_SIZE };
+            candidates.extend(tuple.heap_tids().map(|tid| Candidate {
+                tid,
+                killed: false,
+                promising: false,
+                worth,
+            }));
+            // A posting list gets one vote, for the heap page that most of it is on, if that is at an end.
+            let own = &mut candidates[first..];
+            let middle = own[own.len() / 2].tid.block;
+            if let Some(end) = [0, own.len() - 1].into_iter().find(|&end| own[end].tid.block == middle) {
+                own[end].promising = group.len() > 1;
+            }
+        }
+    }
+    (candidates, any_duplicates)
+}
+
+impl Cx<'_> {
+    /// Removes the TIDs in `dead`, which is sorted, from a leaf. Says whether it had any.
+    pub(super) fn remove_tids(&mut self, file: FileId, leaf: BlockNumber, dead: &[ItemPointer]) -> bool {
+        let page = self.page(file, leaf);
+        let (mut deleted, mut shrunk, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+        for offset in page.data_offsets() {
+            let tuple = tuple_at(page, offset);
+            kept.clear();
+            kept.extend(tuple.heap_tids().filter(|tid| dead.binary_search(tid).is_err()));
+            if kept.is_empty() {
+                deleted.push(offset);
+            } else if kept.len() < tuple.heap_tids().len() {
+                shrunk.push((offset, tuple.with_heap_tids(&kept)));
+            }
+        }
+        if deleted.is_empty() && shrunk.is_empty() {
+            return false;
+        }
+        if !shrunk.is_empty() {
+            self.mark(Mark::PostingListShrunk);
+        }
+        let page = self.logged_page(file, leaf);
+        for (offset, tuple) in shrunk {
+            page.overwrite_item(offset, &tuple);
+        }
+        page.delete_items(&deleted);
+        page.update_btree_opaque(|it| it.flags -= BtreeFlags::HAS_GARBAGE);
+        true
+    }
+
+    /// Simple deletion: removes the killed entries, if there are any. The heap pages that they and `new`
+    /// name must be read anyway, so other entries that lead there are tested too.
+    pub(super) fn delete_killed(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        leaf: BlockNumber,
+        new: IndexTuple<'_>,
+    ) -> SqlResult<bool> {
+        let page = self.page(index.file, leaf);
+        let tids_at = |offset| tuple_at(page, offset).heap_tids();
+        let killed = page.data_offsets().filter(|&offset| page.is_killed(offset));
+        let mut blocks: Vec<_> = killed.flat_map(tids_at).map(|tid| tid.block).collect();
+        if blocks.is_empty() {
+            return Ok(false);
+        }
+        blocks.push(new.raw_tid().block);
+        blocks.sort_unstable();
+        let all = page.data_offsets().flat_map(|offset| {
+            tids_at(offset).map(move |tid| Candidate {
+                tid,
+                killed: page.is_killed(offset),
+                promising: false,
+                worth: 0,
+            })
+        });
+        let mut candidates: Vec<_> = all.filter(|it| blocks.binary_search(&it.tid.block).is_ok()).collect();
+        let dead = self.dead_among(table, index, &mut candidates)?;
+        self.mark(Mark::SimpleDeletion);
+        Ok(self.remove_tids(index.file, leaf, &dead))
+    }
+
+    /// Bottom-up deletion: asks the heap about duplicates that nobody has marked. Says whether to skip
+    /// deduplication, because enough was freed or there is nothing to merge.
+    pub(super) fn delete_bottom_up(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        leaf: BlockNumber,
+        new: IndexTuple<'_>,
+    ) -> SqlResult<bool> {
+        let (block_bytes, needed) = (self.block_size().bytes(), new.bytes().len() + LINE_POINTER_SIZE);
+        let (mut candidates, any_duplicates) = bottom_up_candidates(index, self.page(index.file, leaf));
+        let dead = self.dead_bottom_up(table, index, &mut candidates, needed.max(block_bytes / 16))?;
+        if !dead.is_empty() && self.remove_tids(index.file, leaf, &dead) {
+            self.mark(Mark::BottomUpDeletion);
+        }
+        Ok(!any_duplicates || self.page(index.file, leaf).exact_free_space() >= needed.max(block_bytes / 24))
+    }
+}

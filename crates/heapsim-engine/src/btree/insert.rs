@@ -1,0 +1,269 @@
+//! Adding an entry, and the unique check that comes first.
+
+use std::sync::Arc;
+
+use heapsim_page::{BlockNumber, Datum, ItemPointer, OffsetNumber};
+use heapsim_scenario::{SqlError, SqlResult, Value};
+
+use super::key::{KeyValues, SearchKey, Tiebreak, check_entry_size, key_values};
+use super::{describe_key, form_entry, tuple_at, view};
+use crate::context::{Cx, Run};
+use crate::heap::Found;
+use crate::shared::Wait;
+use crate::xact::Presence;
+use crate::{Event, FullLeaf, Index, Mark, Point, Table};
+
+/// What a duplicate in a unique index leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum UniqueCheck {
+    /// An error, after waiting to see whether it lasts.
+    Enforce,
+    /// The entry is added anyway, and the caller is told.
+    Report,
+}
+
+/// Adds one entry (`_bt_doinsert`).
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct BtreeInsert {
+    tuple: Vec<u8>,
+    key: KeyValues,
+    /// The `indexUnchanged` hint.
+    unchanged: bool,
+    /// Where the descent led.
+    leaf: Option<BlockNumber>,
+    /// The writer of a duplicate, whose end decides whether it is one.
+    awaited: Option<Wait>,
+}
+
+/// What the unique check saw.
+#[derive(Default)]
+struct Duplicates {
+    /// Whether the first leaf has an entry with the key, live or not.
+    any_entry: bool,
+    /// A version with the key that exists or may come to.
+    rival: Option<(ItemPointer, Presence)>,
+}
+
+impl BtreeInsert {
+    pub(crate) fn new(
+        cx: &Cx<'_>,
+        index: &Index,
+        datums: &[Datum<'_>],
+        tid: ItemPointer,
+        unchanged: bool,
+    ) -> SqlResult<Self> {
+        let tuple = form_entry(cx.block_size(), index, datums, tid)?;
+        Ok(Self { key: key_values(index, view(&tuple)), tuple, unchanged, leaf: None, awaited: None })
+    }
+
+    /// Says whether the key was free of duplicates.
+    pub(crate) fn run(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Arc<Table>,
+        index: &Arc<Index>,
+        check: UniqueCheck,
+    ) -> Run<bool> {
+        let tid = view(&self.tuple).raw_tid();
+        let checks_unique = index.unique && !self.key.iter().any(Value::is_null);
+        let exact = SearchKey { index, values: &self.key, tiebreak: Tiebreak::Tid(tid) };
+        // Every inserter of one unique key goes to the first leaf that could hold it. Its lock makes the
+        // check and the insert one step.
+        let sought = if checks_unique { SearchKey { tiebreak: Tiebreak::First, ..exact } } else { exact };
+        // Each round waits for a running transaction.
+        let (first_leaf, duplicates) = loop {
+            if let Some(wait) = self.awaited {
+                cx.wait(wait)?;
+                self.awaited = None;
+            }
+            if self.leaf.is_none() {
+                cx.pause(Point::DescendIndex)?;
+                let top =
+                    cx.btree_meta(index.file).fast_root.unwrap_or_else(|| cx.create_first_leaf(index.file));
+                self.leaf = Some(cx.descend(sought, top).1);
+            }
+            cx.pause(Point::InsertEntry)?;
+            let leaf = cx.settle_on_leaf(sought, self.leaf.take().expect("set above"))?;
+            let duplicates =
+                if checks_unique { cx.find_duplicates(table, sought, leaf)? } else { Duplicates::default() };
+            match duplicates.rival.filter(|_| check == UniqueCheck::Enforce) {
+                Some((rival, Presence::BeingInserted(xid) | Presence::BeingDeleted(xid))) => {
+                    cx.mark(Mark::UniqueWait);
+                    self.awaited = Some(cx.wait_for_writer(xid, rival));
+                }
+                Some(_) if cx.still_exists(table, index, tid)? => {
+                    cx.mark(Mark::UniqueViolation);
+                    cx.emit(Event::DuplicateKey { table, index, tid, key: &self.key });
+                    let message =
+                        format!("duplicate key value violates unique constraint \"{}\"", index.name);
+                    let detail = format!("Key {} already exists.", describe_key(table, index, &self.key));
+                    return Err(SqlError::new(message).with_detail(detail).into());
+                }
+                _ => break (leaf, duplicates),
+            }
+        };
+        check_entry_size(cx.block_size(), table, index, view(&self.tuple))?;
+        let leaf = cx.move_right(exact, first_leaf)?;
+        if cx.page(index.file, leaf).free_space() < self.tuple.len() {
+            let churn = self.unchanged || duplicates.any_entry || leaf != first_leaf;
+            self.make_room(cx, table, index, leaf, churn, checks_unique)?;
+        }
+        self.add_to_leaf(cx, table, exact, leaf)?;
+        Ok(duplicates.rival.is_none())
+    }
+
+    /// Tries the ways to avoid a split, cheapest first.
+    fn make_room(
+        &self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        index: &Index,
+        leaf: BlockNumber,
+        mut version_churn: bool,
+        checks_unique: bool,
+    ) -> SqlResult<()> {
+        let new = view(&self.tuple);
+        if cx.delete_killed(table, index, leaf, new)? {
+            if cx.page(index.file, leaf).free_space() >= self.tuple.len() {
+                return Ok(());
+            }
+            version_churn = true;
+        }
+        // Without old versions, a unique index has no duplicates to delete or merge.
+        if checks_unique && !version_churn {
+            return Ok(());
+        }
+        if cx.model().tries_bottom_up(&FullLeaf { index, version_churn })
+            && cx.delete_bottom_up(table, index, leaf, new)?
+        {
+            return Ok(());
+        }
+        if index.deduplicates() {
+            cx.deduplicate(index, leaf, new, !version_churn);
+        }
+        Ok(())
+    }
+
+    fn add_to_leaf(
+        &self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        key: SearchKey<'_>,
+        leaf: BlockNumber,
+    ) -> SqlResult<()> {
+        let (index, new) = (key.index, view(&self.tuple));
+        let place = |cx: &Cx<'_>| {
+            let page = cx.page(index.file, leaf);
+            let offset = key.lower_bound(page, page.btree_opaque().first_data_offset());
+            let in_list =
+                page.index_tuple(offset).is_some_and(|it| it.is_posting() && key.compare(it).is_eq());
+            (offset, in_list, in_list && page.is_killed(offset))
+        };
+        let (mut offset, mut in_list, in_killed_list) = place(cx);
+        // A live TID must not go into a list that is marked dead.
+        if in_killed_list {
+            cx.delete_killed(table, index, leaf, new)?;
+            (offset, in_list, _) = place(cx);
+        }
+        let mut displaced = None;
+        if in_list {
+            // The list keeps its size: it takes the new TID and gives up its last, which becomes the new entry.
+            cx.mark(Mark::PostingListSplit);
+            let list = tuple_at(cx.page(index.file, leaf), offset);
+            let mut tids: Vec<_> = list.heap_tids().collect();
+            tids.insert(tids.partition_point(|it| *it < new.raw_tid()), new.raw_tid());
+            let (kept, last) = tids.split_at(tids.len() - 1);
+            let rewritten = list.with_heap_tids(kept);
+            displaced = Some(new.with_heap_tids(last));
+            cx.page_mut(index.file, leaf).overwrite_item(offset, &rewritten);
+            offset = offset.next();
+        }
+        let tuple = displaced.as_ref().unwrap_or(&self.tuple);
+        if cx.page(index.file, leaf).free_space() >= tuple.len() {
+            cx.logged_page(index.file, leaf).insert_item(offset, tuple);
+            return Ok(());
+        }
+        let path = cx.path_to(key, leaf)?;
+        cx.split_upwards(index, path, leaf, offset, tuple.clone());
+        Ok(())
+    }
+}
+
+impl Cx<'_> {
+    /// What to wait for to learn whether `xid`'s change to the version at `tid` lasts.
+    pub(crate) fn wait_for_writer(&self, xid: heapsim_page::TransactionId, tid: ItemPointer) -> Wait {
+        let speculator =
+            self.db.backend_running(xid).filter(|it| self.db.procs[it.index()].speculating == Some(tid));
+        speculator.map_or(Wait::Xid(xid), |backend| Wait::Speculation(backend, tid))
+    }
+
+    /// Whether the row being indexed is still there. A concurrent build may be indexing a deleted one.
+    fn still_exists(&mut self, table: &Table, index: &Index, tid: ItemPointer) -> SqlResult<bool> {
+        let found = self.probe_entry(table, tid, index.inputs, |judge, header| {
+            matches!(judge.presence(header), Presence::Present | Presence::BeingDeleted(_)).then_some(())
+        })?;
+        Ok(matches!(found, Found::Version(..)))
+    }
+
+    /// Follows each entry with `key` to the heap, from `leaf` on, killing those that lead to nothing.
+    fn find_duplicates(
+        &mut self,
+        table: &Table,
+        key: SearchKey<'_>,
+        mut leaf: BlockNumber,
+    ) -> SqlResult<Duplicates> {
+        let (index, first_leaf) = (key.index, leaf);
+        let mut duplicates = Duplicates::default();
+        let page = self.page(index.file, leaf);
+        let mut offset = key.lower_bound(page, page.btree_opaque().first_data_offset());
+        loop {
+            let page = self.page(index.file, leaf);
+            let Some(tuple) = page.index_tuple(offset) else {
+                let continues = page.high_key().is_some_and(|high| key.compare(high).is_eq());
+                let Some(next) = page.btree_opaque().next.filter(|_| continues) else {
+                    return Ok(duplicates);
+                };
+                self.mark(Mark::UniqueCheckCrossedLeaf);
+                (leaf, offset) = (next, self.page(index.file, next).btree_opaque().first_data_offset());
+                continue;
+            };
+            if key.compare(tuple).is_ne() {
+                return Ok(duplicates);
+            }
+            duplicates.any_entry |= leaf == first_leaf;
+            if !page.is_killed(offset) {
+                duplicates.rival = self.probe_duplicate(table, index, leaf, offset)?;
+                if duplicates.rival.is_some() {
+                    return Ok(duplicates);
+                }
+            }
+            offset = offset.next();
+        }
+    }
+
+    fn probe_duplicate(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        leaf: BlockNumber,
+        offset: OffsetNumber,
+    ) -> SqlResult<Option<(ItemPointer, Presence)>> {
+        let tids: smallvec::SmallVec<[_; 8]> =
+            tuple_at(self.page(index.file, leaf), offset).heap_tids().collect();
+        let mut all_dead = true;
+        for tid in tids {
+            let exists = |judge: crate::xact::Judge<'_>, header: &mut _| {
+                Some(judge.presence(header)).filter(|it| *it != Presence::Absent)
+            };
+            match self.probe_entry(table, tid, index.inputs, exists)? {
+                Found::Version(tid, presence) => return Ok(Some((tid, presence))),
+                Found::Nothing => all_dead = false,
+                Found::AllDead => {}
+            }
+        }
+        if all_dead {
+            self.page_mut(index.file, leaf).kill(offset);
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,244 @@
+//! Comparing keys, and finding their place in the tree.
+
+use std::cmp::Ordering;
+
+use heapsim_page::{BlockNumber, BlockSize, Datum, IndexTuple, ItemPointer, OffsetNumber, Page};
+use heapsim_scenario::{SqlError, SqlResult, Storage, Value};
+use smallvec::SmallVec;
+
+use super::tuple_at;
+use crate::context::Cx;
+use crate::heap::{compare_datum, decode_inline};
+use crate::{Index, IndexColumn, Mark, Table};
+
+pub(super) type KeyValues = SmallVec<[Value; 2]>;
+
+/// The pages above a leaf, root first, each with the offset of the downlink that was followed.
+pub(super) type Path = SmallVec<[(BlockNumber, OffsetNumber); 4]>;
+
+/// What a search is for, beyond the key columns.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Tiebreak {
+    /// The first entry with these columns.
+    First,
+    /// The place of the entry with this heap TID.
+    Tid(ItemPointer),
+    /// The page whose high key is just these columns.
+    Pivot,
+}
+
+/// The first columns of a key.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SearchKey<'a> {
+    pub(super) index: &'a Index,
+    pub(super) values: &'a [Value],
+    pub(super) tiebreak: Tiebreak,
+}
+
+/// Where `value` comes relative to `datum` in the column's order.
+#[inline]
+fn compare_column(column: &IndexColumn, value: &Value, datum: &Datum<'_>) -> Ordering {
+    let (order, reversed) = match (value.is_null(), matches!(datum, Datum::Null)) {
+        (false, false) => (compare_datum(column.ty, datum, value).reverse(), column.descending),
+        (value, datum) => (value.cmp(&datum), column.nulls_first),
+    };
+    if reversed { order.reverse() } else { order }
+}
+
+impl SearchKey<'_> {
+    /// Where this key comes relative to `tuple`. What a pivot has dropped counts as minus infinity, and a
+    /// TID within a posting list's range is equal to it.
+    #[inline]
+    pub(super) fn compare(&self, tuple: IndexTuple<'_>) -> Ordering {
+        let mut datums = tuple.datums(&self.index.attributes);
+        for (value, column) in self.values.iter().zip(&self.index.columns) {
+            let order =
+                datums.next().map_or(Ordering::Greater, |datum| compare_column(column, value, &datum));
+            if order.is_ne() {
+                return order;
+            }
+        }
+        let mut tids = tuple.heap_tids();
+        match (self.tiebreak, tids.next()) {
+            (Tiebreak::Tid(_), None) => Ordering::Greater,
+            (Tiebreak::Tid(tid), Some(first)) if tid <= first => tid.cmp(&first),
+            (Tiebreak::Tid(tid), Some(first)) => {
+                tid.cmp(&tids.next_back().unwrap_or(first)).max(Ordering::Equal)
+            }
+            // The pivot was cut here because everything to its left differs in these columns.
+            (Tiebreak::First, None) if tuple.pivot_columns() == Some(self.values.len()) => Ordering::Greater,
+            (Tiebreak::First | Tiebreak::Pivot, _) => Ordering::Equal,
+        }
+    }
+
+    /// The first offset from `low` on whose tuple this key does not come after.
+    #[inline]
+    pub(super) fn lower_bound(&self, page: &Page, mut low: OffsetNumber) -> OffsetNumber {
+        let mut high = page.max_offset().next();
+        while low < high {
+            let middle = OffsetNumber(low.0.midpoint(high.0));
+            if self.compare(tuple_at(page, middle)).is_gt() {
+                low = middle.next();
+            } else {
+                high = middle;
+            }
+        }
+        low
+    }
+
+    /// Whether the key belongs further right than `page`.
+    pub(super) fn is_beyond(&self, page: &Page) -> bool {
+        page.btree_opaque().is_ignored() || page.high_key().is_some_and(|high| self.compare(high).is_gt())
+    }
+}
+
+/// The key columns that `tuple` has.
+pub(super) fn key_values(index: &Index, tuple: IndexTuple<'_>) -> KeyValues {
+    let datums = tuple.datums(&index.attributes).zip(index.keys());
+    datums.map(|(datum, column)| decode_inline(column.ty, &datum).unwrap_or_default()).collect()
+}
+
+/// How many leading key columns of two tuples have the same image.
+pub(super) fn same_image_columns(index: &Index, a: IndexTuple<'_>, b: IndexTuple<'_>) -> usize {
+    let keys = &index.attributes[..index.key_count];
+    let same =
+        |(a, b): &(Datum<'_>, Datum<'_>)| a == b || a.payload().is_some_and(|it| Some(it) == b.payload());
+    a.datums(keys).zip(b.datums(keys)).take_while(same).count()
+}
+
+/// The shortest pivot that separates two neighbouring leaf tuples.
+pub(super) fn separator(index: &Index, last_left: IndexTuple<'_>, first_right: IndexTuple<'_>) -> Vec<u8> {
+    let left = key_values(index, last_left);
+    let mut columns = index.keys().iter().zip(&left).zip(first_right.datums(&index.attributes));
+    match columns.position(|((column, value), datum)| compare_column(column, value, &datum).is_ne()) {
+        Some(differing) => first_right.to_pivot(&index.attributes, differing + 1, None),
+        None => first_right.to_pivot(&index.attributes, index.key_count, last_left.heap_tids().next_back()),
+    }
+}
+
+/// Whether each of a page's keys comes before the next, and none after its high key.
+pub(crate) fn is_in_order(index: &Index, page: &Page) -> bool {
+    let keyed = page
+        .data_offsets()
+        .skip(usize::from(page.btree_opaque().level > 0))
+        .map(|offset| tuple_at(page, offset));
+    let order = |a: IndexTuple<'_>, b| {
+        let tiebreak = a.heap_tids().next_back().map_or(Tiebreak::Pivot, Tiebreak::Tid);
+        SearchKey { index, values: &key_values(index, a), tiebreak }.compare(b)
+    };
+    keyed
+        .clone()
+        .zip(keyed.skip(1).chain(page.high_key()))
+        .all(|(a, b)| order(a, b).is_lt() || (b.is_pivot() && order(a, b).is_eq()))
+}
+
+/// `(a, b)=(1, 2)`, as error messages show a key.
+pub(crate) fn describe_key(table: &Table, index: &Index, key: &[Value]) -> String {
+    let names = table.column_names();
+    let columns: Vec<_> = index.keys().iter().map(|column| column.value.explain(&names)).collect();
+    let format = |(value, column): (&Value, &IndexColumn)| match value {
+        Value::Null => "null".to_owned(),
+        _ => column.ty.format(value),
+    };
+    let values: Vec<_> = key.iter().zip(index.keys()).map(format).collect();
+    format!("({})=({})", columns.join(", "), values.join(", "))
+}
+
+/// The leaf tuple for `datums`, none of which is stored out of line. Long ones are compressed.
+pub(crate) fn form_entry(
+    size: BlockSize,
+    index: &Index,
+    datums: &[Datum<'_>],
+    tid: ItemPointer,
+) -> SqlResult<Vec<u8>> {
+    let is_long = |datum: &Datum<'_>| {
+        matches!(datum, Datum::Plain(_)) && datum.varlena_size() > Some(size.toast_index_target())
+    };
+    let formed = if datums.iter().any(is_long) {
+        let shrunk = datums.iter().zip(&index.columns).map(|(datum, column)| {
+            let compressible = is_long(datum) && matches!(column.storage, Storage::Extended | Storage::Main);
+            compressible.then(|| datum.compress()).flatten().unwrap_or_else(|| datum.clone())
+        });
+        IndexTuple::form(&index.attributes, &shrunk.collect::<Vec<_>>(), tid)
+    } else {
+        IndexTuple::form(&index.attributes, datums, tid)
+    };
+    formed.map_err(|size| {
+        SqlError::new(format!("index row requires {size} bytes, maximum size is {}", IndexTuple::MAX_SIZE))
+    })
+}
+
+/// Refuses a leaf tuple of which three would not fit on a page.
+pub(super) fn check_entry_size(
+    size: BlockSize,
+    table: &Table,
+    index: &Index,
+    tuple: IndexTuple<'_>,
+) -> SqlResult<()> {
+    let (len, max) = (tuple.bytes().len(), size.max_btree_item_size());
+    if len <= max {
+        return Ok(());
+    }
+    Err(SqlError::new(format!(
+        "index row size {len} exceeds btree version 4 maximum {max} for index \"{}\"",
+        index.name
+    ))
+    .with_detail(format!("Index row references tuple {} in relation \"{}\".", tuple.raw_tid(), table.name))
+    .with_hint(
+        "Values larger than 1/3 of a buffer page cannot be indexed.\n\
+             Consider a function index of an MD5 hash of the value, or use full text indexing.",
+    ))
+}
+
+impl Cx<'_> {
+    /// Goes down from `top` to the leaf where `key` belongs.
+    pub(super) fn descend(&self, key: SearchKey<'_>, top: BlockNumber) -> (Path, BlockNumber) {
+        let (mut path, mut block) = (Path::new(), top);
+        for _ in 0..self.page(key.index.file, top).btree_opaque().level {
+            let page = self.page(key.index.file, block);
+            // The first downlink has no key.
+            let offset = key.lower_bound(page, page.btree_opaque().first_data_offset().next()).previous();
+            path.push((block, offset));
+            block = tuple_at(page, offset).downlink();
+        }
+        (path, block)
+    }
+
+    /// The path from the root to `leaf`, where `key` belongs.
+    pub(super) fn path_to(&self, key: SearchKey<'_>, leaf: BlockNumber) -> SqlResult<Path> {
+        let found = self.btree_meta(key.index.file).root.map(|root| self.descend(key, root));
+        let path = found.filter(|(_, found)| *found == leaf).map(|(path, _)| path);
+        path.ok_or_else(|| {
+            SqlError::internal(format!(
+                "failed to re-find parent key in index \"{}\" for page {leaf}",
+                key.index.name
+            ))
+        })
+    }
+
+    /// From a leaf that was once right for `key`, finds the one that is right now.
+    pub(super) fn move_right(&self, key: SearchKey<'_>, mut block: BlockNumber) -> SqlResult<BlockNumber> {
+        for _ in 0..self.end_of(key.index.file).0 {
+            let page = self.page(key.index.file, block);
+            match page.btree_opaque().next {
+                _ if !key.is_beyond(page) => return Ok(block),
+                Some(next) => block = next,
+                None => break,
+            }
+        }
+        Err(SqlError::internal(format!("fell off the end of index \"{}\"", key.index.name)))
+    }
+
+    /// [`Self::move_right`] on arrival from a descent.
+    pub(super) fn settle_on_leaf(
+        &mut self,
+        key: SearchKey<'_>,
+        arrived: BlockNumber,
+    ) -> SqlResult<BlockNumber> {
+        let block = self.move_right(key, arrived)?;
+        if block != arrived {
+            self.mark(Mark::MovedRight);
+        }
+        Ok(block)
+    }
+}

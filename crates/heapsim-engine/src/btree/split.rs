@@ -1,0 +1,101 @@
+//! Splitting a page, and its ancestors if they are full too.
+
+use heapsim_page::{BlockNumber, BtreeFlags, BtreeOpaque, IndexTuple, OffsetNumber, Page};
+
+use super::key::{Path, separator};
+use super::split_point::Overflow;
+use super::{tuple_at, view};
+use crate::context::Cx;
+use crate::{Index, Mark};
+
+impl Cx<'_> {
+    /// Adds `tuple` at `offset` of a leaf where it does not fit. `path` leads to that leaf.
+    pub(super) fn split_upwards(
+        &mut self,
+        index: &Index,
+        mut path: Path,
+        mut block: BlockNumber,
+        mut offset: OffsetNumber,
+        mut tuple: Vec<u8>,
+    ) {
+        let file = index.file;
+        loop {
+            let before = self.page(file, block).btree_opaque();
+            tuple = self.split(index, block, offset, view(&tuple));
+            let level = before.level + 1;
+            let Some((parent, downlink)) = path.pop() else {
+                let opaque = BtreeOpaque { level, flags: BtreeFlags::ROOT, ..BtreeOpaque::default() };
+                let mut root = Page::new_btree(self.block_size(), opaque);
+                root.push_item(&IndexTuple::minus_infinity(block));
+                root.push_item(&tuple);
+                self.install_root(file, root);
+                return;
+            };
+            (block, offset) = (parent, downlink.next());
+            if self.page(file, parent).free_space() >= tuple.len() {
+                self.logged_page(file, parent).insert_item(offset, &tuple);
+                // The split page was alone on its level, so searches must now start higher.
+                if before.prev.is_none() && before.next.is_none() && self.btree_meta(file).fast_level < level
+                {
+                    self.update_btree_meta(file, |meta| {
+                        (meta.fast_root, meta.fast_level) = (Some(parent), level)
+                    });
+                }
+                return;
+            }
+        }
+    }
+
+    /// Splits one page to make room for `new`, and returns the pivot that its parent needs.
+    fn split(
+        &mut self,
+        index: &Index,
+        block: BlockNumber,
+        offset: OffsetNumber,
+        new: IndexTuple<'_>,
+    ) -> Vec<u8> {
+        let (file, size, page) = (index.file, self.block_size(), self.page(index.file, block).clone());
+        let old = page.btree_opaque();
+        let new_at = offset.index() - old.first_data_offset().index();
+        let mut tuples: Vec<_> = page.data_offsets().map(|offset| tuple_at(&page, offset)).collect();
+        tuples.insert(new_at, new);
+        let (first_right, strategy) = Overflow { index, page: &page, tuples: &tuples, new_at }.choose();
+        self.mark(if old.level == 0 { Mark::LeafSplit } else { Mark::InternalSplit });
+        if let Some(mark) = strategy {
+            self.mark(mark);
+        }
+
+        // Both halves carry the number of a running VACUUM, which tells it that entries may have moved
+        // behind it. The flag tells it where such a run of pages ends.
+        let cycle_id = self.db.storage.relation(file).vacuum_cycle;
+        let flags = old.flags - BtreeFlags::ROOT - BtreeFlags::SPLIT_END - BtreeFlags::HAS_GARBAGE;
+        let mut right_opaque = BtreeOpaque { prev: Some(block), flags, cycle_id, ..old };
+        let ends_run = old.next.is_some_and(|next| self.page(file, next).btree_opaque().cycle_id != cycle_id);
+        right_opaque.flags.set(BtreeFlags::SPLIT_END, ends_run);
+
+        let mut right = Page::new_btree(size, right_opaque);
+        if let Some(high_key) = page.high_key() {
+            right.push_item(high_key.bytes());
+        }
+        let first = tuples[first_right];
+        let high_key = if old.level == 0 {
+            right.push_item(first.bytes());
+            separator(index, tuples[first_right - 1], first)
+        } else {
+            right.push_item(&IndexTuple::minus_infinity(first.downlink()));
+            first.bytes().to_vec()
+        };
+        tuples[first_right + 1..].iter().for_each(|tuple| right.push_item(tuple.bytes()));
+        let right_block = self.allocate_page(file, right);
+
+        let mut left = Page::new_btree(size, BtreeOpaque { next: Some(right_block), flags, cycle_id, ..old });
+        left.push_item(&high_key);
+        tuples[..first_right].iter().for_each(|tuple| left.push_item(tuple.bytes()));
+        drop(page);
+        self.replace_page(file, block, left);
+        if let Some(next) = old.next {
+            self.logged_page(file, next).update_btree_opaque(|it| it.prev = Some(right_block));
+        }
+        view(&high_key).with_downlink(right_block)
+    }
+}

@@ -1,0 +1,63 @@
+//! Taking an empty leaf out of the tree. Its key range goes to its right sibling.
+
+use heapsim_page::BlockNumber;
+use heapsim_scenario::SqlResult;
+
+use super::key::{SearchKey, Tiebreak, key_values};
+use super::tuple_at;
+use crate::context::Cx;
+use crate::{FileId, Index, Mark};
+
+impl Cx<'_> {
+    /// Deletes `leaf` with the ancestors that have no other child, if that is allowed. Returns the pages
+    /// deleted, top first.
+    pub(super) fn unlink_leaf(&mut self, index: &Index, leaf: BlockNumber) -> SqlResult<Vec<BlockNumber>> {
+        let (file, page) = (index.file, self.page(index.file, leaf));
+        let is_empty = !page.btree_opaque().is_ignored() && page.data_offsets().next().is_none();
+        let Some(high_key) = page.high_key().filter(|_| is_empty) else { return Ok(Vec::new()) };
+        let values = key_values(index, high_key);
+        let tiebreak = high_key.heap_tids().next().map_or(Tiebreak::Pivot, Tiebreak::Tid);
+        let path = self.path_to(SearchKey { index, values: &values, tiebreak }, leaf)?;
+
+        // The range can only pass to a sibling under the same parent. So a last child must stay, unless it
+        // is the only one and can take its parent with it.
+        let mut doomed = vec![leaf];
+        for &(block, offset) in path.iter().rev() {
+            let parent = self.page(file, block);
+            if offset < parent.max_offset() {
+                let heir = tuple_at(parent, offset.next()).downlink();
+                let pivot = tuple_at(parent, offset).with_downlink(heir);
+                let parent = self.logged_page(file, block);
+                parent.overwrite_item(offset, &pivot);
+                parent.delete_items(&[offset.next()]);
+                doomed.reverse();
+                doomed.iter().for_each(|&block| self.unlink_page(file, block));
+                return Ok(doomed);
+            }
+            if offset != parent.btree_opaque().first_data_offset() || parent.btree_opaque().next.is_none() {
+                break;
+            }
+            doomed.push(block);
+        }
+        Ok(Vec::new())
+    }
+
+    fn unlink_page(&mut self, file: FileId, block: BlockNumber) {
+        let opaque = self.page(file, block).btree_opaque();
+        let right = opaque.next.expect("a rightmost page is never deleted");
+        self.mark(if opaque.level == 0 { Mark::LeafDeleted } else { Mark::InternalDeleted });
+        if let Some(left) = opaque.prev {
+            self.logged_page(file, left).update_btree_opaque(|it| it.next = Some(right));
+        }
+        self.logged_page(file, right).update_btree_opaque(|it| it.prev = opaque.prev);
+        let safe_xid = self.db.log.next();
+        self.logged_page(file, block).set_btree_deleted(safe_xid);
+
+        let now_alone = opaque.prev.is_none() && self.page(file, right).btree_opaque().next.is_none();
+        if now_alone && self.btree_meta(file).fast_level <= opaque.level + 1 {
+            self.update_btree_meta(file, |meta| {
+                (meta.fast_root, meta.fast_level) = (Some(right), opaque.level)
+            });
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! VACUUM's pass over a btree, in block order.
+
+use heapsim_page::{BlockNumber, BtreeFlags, BtreeMeta, ItemPointer, TransactionId};
+
+use crate::context::{Cx, Run};
+use crate::shared::Wait;
+use crate::{Index, Mark, Point};
+
+/// One pass (`btvacuumscan`).
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct BtreeVacuum {
+    /// Marks the pages split while this pass runs; 0 if it removes no entries.
+    cycle: u16,
+    /// The block that the pass has reached.
+    reached: BlockNumber,
+    /// A page to clean next, behind `reached`.
+    backtrack: Option<BlockNumber>,
+    /// An empty leaf to delete next.
+    emptied: Option<BlockNumber>,
+    /// How many deleted pages it has seen, and how many of them can be reused.
+    deleted: u32,
+    free: u32,
+    /// The pages that it deleted, and the xids after which they are safe to reuse.
+    newly_deleted: Vec<(BlockNumber, TransactionId)>,
+}
+
+impl BtreeVacuum {
+    /// Starts a pass that removes entries.
+    pub(crate) fn start(cx: &mut Cx<'_>, index: &Index) -> Self {
+        let relation = cx.db.storage.relation_mut(index.file);
+        relation.last_vacuum_cycle = relation.last_vacuum_cycle % 0xff7f + 1;
+        relation.vacuum_cycle = relation.last_vacuum_cycle;
+        Self::with_cycle(relation.vacuum_cycle)
+    }
+
+    /// Starts a pass that only recycles pages, if enough were left waiting to make one worthwhile.
+    pub(crate) fn start_cleanup(cx: &Cx<'_>, index: &Index) -> Option<Self> {
+        (cx.btree_meta(index.file).deleted_pages > cx.end_of(index.file).0 / 20).then(|| Self::with_cycle(0))
+    }
+
+    fn with_cycle(cycle: u16) -> Self {
+        Self {
+            cycle,
+            reached: BtreeMeta::BLOCK,
+            backtrack: None,
+            emptied: None,
+            deleted: 0,
+            free: 0,
+            newly_deleted: Vec::new(),
+        }
+    }
+
+    /// Removes every entry for a TID in `dead`, which is sorted.
+    pub(crate) fn run(&mut self, cx: &mut Cx<'_>, index: &Index, dead: &[ItemPointer]) -> Run<()> {
+        loop {
+            while let Some(leaf) = self.emptied {
+                cx.pause(Point::VacuumDeleteLeaf)?;
+                let unlinked = cx.unlink_leaf(index, leaf)?;
+                let safe_xid = cx.db.log.next().xid();
+                self.deleted += unlinked.iter().filter(|&&block| block <= self.reached).count() as u32;
+                self.newly_deleted.extend(unlinked.iter().map(|&block| (block, safe_xid)));
+                // The right sibling may have been waiting to become the last child of its parent.
+                let right = cx.page(index.file, leaf).btree_opaque().next.filter(|_| !unlinked.is_empty());
+                self.emptied =
+                    right.filter(|&right| cx.page(index.file, right).data_offsets().next().is_none());
+            }
+            cx.pause(Point::VacuumIndexPage)?;
+            // The end is read anew each time, because a split may move entries to a new last page.
+            let block = self.backtrack.unwrap_or(self.reached.next());
+            if block >= cx.end_of(index.file) {
+                self.finish(cx, index);
+                return Ok(());
+            }
+            self.clean_page(cx, index, block, dead)?;
+        }
+    }
+
+    fn clean_page(
+        &mut self,
+        cx: &mut Cx<'_>,
+        index: &Index,
+        block: BlockNumber,
+        dead: &[ItemPointer],
+    ) -> Run<()> {
+        let (file, opaque) = (index.file, cx.page(index.file, block).btree_opaque());
+        let split_since_start = self.cycle != 0 && opaque.cycle_id == self.cycle;
+        let is_new = self.backtrack.is_none();
+        let cleans = opaque.level == 0 && !opaque.is_ignored() && (is_new || split_since_start);
+        if cleans {
+            // Even a leaf with nothing to remove: an index-only scan may hold a copy of an entry that has
+            // since been moved or deleted, and must test the map before the heap slot is freed.
+            cx.wait(Wait::Pins((file, block))).inspect_err(|_| cx.mark(Mark::VacuumWaitedForLeafPin))?;
+        }
+        self.reached = self.reached.max(block);
+        self.backtrack = None;
+        if is_new && opaque.flags.contains(BtreeFlags::DELETED) {
+            self.deleted += 1;
+            if cx.is_recyclable(file, block) {
+                self.record_free(cx, index, block);
+            }
+        }
+        if !cleans {
+            return Ok(());
+        }
+        if split_since_start && !opaque.flags.contains(BtreeFlags::SPLIT_END) {
+            self.backtrack = opaque.next.filter(|&right| right < self.reached);
+        }
+        if self.backtrack.is_some() {
+            cx.mark(Mark::VacuumBacktracked);
+        }
+        if (!dead.is_empty() && cx.remove_tids(file, block, dead)) || split_since_start {
+            cx.page_mut(file, block).update_btree_opaque(|it| it.cycle_id = 0);
+        }
+        if is_new && cx.page(file, block).data_offsets().next().is_none() {
+            self.emptied = Some(block);
+        }
+        Ok(())
+    }
+
+    fn record_free(&mut self, cx: &mut Cx<'_>, index: &Index, block: BlockNumber) {
+        let whole_page = cx.block_size().bytes() - 1;
+        cx.db.storage.relation_mut(index.file).fsm.record(block, whole_page);
+        self.free += 1;
+    }
+
+    fn finish(&mut self, cx: &mut Cx<'_>, index: &Index) {
+        // Others may have moved the horizon past the pages that this pass deleted.
+        if self.cycle != 0 && !self.newly_deleted.is_empty() {
+            cx.compute_horizon();
+            for (block, safe_xid) in std::mem::take(&mut self.newly_deleted) {
+                if cx.is_removable(safe_xid) {
+                    self.record_free(cx, index, block);
+                }
+            }
+        }
+        let relation = cx.db.storage.relation_mut(index.file);
+        relation.vacuum_cycle = 0;
+        if self.free > 0 {
+            relation.fsm.vacuum(BlockNumber(0), BlockNumber::INVALID);
+        }
+        let waiting = self.deleted.saturating_sub(self.free);
+        if cx.btree_meta(index.file).deleted_pages != waiting {
+            cx.update_btree_meta(index.file, |meta| meta.deleted_pages = waiting);
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! What a running backend has at hand, and how it stops.
+//!
+//! A statement is a tree of state machines, each with a method that takes a [`Cx`] and returns [`Run`].
+//! A pause or a wait unwinds through `?`, and the statement is resumed by calling the same method again.
+//! So a machine follows one rule: whatever it does before calling [`Cx::pause`], [`Cx::wait`] or
+//! [`Cx::lock`] is either recorded in its own state or harmless to do twice.
+
+use std::sync::Arc;
+
+use heapsim_page::{BlockNumber, BlockSize, ItemPointer, Oid, Page, TransactionId, TupleHeader};
+use heapsim_scenario::{LockMode, Reply, SqlError, SqlResult};
+
+use crate::catalog::Named;
+use crate::lock::{Grant, LockTag, Request};
+use crate::session::Session;
+use crate::shared::{Proc, Shared, Wait};
+use crate::storage::{Counters, PinHolder, PinRole};
+use crate::xact::Judge;
+use crate::{
+    BackendId, Event, Fault, FileId, Mark, Marks, Model, Observer, Pacer, Point, PortalId, Rules, Table,
+};
+
+/// Why a machine has no result yet.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    Pause(Point),
+    /// What it waits for is in its [`Proc`].
+    Wait,
+    Error(SqlError),
+}
+
+impl From<SqlError> for Stop {
+    fn from(error: SqlError) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub(crate) type Run<T> = Result<T, Stop>;
+
+pub(crate) fn deadlock_detected() -> SqlError {
+    SqlError::new("deadlock detected").with_hint("See server log for query details.")
+}
+
+pub(crate) fn no_such_relation(name: &str) -> SqlError {
+    SqlError::new(format!("relation \"{name}\" does not exist")).near(name)
+}
+
+pub(crate) struct Cx<'a> {
+    pub(crate) id: BackendId,
+    pub(crate) db: &'a mut Shared,
+    pub(crate) session: &'a mut Session,
+    pub(crate) rules: &'a Rules,
+    pub(crate) marks: &'a mut Marks,
+    pub(crate) observer: &'a mut dyn Observer,
+    /// Absent while some work runs as one step.
+    pub(crate) pacer: Option<&'a mut dyn Pacer>,
+}
+
+impl<'a> Cx<'a> {
+    #[inline]
+    pub(crate) fn model(&self) -> &'a dyn Model {
+        &*self.rules.model
+    }
+
+    #[inline]
+    pub(crate) fn has_fault(&self, fault: Fault) -> bool {
+        self.rules.faults.contains(&fault)
+    }
+
+    #[inline]
+    pub(crate) fn mark(&mut self, mark: Mark) {
+        self.marks.insert(mark);
+    }
+
+    #[inline]
+    pub(crate) fn emit(&mut self, event: Event<'_>) {
+        self.observer.observe(self.id, event);
+    }
+
+    pub(crate) fn reply(&mut self, reply: Reply) {
+        self.session.replies.push((self.session.position, reply));
+    }
+
+    /// Gives other backends the chance to act before this one does `point`.
+    #[inline]
+    pub(crate) fn pause(&mut self, point: Point) -> Run<()> {
+        let Some(pacer) = &mut self.pacer else { return Ok(()) };
+        if self.session.paused_at.take() != Some(point) && pacer.pauses_at(point) {
+            self.session.paused_at = Some(point);
+            return Err(Stop::Pause(point));
+        }
+        tracing::trace!(point = point.name(), "step");
+        Ok(())
+    }
+
+    /// Runs machines that have nobody to wait for to their end, as one step.
+    pub(crate) fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Run<T>) -> SqlResult<T> {
+        let pacer = self.pacer.take();
+        let result = work(self);
+        self.pacer = pacer;
+        result.map_err(|stop| match stop {
+            Stop::Error(error) => error,
+            Stop::Pause(_) | Stop::Wait => SqlError::internal("tuple concurrently updated"),
+        })
+    }
+
+    /// Sleeps until `wait` is met, unless it already is.
+    pub(crate) fn wait(&mut self, wait: Wait) -> Run<()> {
+        if self.db.blockers(self.id, wait).is_empty() {
+            return Ok(());
+        }
+        self.proc_mut().wait = Some(wait);
+        Err(Stop::Wait)
+    }
+
+    fn request(&mut self, tag: LockTag, mode: LockMode, depth: usize, may_wait: bool) -> Grant {
+        // A standby must hear of this lock, and the record that tells it needs an xid.
+        if mode == LockMode::AccessExclusive && matches!(tag, LockTag::Table(_)) {
+            self.xid();
+        }
+        let grant = self.db.locks.acquire(Request { backend: self.id, tag, mode, depth }, may_wait);
+        if grant == Grant::Granted && matches!(tag, LockTag::Table(_)) {
+            self.accept_invalidations();
+        }
+        grant
+    }
+
+    /// Takes a lock that lasts as long as the level at `depth`.
+    pub(crate) fn lock_at(&mut self, tag: LockTag, mode: LockMode, depth: usize) -> Run<()> {
+        match self.request(tag, mode, depth, true) {
+            Grant::AlreadyHeld | Grant::Granted => Ok(()),
+            Grant::Deadlock => {
+                self.mark(Mark::Deadlock);
+                Err(deadlock_detected().into())
+            }
+            Grant::MustWait => {
+                self.mark(if matches!(tag, LockTag::Table(_)) {
+                    Mark::TableLockWait
+                } else {
+                    Mark::TupleLockQueue
+                });
+                self.proc_mut().wait = Some(Wait::Lock);
+                Err(Stop::Wait)
+            }
+        }
+    }
+
+    pub(crate) fn lock(&mut self, tag: LockTag, mode: LockMode) -> Run<()> {
+        self.lock_at(tag, mode, self.session.txn.depth())
+    }
+
+    /// Takes a lock if that needs no wait.
+    pub(crate) fn try_lock(&mut self, tag: LockTag, mode: LockMode) -> bool {
+        matches!(
+            self.request(tag, mode, self.session.txn.depth(), false),
+            Grant::AlreadyHeld | Grant::Granted
+        )
+    }
+
+    pub(crate) fn unlock(&mut self, tag: LockTag, mode: LockMode) {
+        self.db.locks.release(self.id, |lock| lock.tag == tag && lock.mode == mode);
+    }
+
+    pub(crate) fn find_relation(&self, name: &str) -> SqlResult<Named> {
+        self.db.catalog.find(self.id, name).ok_or_else(|| no_such_relation(name))
+    }
+
+    pub(crate) fn find_table(&self, name: &str) -> SqlResult<Arc<Table>> {
+        match self.find_relation(name)? {
+            Named::Table(table) => Ok(table),
+            Named::Index(..) => Err(SqlError::new(format!("cannot open relation \"{name}\""))
+                .with_detail("This operation is not supported for indexes.")
+                .near(name)),
+        }
+    }
+
+    /// Finds and locks a table. After a wait the name is looked up again, so the definition is current.
+    pub(crate) fn open_table(&mut self, name: &str, mode: LockMode) -> Run<Arc<Table>> {
+        let table = self.find_table(name)?;
+        self.lock(LockTag::Table(table.oid), mode)?;
+        Ok(table)
+    }
+
+    /// Tells every backend to forget what it has cached of `file`.
+    pub(crate) fn invalidate(&mut self, file: FileId) {
+        for proc in &mut self.db.procs {
+            if !proc.invalidations.contains(&file) {
+                proc.invalidations.push(file);
+            }
+            proc.invalidations.retain(|it| self.db.storage.get(*it).is_some());
+        }
+        self.accept_invalidations();
+    }
+
+    /// Reads this backend's messages, as it does when it starts a transaction or takes a new table lock.
+    pub(crate) fn accept_invalidations(&mut self) {
+        let invalid = &mut self.db.procs[self.id.index()].invalidations;
+        if !invalid.is_empty() {
+            let storage = &self.db.storage;
+            self.session
+                .target_blocks
+                .retain(|(file, _)| !invalid.contains(file) && storage.get(*file).is_some());
+            invalid.clear();
+        }
+    }
+
+    /// Adds to a table's counters, both the cluster's and this transaction's.
+    pub(crate) fn count(&mut self, table: Oid, add: impl Fn(&mut Counters)) {
+        for list in [&mut self.db.counters, &mut self.session.txn.counters] {
+            match list.iter_mut().rfind(|(oid, _)| *oid == table) {
+                Some((_, counters)) => add(counters),
+                None => add(&mut list.push_mut((table, Counters::default())).1),
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn proc(&self) -> &Proc {
+        &self.db.procs[self.id.index()]
+    }
+
+    #[inline]
+    pub(crate) fn proc_mut(&mut self) -> &mut Proc {
+        &mut self.db.procs[self.id.index()]
+    }
+
+    /// Whether `xid` belongs to this transaction and has not been rolled back.
+    pub(crate) fn is_own(&self, xid: TransactionId) -> bool {
+        self.proc().xids.contains(&xid)
+    }
+
+    #[inline]
+    pub(crate) fn block_size(&self) -> BlockSize {
+        self.db.storage.block_size()
+    }
+
+    #[inline]
+    pub(crate) fn end_of(&self, file: FileId) -> BlockNumber {
+        self.db.storage.relation(file).end()
+    }
+
+    /// A page that is known to exist.
+    #[inline]
+    pub(crate) fn page(&self, file: FileId, block: BlockNumber) -> &Page {
+        self.db.storage.page(file, block)
+    }
+
+    /// A page that a link or an index entry names, which only corruption can put past the end.
+    #[inline]
+    pub(crate) fn linked_page(&self, file: FileId, block: BlockNumber) -> SqlResult<&Page> {
+        let page = self.db.storage.relation(file).page(block);
+        page.ok_or_else(|| {
+            SqlError::internal(format!("could not read block {block}: past the end of the relation"))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn page_mut(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
+        self.db.storage.page_mut(file, block)
+    }
+
+    /// Moves this portal's pin for `role` to a page, and says whether it was somewhere else.
+    #[inline]
+    pub(crate) fn pin(&mut self, role: PinRole, file: FileId, block: BlockNumber) -> bool {
+        let holder = PinHolder { backend: self.id, portal: self.session.portal, role };
+        self.db.storage.set_pin(holder, Some((file, block))) != Some((file, block))
+    }
+
+    #[inline]
+    pub(crate) fn unpin(&mut self, role: PinRole) {
+        self.db.storage.set_pin(PinHolder { backend: self.id, portal: self.session.portal, role }, None);
+    }
+
+    /// Drops a portal's pins.
+    pub(crate) fn close_portal(&mut self, portal: PortalId) {
+        self.db.storage.drop_pins(self.id, portal);
+        self.emit(Event::PortalClosed { portal });
+    }
+
+    #[inline]
+    pub(crate) fn judge(&self) -> Judge<'_> {
+        let (log, multis) = (&self.db.log, &self.db.multis);
+        Judge { log, multis, own_xids: &self.proc().xids, combos: &self.session.txn.combos }
+    }
+
+    /// The header of the tuple at `tid`, if there is one.
+    #[inline]
+    pub(crate) fn header(&self, file: FileId, tid: ItemPointer) -> Option<TupleHeader> {
+        self.db.storage.relation(file).page(tid.block)?.tuple_header(tid.offset)
+    }
+
+    /// Applies a visibility rule to the tuple at `tid`, if there is one, and stores the hints that it sets.
+    #[inline]
+    pub(crate) fn examine<T>(
+        &mut self,
+        file: FileId,
+        tid: ItemPointer,
+        rule: impl FnOnce(Judge<'_>, &mut TupleHeader) -> T,
+    ) -> Option<(TupleHeader, T)> {
+        let mut header = self.header(file, tid)?;
+        let before = header.infomask;
+        let verdict = rule(self.judge(), &mut header);
+        if header.infomask != before {
+            self.page_mut(file, tid.block).set_tuple_header(tid.offset, &header);
+        }
+        Some((header, verdict))
+    }
+}

@@ -1,0 +1,185 @@
+//! CREATE INDEX CONCURRENTLY.
+//!
+//! 1. Announce the index, and wait out writers who do not know of it. No HOT update breaks a chain from then on.
+//! 2. Index what a snapshot sees, declare the index ready, and wait out writers who add no entries.
+//! 3. Add what a second snapshot sees and the index lacks.
+//! 4. Wait out snapshots older than that one, which could see rows that it left out, and declare it valid.
+
+use std::sync::Arc;
+
+use heapsim_page::{BlockNumber, ItemPointer, TransactionId};
+use heapsim_scenario::{CreateIndex, LockMode, SqlError};
+
+use super::build::Indexable;
+use crate::access::{IndexInsert, IndexVacuum};
+use crate::btree::{BuildEntry, UniqueCheck};
+use crate::context::{Cx, Run};
+use crate::heap::view;
+use crate::lock::{LockTag, Request, SESSION_DEPTH};
+use crate::shared::Wait;
+use crate::xact::Snapshot;
+use crate::{BackendId, Index, IndexState, Mark, Point, Table};
+
+const LOCK_MODE: LockMode = LockMode::ShareUpdateExclusive;
+
+/// A pass over the pages that the table had when it began.
+#[derive(Clone, Debug, Hash)]
+struct Pass {
+    snapshot: Snapshot,
+    blocks: std::ops::Range<u32>,
+}
+
+impl Pass {
+    fn next_page(&mut self, cx: &mut Cx<'_>, table: &Table) -> Run<Option<Vec<Indexable>>> {
+        cx.pause(Point::BuildReadPage)?;
+        Ok(self
+            .blocks
+            .next()
+            .map(|block| cx.indexable_by(table, BlockNumber(block), &self.snapshot))
+            .transpose()?)
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+enum Phase {
+    /// The index's new state is being committed.
+    Publish,
+    /// The transactions to outlast before the index's next state.
+    Outlast(Vec<Wait>),
+    Build(Pass, Vec<BuildEntry>),
+    ReadIndex(Snapshot, IndexVacuum),
+    Validate {
+        pass: Pass,
+        present: Vec<ItemPointer>,
+        missing: Vec<IndexInsert>,
+    },
+    /// Validation, whose snapshot had this xmin, is being committed.
+    EndValidation(TransactionId),
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct ConcurrentBuild {
+    table: Arc<Table>,
+    phase: Phase,
+    validated: bool,
+}
+
+impl ConcurrentBuild {
+    pub(super) fn start(cx: &mut Cx<'_>, create: &CreateIndex) -> Run<Option<Self>> {
+        cx.refuse_transaction_block("CREATE INDEX CONCURRENTLY")?;
+        let table = cx.find_table(&create.table).map_err(SqlError::without_position)?;
+        cx.lock(LockTag::Table(table.oid), LOCK_MODE)?;
+        let Some(name) = cx.name_index(&table, create, None)? else { return Ok(None) };
+        let index = Index { state: IndexState::Live, ..cx.new_index(&table, create, name, None)? };
+        let table = cx.define_index(&table, index)?;
+        cx.lock_at(LockTag::Table(table.oid), LOCK_MODE, SESSION_DEPTH)?;
+        Ok(Some(Self { table, phase: Phase::Publish, validated: false }))
+    }
+
+    fn index(&self) -> Arc<Index> {
+        self.table.indexes.last().expect("the build added one").clone()
+    }
+
+    /// Ends the present transaction and starts the next, without a snapshot.
+    fn next_transaction(&self, cx: &mut Cx<'_>) -> Run<()> {
+        cx.commit()?;
+        cx.ensure_transaction();
+        cx.proc_mut().in_safe_build = self.index().computed_inputs.is_empty();
+        Ok(())
+    }
+
+    fn set_state(&mut self, cx: &mut Cx<'_>, state: IndexState) -> Run<()> {
+        self.table = cx.define_index(&self.table, Index { state, ..Index::clone(&self.index()) })?;
+        Ok(())
+    }
+
+    fn pass(&self, cx: &Cx<'_>, snapshot: Snapshot) -> Pass {
+        Pass { snapshot, blocks: 0..cx.end_of(self.table.file).0 }
+    }
+
+    pub(crate) fn run(&mut self, cx: &mut Cx<'_>) -> Run<()> {
+        let tag = LockTag::Table(self.table.oid);
+        let transaction_of =
+            |cx: &Cx<'_>, backend: BackendId| Wait::Transaction(backend, cx.db.procs[backend.index()].serial);
+        loop {
+            let (table, index) = (self.table.clone(), self.index());
+            self.phase = match &mut self.phase {
+                Phase::Publish => {
+                    self.next_transaction(cx)?;
+                    let writers =
+                        Request { backend: cx.id, tag, mode: LockMode::Share, depth: SESSION_DEPTH };
+                    Phase::Outlast(
+                        cx.db.locks.holders_against(&writers).map(|it| transaction_of(cx, it)).collect(),
+                    )
+                }
+                Phase::Outlast(waits) => {
+                    for &wait in waits.iter() {
+                        cx.wait(wait).inspect_err(|_| cx.mark(Mark::BuildWaited))?;
+                    }
+                    cx.pause(Point::BuildPhase)?;
+                    if self.validated {
+                        self.set_state(cx, IndexState::Valid)?;
+                        // The transaction takes the lock over, and keeps it until the new state is committed.
+                        cx.db.locks.hand_to_transaction(cx.id);
+                        return Ok(());
+                    }
+                    let snapshot = cx.fresh_snapshot();
+                    match index.state {
+                        IndexState::Live => Phase::Build(self.pass(cx, snapshot), Vec::new()),
+                        _ if index.is_summarizing() => Phase::ReadIndex(snapshot, IndexVacuum::Nothing),
+                        _ => Phase::ReadIndex(snapshot, IndexVacuum::start(cx, &index, true)),
+                    }
+                }
+                Phase::Build(pass, entries) => {
+                    while let Some(rows) = pass.next_page(cx, &table)? {
+                        rows.iter().try_for_each(|row| cx.feed_build(&table, &index, row, true, entries))?;
+                    }
+                    cx.finish_build(&table, &index, std::mem::take(entries))?;
+                    self.set_state(cx, IndexState::Ready)?;
+                    Phase::Publish
+                }
+                Phase::ReadIndex(snapshot, reader) => {
+                    reader.run(cx, &table, &index, &[])?;
+                    let snapshot = snapshot.clone();
+                    Phase::Validate {
+                        pass: self.pass(cx, snapshot),
+                        present: cx.indexed_tids(&index),
+                        missing: Vec::new(),
+                    }
+                }
+                Phase::Validate { pass, present, missing } => {
+                    while let Some(insert) = missing.last_mut() {
+                        insert.run(cx, &table, &index, UniqueCheck::Enforce)?;
+                        cx.mark(Mark::ValidationInserted);
+                        missing.pop();
+                    }
+                    let Some(rows) = pass.next_page(cx, &table)? else {
+                        self.phase = Phase::EndValidation(pass.snapshot.xmin);
+                        continue;
+                    };
+                    for row in rows.iter().rev().filter(|row| present.binary_search(&row.root).is_err()) {
+                        missing.extend(IndexInsert::new(
+                            cx,
+                            &table,
+                            &index,
+                            view(&row.tuple),
+                            row.root,
+                            false,
+                        )?);
+                    }
+                    continue;
+                }
+                &mut Phase::EndValidation(limit) => {
+                    self.next_transaction(cx)?;
+                    self.validated = true;
+                    let older = cx.db.procs().filter(|(_, proc)| {
+                        !proc.in_vacuum
+                            && !proc.in_safe_build
+                            && proc.xmin.is_some_and(|xmin| !limit.precedes(xmin))
+                    });
+                    Phase::Outlast(older.map(|(backend, _)| transaction_of(cx, backend)).collect())
+                }
+            };
+        }
+    }
+}

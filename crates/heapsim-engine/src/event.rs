@@ -1,0 +1,89 @@
+//! What backends tell an observer: the logical story of a run, free of pages' contents.
+
+use std::sync::Arc;
+
+use heapsim_page::{ItemPointer, TransactionId};
+use heapsim_scenario::{ColumnSet, Isolation, Scalar, SqlError, Value};
+
+use crate::{BackendId, Index, Table};
+
+/// Names what a backend is reading with: its present statement, or one of its cursors.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PortalId(pub(crate) u32);
+
+impl PortalId {
+    /// The present statement.
+    pub const STATEMENT: Self = Self(0);
+}
+
+/// Something that a backend did. A TID is only a label for a row version here.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the fields are named in each variant's description")]
+pub enum Event<'a> {
+    /// The statement gets its view of the database now, by the rules of `isolation`.
+    SnapshotNeeded { isolation: Isolation },
+    /// The statement is over, and with it any snapshot of its own.
+    StatementEnded,
+    /// The statement failed.
+    Failed(&'a SqlError),
+
+    /// The transaction (depth 1) or one of its savepoints got an xid.
+    XidAssigned { xid: TransactionId, depth: usize },
+    /// The savepoints from `depth` on were merged into the level above.
+    Released { depth: usize },
+    /// Everything from `depth` on was undone.
+    RolledBack { depth: usize },
+    /// The transaction committed, for every snapshot taken from now on.
+    Committed,
+
+    /// `portal` will read the `columns` of the rows of `table` that satisfy all of `filter`.
+    ScanOpened { portal: PortalId, table: &'a Arc<Table>, filter: &'a [Scalar], columns: ColumnSet },
+    /// It returned `row`, which came from the version at `tid` if it visited the heap.
+    ScanRow { portal: PortalId, tid: Option<ItemPointer>, row: &'a [Value] },
+    /// It has no more rows.
+    ScanExhausted { portal: PortalId },
+    /// The portal is gone.
+    PortalClosed { portal: PortalId },
+
+    /// `xid` stored a new row at `tid`. COPY FREEZE has no `xid`: every snapshot sees its rows.
+    Inserted { table: &'a Arc<Table>, xid: Option<TransactionId>, tid: ItemPointer, values: &'a [Value] },
+    /// `xid` replaced `old` by `new`, which differs in `changes`. `set` is the statement's SET list, if that
+    /// alone decided them.
+    Updated {
+        table: &'a Arc<Table>,
+        xid: TransactionId,
+        old: ItemPointer,
+        new: ItemPointer,
+        changes: &'a [(usize, Value)],
+        set: &'a [(usize, Scalar)],
+    },
+    /// `xid` deleted the version at `tid`.
+    Deleted { table: &'a Arc<Table>, xid: TransactionId, tid: ItemPointer },
+    /// The version just stored at `tid` has all its index entries, and passed the unique checks.
+    Indexed { table: &'a Arc<Table>, tid: ItemPointer },
+    /// The speculative insert at `tid` never happened.
+    Withdrawn { table: &'a Arc<Table>, tid: ItemPointer },
+    /// The transaction wants to lock or change the row that has a version at `tid`.
+    LockRequested { table: &'a Arc<Table>, tid: ItemPointer },
+    /// The version at `tid` was refused because `index` already has `key`.
+    DuplicateKey { table: &'a Arc<Table>, index: &'a Arc<Index>, tid: ItemPointer, key: &'a [Value] },
+
+    /// VACUUM is about to compute its horizon for `table`.
+    VacuumStarted { table: &'a Arc<Table> },
+    /// VACUUM is done with `table`. With `must_clean_indexes`, it was not allowed to leave dead slots.
+    VacuumFinished { table: &'a Arc<Table>, must_clean_indexes: bool },
+}
+
+/// Listens to a run. It cannot change it.
+pub trait Observer {
+    /// Called as `backend` does `event`.
+    fn observe(&mut self, backend: BackendId, event: Event<'_>);
+}
+
+/// The observer that ignores everything.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unobserved;
+
+impl Observer for Unobserved {
+    fn observe(&mut self, _: BackendId, _: Event<'_>) {}
+}

@@ -1,0 +1,133 @@
+//! The executor: a state machine for each kind of statement.
+
+mod bitmap;
+mod copy;
+mod cursor;
+mod entries;
+mod environment;
+mod modify;
+mod modify_plan;
+mod scan;
+mod select;
+mod select_plan;
+mod version;
+
+pub(crate) use cursor::Cursors;
+pub(crate) use environment::Env;
+pub(crate) use modify_plan::{Input, ModifyKind, ModifyPlan, bind_default};
+pub(crate) use select_plan::{SelectPlan, SourcePlan};
+
+use std::sync::Arc;
+
+use heapsim_scenario::{Reply, ResultSet, SqlError, SqlResult, Statement, Value};
+
+use self::copy::CopyRun;
+use self::cursor::Fetch;
+use self::modify::ModifyRun;
+use self::select::SelectRun;
+use crate::context::{Cx, Run};
+use crate::ddl::ConcurrentBuild;
+use crate::plan::explain;
+use crate::vacuum::VacuumCommand;
+use crate::xact::{Block, Snapshot};
+
+/// The most rows that a result or a sort may hold. They are kept in memory.
+const MAX_ROWS: usize = 10_000_000;
+
+/// Adds a row to a list that is kept in memory.
+pub(crate) fn keep_row(rows: &mut Vec<Vec<Value>>, row: Vec<Value>) -> SqlResult<()> {
+    if rows.len() == MAX_ROWS {
+        return Err(SqlError::unsupported(format!("results and sorts of more than {MAX_ROWS} rows")));
+    }
+    rows.push(row);
+    Ok(())
+}
+
+pub(crate) enum Plan {
+    Select(Arc<SelectPlan>),
+    Modify(Arc<ModifyPlan>),
+}
+
+/// A statement that is under way.
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum Machine {
+    Select(Box<SelectRun>, Vec<Vec<Value>>),
+    Modify(Box<ModifyRun>),
+    Copy(Box<CopyRun>),
+    Fetch(Fetch),
+    Vacuum(VacuumCommand),
+    ConcurrentBuild(Box<ConcurrentBuild>),
+}
+
+impl Cx<'_> {
+    /// Locks the tables of a query or a write, and plans it.
+    fn plan(&mut self, statement: &Statement) -> Run<Option<Plan>> {
+        Ok(Some(match statement {
+            Statement::Select(query) | Statement::Declare { query, .. } => {
+                Plan::Select(self.plan_select(query, &[])?)
+            }
+            Statement::Insert(insert) => Plan::Modify(self.plan_insert(insert)?.into()),
+            Statement::Update(update) => Plan::Modify(self.plan_update(update)?.into()),
+            Statement::Delete(delete) => Plan::Modify(self.plan_delete(delete)?.into()),
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(crate) fn refuse_transaction_block(&self, command: &str) -> SqlResult<()> {
+        match self.session.txn.block {
+            Block::None => Ok(()),
+            _ => Err(SqlError::new(format!("{command} cannot run inside a transaction block"))),
+        }
+    }
+}
+
+impl Machine {
+    /// Starts a statement that takes a snapshot, and returns its machine unless it is already done.
+    pub(crate) fn open(
+        cx: &mut Cx<'_>,
+        statement: &Statement,
+        snapshot: Snapshot,
+        cursors: &Cursors,
+    ) -> Run<Option<Self>> {
+        Ok(Some(match (statement, cx.plan(statement)?) {
+            (_, Some(Plan::Select(plan))) => {
+                Self::Select(Box::new(SelectRun::new(cx, plan, snapshot)), Vec::new())
+            }
+            (_, Some(Plan::Modify(plan))) => Self::Modify(Box::new(ModifyRun::new(cx, plan, snapshot))),
+            (Statement::Explain(explained), _) => {
+                let plan =
+                    cx.plan(explained)?.ok_or_else(|| SqlError::unsupported("EXPLAIN of this statement"))?;
+                cx.reply(Reply::Rows(explain(&plan)));
+                return Ok(None);
+            }
+            (Statement::Copy(copy), _) => Self::Copy(Box::new(CopyRun::new(cx, copy, cursors)?)),
+            (Statement::Vacuum(options), _) => {
+                cx.refuse_transaction_block("VACUUM")?;
+                Self::Vacuum(VacuumCommand::new(cx, options)?)
+            }
+            _ => {
+                return Ok(cx
+                    .run_ddl(statement, cursors)?
+                    .map(|build| Self::ConcurrentBuild(Box::new(build))));
+            }
+        }))
+    }
+
+    pub(crate) fn run(&mut self, cx: &mut Cx<'_>, cursors: &mut Cursors) -> Run<()> {
+        match self {
+            Self::Select(select, rows) => {
+                while let Some(row) = select.next(cx)? {
+                    keep_row(rows, row)?;
+                }
+                select.end(cx)?;
+                cx.reply(Reply::Rows(ResultSet { columns: select.columns(), rows: std::mem::take(rows) }));
+                Ok(())
+            }
+            Self::Modify(modify) => modify.run(cx),
+            Self::Copy(copy) => copy.run(cx),
+            Self::Fetch(fetch) => fetch.run(cx, cursors),
+            Self::Vacuum(vacuum) => vacuum.run(cx),
+            Self::ConcurrentBuild(build) => build.run(cx),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Building a bitmap: sorted TIDs, in which offset 0 stands for a whole page.
+
+use heapsim_page::{ItemPointer, OffsetNumber};
+
+use crate::access::IndexScan;
+use crate::context::{Cx, Run};
+use crate::plan::BitmapPath;
+use crate::{Mark, Point, Table};
+
+type Bitmap = Vec<ItemPointer>;
+
+fn whole_page(tid: ItemPointer) -> ItemPointer {
+    ItemPointer::new(tid.block, OffsetNumber(0))
+}
+
+fn holds(bitmap: &Bitmap, tid: ItemPointer) -> bool {
+    bitmap.binary_search(&tid).is_ok() || bitmap.binary_search(&whole_page(tid)).is_ok()
+}
+
+fn normalized(mut tids: Bitmap) -> Bitmap {
+    tids.sort_unstable();
+    tids.dedup_by(|later, earlier| later == earlier || whole_page(*later) == *earlier);
+    tids
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub(super) struct BitmapBuild {
+    /// What each index scanned so far gave, in the order of the plan's leaves.
+    done: Vec<Bitmap>,
+    running: Option<(IndexScan, Bitmap)>,
+}
+
+impl BitmapBuild {
+    pub(super) fn run(&mut self, cx: &mut Cx<'_>, table: &Table, path: &BitmapPath) -> Run<Bitmap> {
+        for leaf in &path.leaves()[self.done.len()..] {
+            let index = &leaf.index;
+            if index.is_summarizing() {
+                cx.pause(Point::ReadLeaf)?;
+                let pages = cx.matching_pages(table, index, &leaf.conditions);
+                self.done
+                    .push(pages.into_iter().map(|block| ItemPointer::new(block, OffsetNumber(0))).collect());
+                continue;
+            }
+            let (scan, tids) = self.running.get_or_insert_with(|| {
+                (IndexScan::new(index, leaf.conditions.clone(), false, false), Vec::new())
+            });
+            while let Some(tid) = scan.advance(cx, index)? {
+                tids.push(tid);
+            }
+            self.done.extend(self.running.take().map(|(_, tids)| normalized(tids)));
+        }
+        Ok(combine(cx, path, &mut self.done.drain(..)))
+    }
+}
+
+fn combine(cx: &mut Cx<'_>, path: &BitmapPath, leaves: &mut impl Iterator<Item = Bitmap>) -> Bitmap {
+    match path {
+        BitmapPath::Index(_) => leaves.next().expect("one for each leaf"),
+        BitmapPath::Or(arms) => {
+            cx.mark(Mark::BitmapOr);
+            normalized(arms.iter().flat_map(|arm| combine(cx, arm, leaves)).collect())
+        }
+        BitmapPath::And(parts) => {
+            cx.mark(Mark::BitmapAnd);
+            let intersect = |a: Bitmap, b: Bitmap| {
+                let in_both =
+                    a.iter().filter(|it| holds(&b, **it)).chain(b.iter().filter(|it| holds(&a, **it)));
+                normalized(in_both.copied().collect())
+            };
+            parts.iter().map(|part| combine(cx, part, leaves)).reduce(intersect).unwrap_or_default()
+        }
+    }
+}

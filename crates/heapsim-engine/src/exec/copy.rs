@@ -1,0 +1,132 @@
+//! `COPY .. FROM stdin`: rows go into the heap a batch at a time, and then into the indexes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use heapsim_page::CommandId;
+use heapsim_scenario::{CopyFrom, LockMode, Scalar, SqlError, SqlResult, Value};
+
+use super::entries::EntryInserts;
+use super::modify_plan::{full_row, target_columns};
+use super::{Cursors, Env};
+use crate::context::{Cx, Run};
+use crate::heap::BulkInsert;
+use crate::{Event, Point, Table};
+
+/// A batch ends after this many rows, or this many bytes of input.
+const MAX_BATCH_ROWS: usize = 1000;
+const MAX_BATCH_BYTES: usize = 65535;
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct CopyRun {
+    table: Arc<Table>,
+    copy: Arc<CopyFrom>,
+    targets: Vec<usize>,
+    /// Each of the table's columns in terms of a line's fields.
+    columns: Vec<Scalar>,
+    cid: CommandId,
+    bulk: BulkInsert,
+    /// How many lines have been stored.
+    lines: usize,
+    unindexed: VecDeque<EntryInserts>,
+}
+
+impl CopyRun {
+    pub(super) fn new(cx: &mut Cx<'_>, copy: &CopyFrom, cursors: &Cursors) -> Run<Self> {
+        cx.find_table(&copy.table).map_err(SqlError::without_position)?;
+        let table = cx.open_table(&copy.table, LockMode::RowExclusive)?;
+        let targets = target_columns(&table, &copy.columns).map_err(SqlError::without_position)?;
+        let columns = full_row(&table, &targets, |at, column| Ok(Scalar::Column(at, column.ty)))?;
+        let txn = &mut cx.session.txn;
+        let made_by = txn.new_files.iter().find(|(file, _)| *file == table.file).map(|(_, xid)| *xid);
+        let obstacle = match copy.freeze {
+            true if !cursors.is_empty() => Some("of prior transaction activity"),
+            true if made_by.is_none() || made_by != txn.innermost_xid() => {
+                Some("the table was not created or truncated in the current subtransaction")
+            }
+            _ => None,
+        };
+        if let Some(obstacle) = obstacle {
+            return Err(SqlError::new(format!("cannot perform COPY FREEZE because {obstacle}")).into());
+        }
+        let mut bulk = BulkInsert::default();
+        bulk.skip_fsm = made_by.is_some();
+        Ok(Self {
+            table,
+            copy: Arc::new(copy.clone()),
+            targets,
+            columns,
+            cid: txn.use_cid(),
+            bulk,
+            lines: 0,
+            unindexed: VecDeque::new(),
+        })
+    }
+
+    pub(super) fn run(&mut self, cx: &mut Cx<'_>) -> Run<()> {
+        loop {
+            while let Some(entries) = self.unindexed.front_mut() {
+                entries.run(cx, &self.table, &[])?;
+                cx.emit(Event::Indexed { table: &self.table, tid: entries.tid });
+                self.unindexed.pop_front();
+            }
+            if self.lines == self.copy.rows.len() {
+                return Ok(());
+            }
+            cx.pause(Point::InsertTuple)?;
+            self.store_batch(cx)?;
+        }
+    }
+
+    fn read_line(&self, cx: &mut Cx<'_>, fields: &[Option<String>]) -> SqlResult<(Vec<Value>, Vec<u8>)> {
+        if fields.len() > self.targets.len() {
+            return Err(SqlError::new("extra data after last expected column"));
+        }
+        let parse = |(at, &target): (usize, &usize)| match (fields.get(at), &self.table.columns[target]) {
+            (None, column) => Err(SqlError::new(format!("missing data for column \"{}\"", column.name))),
+            (Some(None), _) => Ok(Value::Null),
+            (Some(Some(text)), column) => column.ty.parse(text),
+        };
+        let given: Vec<_> = self.targets.iter().enumerate().map(parse).collect::<SqlResult<_>>()?;
+        let values: Vec<_> =
+            self.columns.iter().map(|it| it.eval(&given, &mut Env::new(cx))).collect::<SqlResult<_>>()?;
+        let tuple = cx.form_row(&self.table, &values, false)?;
+        Ok((values, tuple))
+    }
+
+    fn store_batch(&mut self, cx: &mut Cx<'_>) -> SqlResult<()> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some(fields) =
+            self.copy.rows.get(self.lines).filter(|_| batch.len() < MAX_BATCH_ROWS && bytes < MAX_BATCH_BYTES)
+        {
+            self.lines += 1;
+            let context = |error: SqlError| {
+                error
+                    .without_position()
+                    .with_context(format!("COPY {}, line {}", self.table.name, self.lines))
+            };
+            batch.push(self.read_line(cx, fields).map_err(context)?);
+            bytes += fields
+                .iter()
+                .map(|field| field.as_ref().map_or(2, String::len) + 1)
+                .sum::<usize>()
+                .saturating_sub(1);
+        }
+        let mut toasted = Vec::with_capacity(batch.len());
+        for (_, tuple) in &mut batch {
+            let stored = cx.prepare_insert(&self.table, tuple, self.cid, self.copy.freeze)?;
+            self.bulk.pending.push_back(stored.as_ref().unwrap_or(tuple).len());
+            toasted.push(stored);
+        }
+        for ((values, tuple), toasted) in batch.into_iter().zip(toasted) {
+            let tid = cx.place_insert(
+                &self.table,
+                toasted.as_ref().unwrap_or(&tuple),
+                &values,
+                Some(&mut self.bulk),
+            )?;
+            self.unindexed.push_back(EntryInserts::for_row(&self.table, tid, tuple));
+        }
+        Ok(())
+    }
+}

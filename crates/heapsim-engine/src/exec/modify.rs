@@ -1,0 +1,339 @@
+//! Running INSERT, UPDATE and DELETE, a row at a time.
+
+use std::sync::Arc;
+
+use heapsim_page::{CommandId, ItemPointer};
+use heapsim_scenario::{
+    ColumnSet, Isolation, Reply, ResultSet, RowLockMode, Scalar, SqlError, SqlResult, Value,
+};
+
+use super::entries::EntryInserts;
+use super::modify_plan::set_inputs;
+use super::scan::{Scan, tid_of};
+use super::select::{SelectRun, serialization_failure};
+use super::version::Changes;
+use super::{Env, Input, ModifyKind, ModifyPlan, keep_row};
+use crate::access::values_of;
+use crate::context::{Cx, Run};
+use crate::heap::{HeapDelete, HeapUpdate, LockOutcome, Refusal, RowLocker, view};
+use crate::shared::Wait;
+use crate::storage::PinRole;
+use crate::xact::{Judge, Presence, Snapshot};
+use crate::{Event, Mark, Point};
+
+#[derive(Clone, Debug, Hash)]
+enum Source {
+    /// This many of the VALUES rows have been taken.
+    Values(usize),
+    Select(Box<SelectRun>),
+    Scan(Scan),
+}
+
+/// Where the present row has got to.
+#[derive(Clone, Debug, Hash)]
+enum RowState {
+    /// There is none.
+    Next,
+    /// ON CONFLICT is looking for an existing row, perhaps after waiting for its writer.
+    CheckConflict(Option<Wait>),
+    Insert,
+    /// The version at this TID is being locked, to be judged again before it is changed.
+    Lock(ItemPointer, RowLocker),
+    Delete(ItemPointer, HeapDelete),
+    Update(ItemPointer, HeapUpdate, Changes),
+    Index(EntryInserts),
+    /// A row inserted on the chance that there is no conflict.
+    Speculate(EntryInserts),
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct ModifyRun {
+    plan: Arc<ModifyPlan>,
+    source: Source,
+    snapshot: Snapshot,
+    cid: CommandId,
+    state: RowState,
+    /// The row that an INSERT proposes, and its tuple.
+    proposed: (Vec<Value>, Vec<u8>),
+    returned: Vec<Vec<Value>>,
+}
+
+impl ModifyRun {
+    pub(super) fn new(cx: &mut Cx<'_>, plan: Arc<ModifyPlan>, snapshot: Snapshot) -> Self {
+        let source = match &plan.kind {
+            ModifyKind::Insert(Input::Values(_)) => Source::Values(0),
+            ModifyKind::Insert(Input::Select(select, _)) => {
+                Source::Select(Box::new(SelectRun::new(cx, select.clone(), snapshot.clone())))
+            }
+            ModifyKind::Update(scan) | ModifyKind::Delete(scan) => {
+                Source::Scan(Scan::new(cx, scan.clone(), snapshot.clone()))
+            }
+        };
+        // An INSERT takes its index locks anew each time, and so reads its invalidation messages.
+        if !plan.table.indexes.is_empty() && matches!(plan.kind, ModifyKind::Insert(_)) {
+            cx.accept_invalidations();
+        }
+        let cid = cx.session.txn.use_cid();
+        Self {
+            plan,
+            source,
+            snapshot,
+            cid,
+            state: RowState::Next,
+            proposed: Default::default(),
+            returned: Vec::new(),
+        }
+    }
+
+    pub(super) fn run(&mut self, cx: &mut Cx<'_>) -> Run<()> {
+        let plan = self.plan.clone();
+        while let Some(next) = self.advance(cx, &plan)? {
+            self.state = next;
+        }
+        if let Some(returning) = &plan.returning {
+            cx.reply(Reply::Rows(ResultSet {
+                columns: returning.columns.clone(),
+                rows: std::mem::take(&mut self.returned),
+            }));
+        }
+        Ok(())
+    }
+
+    /// Finishes the present state and gives the next, unless the statement is done.
+    fn advance(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> Run<Option<RowState>> {
+        let table = &plan.table;
+        Ok(Some(match &mut self.state {
+            RowState::Next => return self.next_row(cx, plan),
+            RowState::CheckConflict(awaited) => {
+                awaited.map_or(Ok(()), |wait| cx.wait(wait))?;
+                cx.pause(Point::CheckConflict)?;
+                self.check_conflict(cx, plan)?
+            }
+            RowState::Insert => {
+                cx.pause(Point::InsertTuple)?;
+                let (values, tuple) = &mut self.proposed;
+                let tid = cx.insert_tuple(table, tuple, values, self.cid)?;
+                if plan.on_conflict.is_none() {
+                    return Ok(Some(RowState::Index(EntryInserts::for_row(
+                        table,
+                        tid,
+                        std::mem::take(tuple),
+                    ))));
+                }
+                cx.proc_mut().speculating = Some(tid);
+                RowState::Speculate(EntryInserts::for_row(table, tid, tuple.clone()))
+            }
+            RowState::Lock(tid, locker) => {
+                let (asked, outcome) = (*tid, locker.run(cx, table, self.cid)?);
+                self.after_lock(cx, plan, asked, outcome)?
+            }
+            RowState::Delete(tid, delete) => match (*tid, delete.run(cx, table, self.cid)?) {
+                (tid, Ok(())) => self.finish_row(cx, plan, tid)?,
+                (tid, Err(refusal)) => after_refusal(cx, tid, refusal, RowLockMode::Update)?,
+            },
+            RowState::Update(old, update, changes) => match update.run(cx, table, self.cid)? {
+                Ok(written) => {
+                    let set = if plan.triggers.is_none() && plan.on_conflict.is_none() {
+                        &plan.set[..]
+                    } else {
+                        &[]
+                    };
+                    let xid = cx.xid();
+                    cx.emit(Event::Updated { table, xid, old: *old, new: written.tid, changes, set });
+                    RowState::Index(EntryInserts::for_version(written, std::mem::take(&mut update.new.tuple)))
+                }
+                Err(refusal) => after_refusal(cx, *old, refusal, update.mode())?,
+            },
+            RowState::Index(entries) => {
+                entries.run(cx, table, &[])?;
+                let tid = entries.tid;
+                cx.emit(Event::Indexed { table, tid });
+                self.finish_row(cx, plan, tid)?
+            }
+            RowState::Speculate(entries) => {
+                let arbiters = plan.on_conflict.as_ref().map_or(&[][..], |conflict| &conflict.arbiters);
+                let (is_unique, tid) = (entries.run(cx, table, arbiters)?, entries.tid);
+                cx.pause(Point::FinishSpeculation)?;
+                cx.proc_mut().speculating = None;
+                if !is_unique {
+                    cx.mark(Mark::SpeculationWithdrawn);
+                    cx.withdraw_tuple(table, tid, self.cid)?;
+                    return Ok(Some(RowState::CheckConflict(None)));
+                }
+                cx.emit(Event::Indexed { table, tid });
+                self.finish_row(cx, plan, tid)?
+            }
+        }))
+    }
+
+    fn next_row(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> Run<Option<RowState>> {
+        let evaluate = |cx: &mut Cx<'_>, columns: &[Scalar], row: &[Value]| {
+            columns.iter().map(|value| value.eval(row, &mut Env::new(cx))).collect::<SqlResult<Vec<_>>>()
+        };
+        let values = match (&mut self.source, &plan.kind) {
+            (Source::Values(taken), ModifyKind::Insert(Input::Values(rows))) if *taken < rows.len() => {
+                *taken += 1;
+                evaluate(cx, &rows[*taken - 1], &[])?
+            }
+            (Source::Select(select), ModifyKind::Insert(Input::Select(_, columns))) => {
+                match select.next(cx)? {
+                    Some(row) => evaluate(cx, columns, &row)?,
+                    None => return select.end(cx).map(|()| None),
+                }
+            }
+            (Source::Scan(scan), _) => {
+                if !scan.next(cx)? {
+                    return Ok(None);
+                }
+                let tid = tid_of(&plan.table, &scan.row).expect("a writing scan reads ctid");
+                cx.emit(Event::LockRequested { table: &plan.table, tid });
+                // A trigger must see the version that will really be replaced, so it is locked first.
+                if plan.triggers.is_some() {
+                    cx.pin(PinRole::OldSlot, plan.table.file, tid.block);
+                    return Ok(Some(RowState::Lock(
+                        tid,
+                        RowLocker::new(tid, mode_by_set_list(plan), is_read_committed(cx)),
+                    )));
+                }
+                return Ok(Some(start_change(cx, plan, tid, &scan.row)?));
+            }
+            _ => return Ok(None),
+        };
+        let tuple = cx.form_row(&plan.table, &values, true)?;
+        self.proposed = (values, tuple);
+        Ok(Some(if plan.on_conflict.is_some() { RowState::CheckConflict(None) } else { RowState::Insert }))
+    }
+
+    fn check_conflict(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> SqlResult<RowState> {
+        let (table, mut rival) = (&plan.table, None);
+        for index in
+            plan.on_conflict.iter().flat_map(|conflict| &conflict.arbiters).map(|&at| &table.indexes[at])
+        {
+            let key = cx.with_index_datums(table, index, view(&self.proposed.1), |_, it| {
+                Ok(values_of(index, &it[..index.key_count]))
+            })?;
+            let Some(key) = key.filter(|key| !key.iter().any(Value::is_null)) else { continue };
+            let exists = |judge: Judge<'_>, header: &mut _| {
+                Some(judge.presence(header)).filter(|it| *it != Presence::Absent)
+            };
+            cx.look_up(table, index, &key, exists, |_, tid, presence| {
+                Ok(rival.replace((tid, presence)).is_some())
+            })?;
+            match rival {
+                None => {}
+                Some((tid, Presence::BeingInserted(xid) | Presence::BeingDeleted(xid))) => {
+                    return Ok(RowState::CheckConflict(Some(cx.wait_for_writer(xid, tid))));
+                }
+                Some((tid, _)) if plan.set.is_empty() => {
+                    return self.require_visible(cx, plan, tid).map(|()| RowState::Next);
+                }
+                Some((tid, _)) => {
+                    cx.emit(Event::LockRequested { table, tid });
+                    return Ok(RowState::Lock(tid, RowLocker::new(tid, mode_by_set_list(plan), false)));
+                }
+            }
+        }
+        Ok(RowState::Insert)
+    }
+
+    /// REPEATABLE READ may not act on a conflict with a row that its snapshot does not see.
+    fn require_visible(&self, cx: &mut Cx<'_>, plan: &ModifyPlan, tid: ItemPointer) -> SqlResult<()> {
+        if is_read_committed(cx) {
+            return Ok(());
+        }
+        match cx.examine(plan.table.file, tid, |judge, header| judge.is_visible(header, &self.snapshot)) {
+            Some((header, false)) if !cx.is_own(header.xmin()) => Err(serialization_failure(cx, "update")),
+            _ => Ok(()),
+        }
+    }
+
+    fn after_lock(
+        &mut self,
+        cx: &mut Cx<'_>,
+        plan: &ModifyPlan,
+        asked: ItemPointer,
+        outcome: LockOutcome,
+    ) -> SqlResult<RowState> {
+        let table = &*plan.table;
+        match (outcome, &mut self.source) {
+            (LockOutcome::Locked(tid), Source::Scan(scan)) => match tid == asked || scan.recheck(cx, tid)? {
+                true => start_change(cx, plan, tid, &scan.row),
+                false => Ok(RowState::Next),
+            },
+            (LockOutcome::Locked(tid), _) => {
+                self.require_visible(cx, plan, tid)?;
+                let filter = plan.on_conflict.as_ref().and_then(|conflict| conflict.filter.as_ref());
+                let mut row = vec![Value::Null; table.scope.len()];
+                cx.read_row(table, tid, set_inputs(&plan.set) | filter.map_or(ColumnSet::EMPTY, Scalar::columns), &mut row)?;
+                row.extend_from_slice(&self.proposed.0);
+                let passes = filter.map_or(Ok(true), |filter| filter.holds(&row, &mut Env::on_row(cx, table, &row)))?;
+                cx.mark(Mark::ConflictUpdated);
+                let next = if passes { start_change(cx, plan, tid, &row)? } else { RowState::Next };
+                // The existing row has a slot of its own, which is cleared after each conflict.
+                [PinRole::LockSlot, PinRole::OldSlot].into_iter().for_each(|role| cx.unpin(role));
+                Ok(next)
+            }
+            (LockOutcome::Refused(refusal), Source::Scan(_)) => after_refusal(cx, asked, refusal, mode_by_set_list(plan)),
+            (LockOutcome::Refused(Refusal::Invisible), _) if cx.is_own(cx.tuple(table, asked)?.header().raw_xmin) => {
+                Err(SqlError::new("ON CONFLICT DO UPDATE command cannot affect row a second time").with_hint(
+                    "Ensure that no rows proposed for insertion within the same command have duplicate constrained values.",
+                ))
+            }
+            (LockOutcome::Refused(Refusal::Updated { .. } | Refusal::Deleted), _) if is_read_committed(cx) => {
+                Ok(RowState::CheckConflict(None))
+            }
+            (LockOutcome::Refused(refusal), _) => after_refusal(cx, asked, refusal, mode_by_set_list(plan)),
+        }
+    }
+
+    fn finish_row(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan, tid: ItemPointer) -> SqlResult<RowState> {
+        if let Some(returning) = &plan.returning {
+            let mut row = vec![Value::Null; plan.table.scope.len()];
+            let columns = returning.values.iter().fold(ColumnSet::EMPTY, |all, value| all | value.columns());
+            cx.read_row(&plan.table, tid, columns, &mut row)?;
+            let mut env = Env::on_row(cx, &plan.table, &row);
+            keep_row(
+                &mut self.returned,
+                returning.values.iter().map(|it| it.eval(&row, &mut env)).collect::<SqlResult<_>>()?,
+            )?;
+        }
+        Ok(RowState::Next)
+    }
+}
+
+fn is_read_committed(cx: &Cx<'_>) -> bool {
+    cx.session.txn.isolation == Isolation::ReadCommitted
+}
+
+/// The lock for an update whose new values are not known yet.
+fn mode_by_set_list(plan: &ModifyPlan) -> RowLockMode {
+    let sets_key = plan.set.iter().any(|(column, _)| plan.table.key_columns.contains(*column));
+    if sets_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate }
+}
+
+fn start_change(cx: &mut Cx<'_>, plan: &ModifyPlan, tid: ItemPointer, row: &[Value]) -> SqlResult<RowState> {
+    if let ModifyKind::Delete(_) = plan.kind {
+        return Ok(RowState::Delete(tid, HeapDelete::new(tid)));
+    }
+    let (update, changes) = cx.form_update(plan, tid, row)?;
+    Ok(RowState::Update(tid, update, changes))
+}
+
+/// What follows when the version at `tid` could not be changed. READ COMMITTED locks the row's newest version
+/// and tests it again.
+fn after_refusal(
+    cx: &mut Cx<'_>,
+    tid: ItemPointer,
+    refusal: Refusal,
+    mode: RowLockMode,
+) -> SqlResult<RowState> {
+    match (refusal, is_read_committed(cx)) {
+        (Refusal::SelfModified, _) | (Refusal::Deleted, true) => Ok(RowState::Next),
+        (Refusal::Updated { .. }, true) => Ok(RowState::Lock(tid, RowLocker::new(tid, mode, true))),
+        (Refusal::Updated { .. }, false) => Err(serialization_failure(cx, "update")),
+        (Refusal::Deleted, false) => Err(serialization_failure(cx, "delete")),
+        (Refusal::Invisible | Refusal::WouldBlock, _) => {
+            Err(SqlError::internal("attempted to update invisible tuple"))
+        }
+    }
+}

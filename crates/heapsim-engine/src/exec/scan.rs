@@ -1,0 +1,381 @@
+//! Reading a table's rows in each of the five ways.
+
+use std::sync::Arc;
+
+use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, PageFlags, VmBits};
+use heapsim_scenario::{ColumnSet, IndexMethod, NoEnvironment, SqlResult, Value};
+
+use super::Env;
+use super::bitmap::BitmapBuild;
+use crate::access::IndexScan;
+use crate::context::{Cx, Run};
+use crate::heap::{Found, decode_inline};
+use crate::plan::{Access, IndexPath, ScanPlan};
+use crate::storage::PinRole;
+use crate::xact::Snapshot;
+use crate::{Event, Fault, Mark, Point, Table};
+
+/// A row that an access method offers.
+#[derive(Clone, Copy)]
+enum Offer {
+    /// The visible version at this TID. With `true`, the index could not vouch for the conditions.
+    Tuple(ItemPointer, bool),
+    /// The values of an index entry, which are already in the row.
+    Entry,
+}
+
+/// A scan that reads whole pages, or the TIDs that a bitmap names on them.
+#[derive(Clone, Debug, Default, Hash)]
+struct PageScan {
+    /// The bitmap's TIDs, where offset 0 stands for a whole page. `None` for every page of the table.
+    bitmap: Option<Vec<ItemPointer>>,
+    /// The next page's position in the bitmap, or its number.
+    next: usize,
+    /// The table's length when the scan began.
+    end: Option<BlockNumber>,
+    /// Whether the next page is pinned and pruned, but not read.
+    visited: bool,
+    block: BlockNumber,
+    /// The visible tuples of the page last read, last first. The pin keeps them in place.
+    visible: Vec<OffsetNumber>,
+    /// Rows to return without any column or any look at the heap.
+    unread: usize,
+}
+
+impl PageScan {
+    /// The page at `position`, the TIDs wanted from it if not all, and the position after it.
+    fn page_at(&self, position: usize) -> Option<(BlockNumber, Option<&[ItemPointer]>, usize)> {
+        let Some(bitmap) = &self.bitmap else {
+            let block = BlockNumber(position as u32);
+            return (Some(block) < self.end).then_some((block, None, position + 1));
+        };
+        let tids = bitmap[position..].chunk_by(|a, b| a.block == b.block).next()?;
+        Some((tids[0].block, Some(tids).filter(|it| it[0].offset.0 != 0), position + tids.len()))
+    }
+
+    fn next(&mut self, cx: &mut Cx<'_>, shape: &Shape, snapshot: &Snapshot) -> Run<Option<Offer>> {
+        let table = &*shape.plan.table;
+        loop {
+            if let Some(offset) = self.visible.pop() {
+                return Ok(Some(Offer::Tuple(ItemPointer::new(self.block, offset), shape.rechecks)));
+            }
+            if self.unread > 0 {
+                self.unread -= 1;
+                return Ok(Some(Offer::Entry));
+            }
+            if !self.visited {
+                cx.unpin(PinRole::Page);
+                cx.pause(Point::PrunePage)?;
+                self.end.get_or_insert(cx.end_of(table.file));
+            }
+            let Some((block, tids, after)) = self.page_at(self.next) else { return Ok(None) };
+            if !self.visited {
+                if let Some(tids) = tids.filter(|_| shape.skips_fetch && is_all_visible(cx, table, block)) {
+                    (self.unread, self.next) = (tids.len(), after);
+                    continue;
+                }
+                // The read stream stays one page ahead.
+                match self.page_at(after) {
+                    Some((ahead, ..)) => drop(cx.pin(PinRole::ReadAhead, table.file, ahead)),
+                    None => cx.unpin(PinRole::ReadAhead),
+                }
+                cx.visit_page(PinRole::Page, table, block)?;
+                self.visited = true;
+                continue;
+            }
+            cx.pause(Point::ReadPage)?;
+            let mut visible = Vec::new();
+            match tids {
+                Some(tids) => collect_chains(cx, shape, tids, snapshot, &mut visible)?,
+                None => cx.collect_visible(table, block, snapshot, self.bitmap.is_none(), &mut visible),
+            }
+            visible.reverse();
+            (self.block, self.visible, self.next, self.visited) = (block, visible, after, false);
+        }
+    }
+}
+
+fn is_all_visible(cx: &Cx<'_>, table: &Table, block: BlockNumber) -> bool {
+    cx.db.storage.relation(table.file).vm().get(block).contains(VmBits::ALL_VISIBLE)
+}
+
+fn collect_chains(
+    cx: &mut Cx<'_>,
+    shape: &Shape,
+    tids: &[ItemPointer],
+    snapshot: &Snapshot,
+    visible: &mut Vec<OffsetNumber>,
+) -> SqlResult<()> {
+    for &tid in tids {
+        let rule =
+            |judge: crate::xact::Judge<'_>, header: &mut _| judge.is_visible(header, snapshot).then_some(());
+        visible.extend(
+            cx.search_chain(shape.plan.table.file, tid, shape.index_columns, rule)?
+                .map(|(tid, ())| tid.offset),
+        );
+    }
+    Ok(())
+}
+
+impl Cx<'_> {
+    /// Adds the offsets of the page's tuples that `snapshot` sees. With `trusts_flag`, an all-visible page's
+    /// are taken without a look, and so get no hints.
+    pub(crate) fn collect_visible(
+        &mut self,
+        table: &Table,
+        block: BlockNumber,
+        snapshot: &Snapshot,
+        trusts_flag: bool,
+        visible: &mut Vec<OffsetNumber>,
+    ) {
+        let (page, judge) = (self.page(table.file, block), self.judge());
+        let all_visible = trusts_flag && page.flags().contains(PageFlags::ALL_VISIBLE);
+        let mut hinted = Vec::new();
+        visible.reserve(page.max_offset().0.into());
+        for (offset, pointer) in page.line_pointers() {
+            let Some(mut header) = page.heap_tuple_at(pointer).map(|tuple| tuple.header()) else { continue };
+            let before = header.infomask;
+            if all_visible || judge.is_visible(&mut header, snapshot) {
+                visible.push(offset);
+            }
+            if header.infomask != before {
+                hinted.push((offset, header));
+            }
+        }
+        if !hinted.is_empty() {
+            let page = self.page_mut(table.file, block);
+            hinted.iter().for_each(|(offset, header)| page.set_tuple_header(*offset, header));
+        }
+    }
+}
+
+/// A scan that takes one entry at a time to the heap, or to the visibility map.
+#[derive(Clone, Debug, Hash)]
+struct EntryScan {
+    entries: IndexScan,
+    /// The entry in hand, and whether the map has still to be asked about it.
+    pending: Option<(ItemPointer, bool)>,
+}
+
+impl EntryScan {
+    fn next(
+        &mut self,
+        cx: &mut Cx<'_>,
+        shape: &Shape,
+        path: &IndexPath,
+        snapshot: &Snapshot,
+        row: &mut [Value],
+    ) -> Run<Option<Offer>> {
+        let (table, index) = (&*shape.plan.table, &*path.index);
+        let index_only = matches!(shape.plan.access, Access::IndexOnly(_));
+        loop {
+            let (entry, asks_map) = match self.pending {
+                Some(pending) => pending,
+                None => match self.entries.advance(cx, index)? {
+                    Some(entry) => *self.pending.insert((entry, index_only)),
+                    None => return Ok(None),
+                },
+            };
+            if asks_map {
+                cx.pause(Point::TestMap)?;
+                self.pending = Some((entry, false)).filter(|_| !is_all_visible(cx, table, entry.block));
+            }
+            if self.pending.is_none() {
+                cx.mark(Mark::IndexOnlySkippedHeap);
+            } else {
+                cx.pause(Point::FetchTuple)?;
+                self.pending = None;
+                cx.visit_page(PinRole::Page, table, entry.block)?;
+                match cx.follow_entry(table.file, entry, index.inputs, |judge, it| {
+                    judge.is_visible(it, snapshot).then_some(())
+                })? {
+                    Found::Version(..) if index_only => {}
+                    Found::Version(tid, ()) => return Ok(Some(Offer::Tuple(tid, shape.rechecks))),
+                    Found::AllDead => {
+                        self.entries.note_dead();
+                        continue;
+                    }
+                    Found::Nothing => continue,
+                }
+            }
+            for (datum, column) in self.entries.tuple().datums(&index.attributes).zip(&index.columns) {
+                if let Some(position) = column.table_column().filter(|&it| shape.read_columns.contains(it)) {
+                    row[position] = decode_inline(column.ty, &datum).unwrap_or_default();
+                }
+            }
+            return Ok(Some(Offer::Entry));
+        }
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+enum State {
+    Pages(PageScan),
+    /// This many of the plan's TIDs have been fetched.
+    Tids(usize),
+    Entries(Box<EntryScan>),
+    Building(Box<BitmapBuild>),
+    Done,
+}
+
+/// What a scan works out from its plan once.
+#[derive(Clone, Debug, Hash)]
+struct Shape {
+    plan: Arc<ScanPlan>,
+    filter_columns: ColumnSet,
+    /// Those and the outputs.
+    read_columns: ColumnSet,
+    /// The table's columns that its indexes use.
+    index_columns: ColumnSet,
+    rechecks: bool,
+    skips_fetch: bool,
+}
+
+/// Yields the rows that a snapshot sees and a WHERE clause accepts.
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Scan {
+    shape: Shape,
+    pub(super) snapshot: Snapshot,
+    state: State,
+    /// The present row: the table's columns and then the system columns, as far as they are read.
+    pub(super) row: Vec<Value>,
+}
+
+impl Scan {
+    pub(super) fn new(cx: &mut Cx<'_>, plan: Arc<ScanPlan>, snapshot: Snapshot) -> Self {
+        let entries = |path: &IndexPath, index_only: bool| {
+            // A plain scan may drop its pin: if VACUUM frees a slot meanwhile, whatever takes it is too new
+            // for the snapshot. An index-only scan never looks at the slot, so it has no such protection.
+            let drops_anyway =
+                path.index.method == IndexMethod::Btree && cx.has_fault(Fault::BtreeIosDropsPin);
+            let keeps_pin = (index_only && !drops_anyway) || path.index.method == IndexMethod::Hash;
+            let entries = IndexScan::new(&path.index, path.conditions.clone(), index_only, keeps_pin);
+            State::Entries(Box::new(EntryScan { entries, pending: None }))
+        };
+        let (state, paths) = match &plan.access {
+            Access::Nothing => (State::Done, Vec::new()),
+            Access::Sequential { .. } => (State::Pages(PageScan::default()), Vec::new()),
+            Access::Tids(..) => (State::Tids(0), Vec::new()),
+            Access::Index(path) => (entries(path, false), vec![path]),
+            Access::IndexOnly(path) => (entries(path, true), vec![path]),
+            Access::Bitmap(path) => (State::Building(Box::default()), path.leaves()),
+        };
+        let rechecks = paths.iter().any(|path| path.is_lossy());
+        let index_columns = paths.iter().fold(ColumnSet::EMPTY, |all, path| all | path.index.inputs);
+        let tested = if rechecks { &plan.conjuncts[..] } else { &[] };
+        let filter_columns =
+            tested.iter().fold(plan.filter_columns(), |all, conjunct| all | conjunct.columns());
+        let read_columns = filter_columns | plan.outputs;
+        let skips_fetch = read_columns.is_empty() && !rechecks && cx.has_fault(Fault::BitmapSkipFetch);
+
+        let (portal, table) = (cx.session.portal, &plan.table);
+        let columns = read_columns & table.all_columns();
+        cx.emit(Event::ScanOpened { portal, table, filter: &plan.conjuncts[..plan.plain_count], columns });
+        let row = vec![Value::Null; table.scope.len()];
+        Self {
+            shape: Shape { plan, filter_columns, read_columns, index_columns, rechecks, skips_fetch },
+            snapshot,
+            state,
+            row,
+        }
+    }
+
+    pub(super) fn plan(&self) -> &Arc<ScanPlan> {
+        &self.shape.plan
+    }
+
+    fn next_offer(&mut self, cx: &mut Cx<'_>) -> Run<Option<Offer>> {
+        let (shape, snapshot) = (&self.shape, &self.snapshot);
+        let table = &*shape.plan.table;
+        if let (State::Building(build), Access::Bitmap(path)) = (&mut self.state, &shape.plan.access) {
+            self.state =
+                State::Pages(PageScan { bitmap: Some(build.run(cx, table, path)?), ..PageScan::default() });
+        }
+        match (&mut self.state, &shape.plan.access) {
+            (State::Pages(scan), _) => scan.next(cx, shape, snapshot),
+            (State::Entries(scan), Access::Index(path) | Access::IndexOnly(path)) => {
+                scan.next(cx, shape, path, snapshot, &mut self.row)
+            }
+            (State::Tids(fetched), Access::Tids(tids, _)) => {
+                while let Some(&tid) = tids.get(*fetched) {
+                    cx.pause(Point::FetchTuple)?;
+                    *fetched += 1;
+                    if cx
+                        .examine(table.file, tid, |judge, it| judge.is_visible(it, snapshot))
+                        .is_some_and(|(_, seen)| seen)
+                    {
+                        return Ok(Some(Offer::Tuple(tid, false)));
+                    }
+                }
+                Ok(None)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Moves to the next row, and says whether there is one.
+    pub(super) fn next(&mut self, cx: &mut Cx<'_>) -> Run<bool> {
+        while let Some(offer) = self.next_offer(cx)? {
+            if self.accept(cx, offer)? {
+                return Ok(true);
+            }
+        }
+        self.state = State::Done;
+        [PinRole::Page, PinRole::ReadAhead, PinRole::Slot].into_iter().for_each(|role| cx.unpin(role));
+        cx.emit(Event::ScanExhausted { portal: cx.session.portal });
+        Ok(false)
+    }
+
+    fn accept(&mut self, cx: &mut Cx<'_>, offer: Offer) -> SqlResult<bool> {
+        let Shape { plan, filter_columns, read_columns, .. } = &self.shape;
+        let (tid, rechecks) =
+            if let Offer::Tuple(tid, rechecks) = offer { (Some(tid), rechecks) } else { (None, false) };
+        if let Some(tid) = tid {
+            cx.pin(PinRole::Slot, plan.table.file, tid.block);
+            cx.read_row(&plan.table, tid, *filter_columns, &mut self.row)?;
+        }
+        let (plain, rest) = plan.conjuncts.split_at(plan.plain_count);
+        for (position, conjunct) in plain.iter().enumerate() {
+            let covered = plan.covered.contains(position);
+            if (rechecks || !covered) && !conjunct.holds(&self.row, &mut NoEnvironment)? {
+                if covered {
+                    cx.mark(Mark::RecheckRejected);
+                }
+                return Ok(false);
+            }
+        }
+        if let Some(tid) = tid.filter(|_| read_columns != filter_columns) {
+            cx.read_row(&plan.table, tid, *read_columns - *filter_columns, &mut self.row)?;
+        }
+        cx.emit(Event::ScanRow { portal: cx.session.portal, tid, row: &self.row });
+        Env::on_row(cx, &plan.table, &self.row).all_hold(rest, &self.row)
+    }
+
+    /// Reads the newer version at `tid` into the row, and says whether the WHERE clause still accepts it.
+    pub(super) fn recheck(&mut self, cx: &mut Cx<'_>, tid: ItemPointer) -> SqlResult<bool> {
+        let plan = &self.shape.plan;
+        let columns = plan.conjuncts.iter().fold(plan.outputs, |all, conjunct| all | conjunct.columns());
+        cx.read_row(&plan.table, tid, columns, &mut self.row)?;
+        let passes = Env::on_row(cx, &plan.table, &self.row).all_hold(&plan.conjuncts, &self.row)?;
+        cx.mark(if passes { Mark::RecheckPassed } else { Mark::RecheckFailed });
+        Ok(passes)
+    }
+
+    /// Does what a scan does when its statement ends, whether or not it had more rows.
+    pub(super) fn end(&mut self, cx: &mut Cx<'_>) -> Run<()> {
+        match (&mut self.state, &self.shape.plan.access) {
+            (State::Entries(scan), Access::Index(path) | Access::IndexOnly(path)) => {
+                scan.entries.end(cx, &path.index)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The TID in a row's `ctid` column.
+pub(super) fn tid_of(table: &Table, row: &[Value]) -> Option<ItemPointer> {
+    match row.get(table.ctid_position()) {
+        Some(&Value::Tid(block, offset)) => Some(ItemPointer::new(BlockNumber(block), OffsetNumber(offset))),
+        _ => None,
+    }
+}

@@ -1,0 +1,23 @@
+//! The heap: placing, changing, locking, finding and pruning tuples.
+
+mod chain;
+mod freeze;
+mod index_delete;
+mod lock;
+mod place;
+mod prune;
+mod row;
+mod toast;
+mod write;
+mod xmax;
+
+pub(crate) use chain::{Found, hot_successor, root_offsets};
+pub(crate) use freeze::{Cutoffs, OldestKept};
+pub(crate) use index_delete::Candidate;
+pub(crate) use lock::{LockOutcome, RowLocker};
+pub(crate) use place::BulkInsert;
+pub(crate) use prune::{Pruned, plan_prune};
+pub use row::decode_inline;
+pub(crate) use row::{compare_datum, datum_of, stored_datums};
+pub(crate) use write::{HeapDelete, HeapUpdate, NewVersion, Written, view};
+pub(crate) use xmax::Refusal;

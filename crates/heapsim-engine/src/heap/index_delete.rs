@@ -1,0 +1,101 @@
+//! The heap's side of index deletion: which entries lead only to dead versions.
+
+use std::cmp::Reverse;
+
+use heapsim_page::{ItemPointer, LinePointer};
+use heapsim_scenario::{SqlError, SqlResult};
+
+use crate::context::Cx;
+use crate::{Index, Table};
+
+/// The most heap pages that a bottom-up pass reads.
+const MAX_BLOCKS: usize = 6;
+/// Blocks this close count as neighbours, which are cheap to read together.
+const NEIGHBOUR_DISTANCE: u32 = 3;
+
+/// A heap TID on a leaf that is short of room.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Candidate {
+    pub(crate) tid: ItemPointer,
+    /// Whether its entry is already marked dead.
+    pub(crate) killed: bool,
+    /// Whether it has duplicates, and so may well be an old version.
+    pub(crate) promising: bool,
+    /// The bytes that deleting it would free.
+    pub(crate) worth: usize,
+}
+
+impl Cx<'_> {
+    fn is_deletable(&mut self, table: &Table, index: &Index, candidate: &Candidate) -> SqlResult<bool> {
+        let tid = candidate.tid;
+        let page = self.linked_page(table.file, tid.block)?;
+        let problem = match page.line_pointer(tid.offset) {
+            None => "past the end of the line pointer array",
+            Some(LinePointer::Unused) => "to an unused line pointer",
+            Some(LinePointer::Normal { .. }) if self.model().chain_start(page, tid.offset).is_none() => {
+                "to a heap-only tuple"
+            }
+            _ => return Ok(candidate.killed || self.is_chain_dead(table.file, tid, index.inputs)?),
+        };
+        Err(SqlError::internal(format!("heap tid {tid} from index \"{}\" points {problem}", index.name)))
+    }
+
+    /// The TIDs of all deletable `candidates`, in order.
+    pub(crate) fn dead_among(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        candidates: &mut [Candidate],
+    ) -> SqlResult<Vec<ItemPointer>> {
+        candidates.sort_unstable_by_key(|it| it.tid);
+        let mut dead = Vec::new();
+        for candidate in candidates.iter() {
+            if self.is_deletable(table, index, candidate)? {
+                dead.push(candidate.tid);
+            }
+        }
+        Ok(dead)
+    }
+
+    /// The TIDs, in order, of the deletable `candidates` in the most promising heap pages. It stops once it
+    /// has `target` bytes, or when a page yields nothing.
+    pub(crate) fn dead_bottom_up(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        candidates: &mut [Candidate],
+        mut target: usize,
+    ) -> SqlResult<Vec<ItemPointer>> {
+        candidates.sort_unstable_by_key(|it| it.tid);
+        let mut blocks: Vec<&[Candidate]> = candidates.chunk_by(|a, b| a.tid.block == b.tid.block).collect();
+        // Counts are rounded so that small differences leave the blocks in their physical order.
+        blocks.sort_by_cached_key(|group| {
+            let promising = group.iter().filter(|it| it.promising).count();
+            Reverse((promising.max(4).next_power_of_two(), group.len().next_power_of_two()))
+        });
+        blocks.truncate(MAX_BLOCKS);
+        let is_near = |pair: &&[&[Candidate]]| {
+            pair[0][0].tid.block.0.abs_diff(pair[1][0].tid.block.0) <= NEIGHBOUR_DISTANCE
+        };
+        let favourable = 1 + blocks.windows(2).take_while(is_near).count();
+
+        let (mut dead, mut freed) = (Vec::new(), 0);
+        for (visited, group) in blocks.into_iter().enumerate() {
+            if visited >= favourable {
+                target /= 2;
+            }
+            let before = freed;
+            for candidate in group {
+                if self.is_deletable(table, index, candidate)? {
+                    dead.push(candidate.tid);
+                    freed += candidate.worth;
+                }
+            }
+            if freed == before || freed >= target {
+                break;
+            }
+        }
+        dead.sort_unstable();
+        Ok(dead)
+    }
+}

@@ -1,0 +1,173 @@
+//! Choosing the page for a new tuple.
+
+use heapsim_page::{
+    BlockNumber, HeapTuple, ItemPointer, LINE_POINTER_SIZE, PAGE_HEADER_SIZE, Page, PageFlags, VmBits,
+    maxalign,
+};
+use heapsim_scenario::{SqlError, SqlResult};
+
+use crate::context::Cx;
+use crate::{FileId, Mark, Table};
+
+/// The most pages that COPY adds at once.
+const MAX_BULK_EXTENSION: u32 = 64;
+/// heapsim keeps every page in memory, and refuses to grow past this.
+const MAX_TOTAL_BYTES: usize = 16 << 30;
+
+/// What COPY remembers between tuples. It extends the table by many pages at once.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct BulkInsert {
+    /// Whether the table is new in this transaction, so that its free space map is not worth asking.
+    pub(crate) skip_fsm: bool,
+    /// The lengths of the batch's tuples that have no page yet.
+    pub(crate) pending: std::collections::VecDeque<usize>,
+    current: Option<BlockNumber>,
+    /// The pages added and not yet used.
+    spare: std::ops::Range<u32>,
+    extended_by: u32,
+}
+
+impl BulkInsert {
+    /// How many pages with `capacity` bytes each the pending tuples will fill.
+    fn pages_wanted(&self, capacity: usize) -> u32 {
+        let sizes = self.pending.iter().map(|&len| maxalign(len) + LINE_POINTER_SIZE);
+        let fill = |(pages, used), size| {
+            if used + size > capacity { (pages + 1, size) } else { (pages, used + size) }
+        };
+        sizes.fold((1, 0), fill).0
+    }
+}
+
+impl Cx<'_> {
+    /// Finds or adds a page with room for a tuple of `len` bytes, beyond what the fillfactor keeps free.
+    pub(super) fn page_for_tuple(
+        &mut self,
+        table: &Table,
+        len: usize,
+        mut bulk: Option<&mut BulkInsert>,
+    ) -> SqlResult<BlockNumber> {
+        let (file, size, len) = (table.file, self.block_size(), maxalign(len));
+        let largest = size.max_heap_tuple_size();
+        if len > largest {
+            return Err(SqlError::new(format!("row is too big: size {len}, maximum size {largest}")));
+        }
+        // A large tuple with a low fillfactor would fit nowhere, so a nearly empty page is good enough.
+        let nearly_empty = largest - size.max_heap_tuples() / 8 * LINE_POINTER_SIZE;
+        let wanted = (len + size.reserved_by(table.fillfactor())).min(nearly_empty).max(len);
+        let use_fsm = !bulk.as_ref().is_some_and(|bulk| bulk.skip_fsm);
+
+        let cached = self.session.target_blocks.iter().find(|(it, _)| *it == file).map(|(_, block)| *block);
+        let mut candidate = bulk.as_ref().and_then(|bulk| bulk.current).or(cached);
+        if candidate.is_none() && use_fsm {
+            candidate = self.db.storage.relation_mut(file).fsm.search(wanted);
+        }
+        candidate = candidate.or_else(|| self.end_of(file).0.checked_sub(1).map(BlockNumber));
+        // Each page that proves too full is recorded as such, so the map cannot offer it again.
+        let block = loop {
+            let Some(block) = candidate else { break self.extend_heap(table, bulk.as_deref_mut())? };
+            if self.linked_page(file, block)?.is_new() {
+                *self.page_mut(file, block) = Page::new(size, 0);
+            }
+            let page = self.page(file, block);
+            let free = page.heap_free_space();
+            if wanted <= free {
+                break block;
+            }
+            if wanted <= page.free_space() {
+                self.mark(Mark::LinePointerLimit);
+            }
+            let fsm = &mut self.db.storage.relation_mut(file).fsm;
+            candidate = bulk.as_mut().and_then(|bulk| bulk.spare.next()).map(BlockNumber);
+            if use_fsm && candidate.is_some() {
+                fsm.record(block, free);
+            } else if use_fsm {
+                candidate = fsm.record_and_search(block, free, wanted);
+                if candidate.is_some() {
+                    self.mark(Mark::FreeSpaceMapHit);
+                }
+            }
+        };
+        if let Some(bulk) = bulk {
+            bulk.current = Some(block);
+            bulk.pending.pop_front();
+        }
+        if cached != Some(block) {
+            self.session.target_blocks.retain(|(it, _)| *it != file);
+            self.session.target_blocks.push((file, block));
+        }
+        Ok(block)
+    }
+
+    fn extend_heap(&mut self, table: &Table, bulk: Option<&mut BulkInsert>) -> SqlResult<BlockNumber> {
+        if self.db.storage.total_bytes() > MAX_TOTAL_BYTES {
+            return Err(SqlError::unsupported(format!("more than {} GB of pages", MAX_TOTAL_BYTES >> 30)));
+        }
+        let (file, size) = (table.file, self.block_size());
+        let first = self.db.storage.extend(file, Page::new(size, 0));
+        let Some(bulk) = bulk else { return Ok(first) };
+        let wanted =
+            bulk.pages_wanted(size.bytes() - PAGE_HEADER_SIZE - size.reserved_by(table.fillfactor()));
+        let count = wanted.max(bulk.extended_by).min(MAX_BULK_EXTENSION);
+        bulk.spare = first.0 + 1..first.0 + count;
+        bulk.extended_by += count;
+        for _ in bulk.spare.clone() {
+            self.db.storage.extend(file, Page::zeroed(size));
+        }
+        // Pages beyond this batch's needs are offered to others.
+        let (offered, end) = (BlockNumber(first.0 + wanted), self.end_of(file));
+        if !bulk.skip_fsm {
+            let fsm = &mut self.db.storage.relation_mut(file).fsm;
+            (offered.0..end.0)
+                .for_each(|block| fsm.record(BlockNumber(block), size.bytes() - PAGE_HEADER_SIZE));
+            fsm.vacuum(offered, end);
+        }
+        Ok(first)
+    }
+
+    /// Stores a tuple on a page that has room, and points its `t_ctid` at itself.
+    pub(super) fn put_tuple(&mut self, file: FileId, block: BlockNumber, tuple: &[u8]) -> ItemPointer {
+        let page = self.page_mut(file, block);
+        let last = page.max_offset();
+        let tid = ItemPointer::new(block, page.add_heap_tuple(tuple));
+        let mut header = HeapTuple::new(tuple).expect("a formed tuple").header();
+        header.ctid = tid;
+        page.set_tuple_header(tid.offset, &header);
+        if tid.offset <= last {
+            self.mark(Mark::SlotReused);
+        }
+        tid
+    }
+
+    /// Clears the page's flag and both its map bits. Writers look at the map only if the flag is set.
+    pub(super) fn clear_all_visible(&mut self, file: FileId, block: BlockNumber) {
+        if self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE) {
+            self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, false);
+            self.db.storage.put_vm(file, block, VmBits::empty());
+        }
+    }
+
+    /// A lock hides nothing from anyone, but it leaves an xid that VACUUM must come back for.
+    pub(super) fn clear_all_frozen(&mut self, file: FileId, block: BlockNumber) {
+        let bits = self.db.storage.relation(file).vm().get(block);
+        if self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE)
+            && bits.contains(VmBits::ALL_FROZEN)
+        {
+            self.mark(Mark::LockClearedFrozen);
+            self.db.storage.put_vm(file, block, bits - VmBits::ALL_FROZEN);
+        }
+    }
+
+    /// Makes sure that the map covers `block`. Extending its file makes every backend reopen the table.
+    pub(crate) fn cover_with_vm(&mut self, file: FileId, block: BlockNumber) {
+        if self.db.storage.cover_with_vm(file, block) {
+            self.invalidate(file);
+        }
+    }
+
+    /// Sets the page's flag and its map bits.
+    pub(crate) fn set_all_visible(&mut self, file: FileId, block: BlockNumber, all_frozen: bool) {
+        self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, true);
+        let bits = if all_frozen { VmBits::all() } else { VmBits::ALL_VISIBLE };
+        self.db.storage.put_vm(file, block, self.db.storage.relation(file).vm().get(block) | bits);
+    }
+}

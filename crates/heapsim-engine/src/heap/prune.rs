@@ -1,0 +1,142 @@
+//! Pruning: removing dead versions from one page while its index entries keep working.
+//!
+//! ```text
+//! entry -> [1 dead] -> [2 dead] -> [3]     becomes     entry -> [1 redirect] -> [3]    [2 unused]
+//! entry -> [1 dead] -> [2 dead]            becomes     entry -> [1 LP_DEAD]            [2 unused]
+//! ```
+
+use heapsim_page::{BlockNumber, ItemPointer, LinePointer, OffsetNumber, PageFlags, TransactionId};
+use heapsim_scenario::{SqlError, SqlResult};
+
+use super::hot_successor;
+use crate::context::Cx;
+use crate::storage::PinRole;
+use crate::{ChainLink, Liveness, Mark, PruneFacts, PrunePlan, Table};
+
+/// PostgreSQL 18's pruning rule.
+pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
+    let PruneFacts { page, tuples, free_dead_now } = *facts;
+    let dead_root = if free_dead_now { LinePointer::Unused } else { LinePointer::Dead };
+    let mut plan = PrunePlan::new();
+    let mut in_chain = vec![false; tuples.len()];
+    let mut chain: Vec<OffsetNumber> = Vec::new();
+    for (root, pointer) in page.line_pointers() {
+        let mut at = match (pointer, tuples[root.index()]) {
+            (LinePointer::Redirect(target), _) => Some(target),
+            (_, Some((link, _))) if !link.header.is_heap_only() => Some(root),
+            (LinePointer::Dead, _) if free_dead_now => None,
+            _ => continue,
+        };
+        // A dead version proves that all before it are dead too, even those that looked recently dead:
+        // their deleter is its inserter, which committed first.
+        let mut dead = 0;
+        chain.clear();
+        while let Some(offset) = at
+            && let Some(&Some((link, liveness))) = tuples.get(offset.index())
+            && !std::mem::replace(&mut in_chain[offset.index()], true)
+        {
+            chain.push(offset);
+            match liveness {
+                Liveness::Dead => dead = chain.len(),
+                Liveness::RecentlyDead => {}
+                _ => break,
+            }
+            at = hot_successor(page, &link);
+        }
+        if dead > 0 || chain.is_empty() {
+            plan.push((
+                root,
+                chain.get(dead).map_or(dead_root, |&first_kept| LinePointer::Redirect(first_kept)),
+            ));
+            plan.extend(chain[..dead].iter().filter(|&&it| it != root).map(|&it| (it, LinePointer::Unused)));
+        }
+    }
+    // What is dead and in no chain comes from an aborted HOT update.
+    for &(link, liveness) in tuples.iter().flatten() {
+        if liveness == Liveness::Dead && !in_chain[link.offset.index()] {
+            if link.header.is_hot_updated() {
+                let offset = link.offset;
+                return Err(SqlError::internal(format!(
+                    "dead heap-only tuple {offset} is not linked to from any HOT chain"
+                )));
+            }
+            plan.push((link.offset, LinePointer::Unused));
+        }
+    }
+    Ok(plan)
+}
+
+/// The tuples that are left on a pruned page, as they were judged.
+pub(crate) type Pruned = Vec<Option<(ChainLink, Liveness)>>;
+
+impl Cx<'_> {
+    /// Pins a heap page for reading. A reader that was not already on it prunes it if that is worthwhile.
+    #[inline]
+    pub(crate) fn visit_page(&mut self, role: PinRole, table: &Table, block: BlockNumber) -> SqlResult<()> {
+        if !self.pin(role, table.file, block) {
+            return Ok(());
+        }
+        let prune_xid = self.linked_page(table.file, block)?.prune_xid();
+        if !prune_xid.is_valid() || !self.is_removable(prune_xid) {
+            return Ok(());
+        }
+        let (page, size) = (self.page(table.file, block), self.block_size());
+        let wanted = size.reserved_by(table.fillfactor()).max(size.bytes() / 10);
+        if !page.flags().contains(PageFlags::PAGE_FULL) && page.heap_free_space() >= wanted {
+            return Ok(());
+        }
+        // Pruning moves tuples, and a pin may stand for a pointer to one.
+        if self.db.storage.pins_on((table.file, block)).count() > 1 {
+            self.mark(Mark::PruneBlockedByPin);
+            return Ok(());
+        }
+        self.mark(Mark::PruneOnAccess);
+        self.prune(table, block, TransactionId::INVALID, false).map(drop)
+    }
+
+    /// Prunes a page on which this backend has the cleanup lock. VACUUM passes its `horizon`.
+    pub(crate) fn prune(
+        &mut self,
+        table: &Table,
+        block: BlockNumber,
+        horizon: TransactionId,
+        free_dead_now: bool,
+    ) -> SqlResult<Pruned> {
+        // Each tuple is judged once, because the horizon may move between two looks and make them disagree.
+        let offsets = self.page(table.file, block).offsets().rev();
+        let mut tuples: Pruned = offsets
+            .map(|offset| self.liveness(table.file, ItemPointer::new(block, offset), horizon))
+            .collect();
+        tuples.reverse();
+        let page = self.page(table.file, block);
+        let plan = self.model().plan_prune(&PruneFacts { page, tuples: &tuples, free_dead_now })?;
+        for &(offset, new) in &plan {
+            let page = self.page_mut(table.file, block);
+            let old = page.line_pointer(offset);
+            page.set_line_pointer(offset, new);
+            let aborted = tuples[offset.index()].take().is_some_and(|(link, _)| link.header.xmin_invalid());
+            self.mark(match (old, new) {
+                (Some(LinePointer::Redirect(_)), LinePointer::Redirect(_)) => Mark::PruneMovedRedirect,
+                (Some(LinePointer::Redirect(_)), _) => Mark::PruneKilledRedirect,
+                (_, LinePointer::Redirect(_)) => Mark::PruneRedirectedRoot,
+                (_, LinePointer::Unused) if aborted && !free_dead_now => Mark::PruneAbortedHeapOnly,
+                _ => continue,
+            });
+        }
+        let dying = tuples
+            .iter()
+            .flatten()
+            .filter(|it| matches!(it.1, Liveness::RecentlyDead | Liveness::DeleteInProgress));
+        let prune_xid = dying.map(|(link, _)| link.updater).reduce(TransactionId::older).unwrap_or_default();
+        let page = self.page(table.file, block);
+        if !plan.is_empty() || page.prune_xid() != prune_xid || page.flags().contains(PageFlags::PAGE_FULL) {
+            let page = self.page_mut(table.file, block);
+            page.set_prune_xid(prune_xid);
+            page.set_flag(PageFlags::PAGE_FULL, false);
+            if !plan.is_empty() {
+                page.repair_fragmentation();
+            }
+        }
+        Ok(tuples)
+    }
+}

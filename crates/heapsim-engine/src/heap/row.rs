@@ -1,0 +1,151 @@
+//! Between stored datums and SQL values.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use heapsim_page::{Datum, HeapTuple, Infomask, ItemPointer};
+use heapsim_scenario::{ColumnSet, SqlError, SqlResult, Type, Value};
+use smallvec::SmallVec;
+
+use crate::Table;
+use crate::context::Cx;
+
+/// The stored form of `value`.
+#[inline]
+pub(crate) fn datum_of(ty: Type, value: &Value) -> Datum<'_> {
+    match (value, ty.width()) {
+        (Value::Null, _) => Datum::Null,
+        (Value::Int(number), Some(width)) => {
+            Datum::Fixed(number.cast_unsigned() & u64::MAX >> (64 - 8 * width))
+        }
+        (Value::Text(text), None) => Datum::Plain(Cow::Borrowed(text.as_bytes())),
+        (_, width) => {
+            let mut bytes = Vec::new();
+            ty.encode(value, &mut bytes);
+            match width {
+                Some(_) => {
+                    Datum::Fixed(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+                }
+                None => Datum::Plain(bytes.into()),
+            }
+        }
+    }
+}
+
+#[inline]
+fn signed(ty: Type, word: u64) -> Option<i64> {
+    match ty {
+        Type::Int2 => Some((word as i16).into()),
+        Type::Int4 => Some((word as i32).into()),
+        Type::Int8 => Some(word.cast_signed()),
+        _ => None,
+    }
+}
+
+/// The value of a datum. `None` if it is stored out of line, or damaged.
+#[inline]
+pub fn decode_inline(ty: Type, datum: &Datum<'_>) -> Option<Value> {
+    Some(match datum {
+        Datum::Null => Value::Null,
+        Datum::Fixed(word) => match signed(ty, *word) {
+            Some(number) => Value::Int(number),
+            None => ty.decode(&word.to_le_bytes()[..ty.width()?.into()]),
+        },
+        _ => ty.decode(&datum.payload()?),
+    })
+}
+
+/// Compares an in-line datum with a value. Neither is null.
+#[inline]
+pub(crate) fn compare_datum(ty: Type, datum: &Datum<'_>, value: &Value) -> Ordering {
+    let Datum::Fixed(word) = datum else {
+        return ty.compare_stored(&datum.payload().unwrap_or_default(), value);
+    };
+    match (signed(ty, *word), value) {
+        (Some(stored), Value::Int(number)) => stored.cmp(number),
+        _ => ty.compare_stored(&word.to_le_bytes()[..ty.width().unwrap_or(0).into()], value),
+    }
+}
+
+/// One datum for each of the table's columns, including those added since the tuple was written.
+pub(crate) fn stored_datums<'a>(table: &'a Table, tuple: HeapTuple<'a>) -> SmallVec<[Datum<'a>; 8]> {
+    let mut datums: SmallVec<_> = tuple.datums(&table.attributes).collect();
+    datums.extend(table.columns[datums.len()..].iter().map(|column| datum_of(column.ty, &column.missing)));
+    datums
+}
+
+fn damaged() -> SqlError {
+    SqlError::internal("compressed pglz data is corrupt")
+}
+
+/// Fills the wanted columns that are stored in line, and says whether any was not.
+#[inline]
+fn read_inline(table: &Table, tuple: HeapTuple<'_>, wanted: ColumnSet, row: &mut [Value]) -> SqlResult<bool> {
+    let (mut datums, mut next, mut any_external) = (tuple.datums(&table.attributes), 0, false);
+    for position in wanted.iter().take_while(|&position| position < table.columns.len()) {
+        let column = &table.columns[position];
+        match datums.nth(position - next) {
+            None => row[position] = column.missing.clone(),
+            Some(Datum::External(_)) => any_external = true,
+            Some(datum) => row[position] = decode_inline(column.ty, &datum).ok_or_else(damaged)?,
+        }
+        next = position + 1;
+    }
+    Ok(any_external)
+}
+
+impl Cx<'_> {
+    /// Fills the `wanted` columns of `row`, of the table's own, from a tuple.
+    pub(crate) fn read_columns(
+        &mut self,
+        table: &Table,
+        tuple: HeapTuple<'_>,
+        wanted: ColumnSet,
+        row: &mut [Value],
+    ) -> SqlResult<()> {
+        if read_inline(table, tuple, wanted, row)? {
+            for (position, datum) in tuple.datums(&table.attributes).enumerate() {
+                if let (Datum::External(pointer), true) = (datum, wanted.contains(position)) {
+                    let datum = self.fetch_toasted(table, pointer)?;
+                    row[position] = decode_inline(table.columns[position].ty, &datum).ok_or_else(damaged)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The tuple at `tid`, which a snapshot or a pin should be keeping there.
+    #[inline]
+    pub(crate) fn tuple(&self, table: &Table, tid: ItemPointer) -> SqlResult<HeapTuple<'_>> {
+        let tuple = self.linked_page(table.file, tid.block)?.heap_tuple(tid.offset);
+        tuple.ok_or_else(|| {
+            SqlError::internal(format!("failed to fetch tuple {tid} of relation \"{}\"", table.name))
+        })
+    }
+
+    /// Fills `ctid` and the `wanted` columns of `row`, system columns too, from the tuple at `tid`.
+    #[inline]
+    pub(crate) fn read_row(
+        &mut self,
+        table: &Table,
+        tid: ItemPointer,
+        wanted: ColumnSet,
+        row: &mut [Value],
+    ) -> SqlResult<()> {
+        let tuple = self.tuple(table, tid)?;
+        let (header, ctid) = (tuple.header(), table.ctid_position());
+        row[ctid] = Value::Tid(tid.block.0, tid.offset.0);
+        for (position, field) in
+            (ctid + 1..).zip([header.raw_xmin.0, header.raw_xmax.0, header.cid.0, header.cid.0])
+        {
+            if wanted.contains(position) {
+                row[position] = Value::Int(field.into());
+            }
+        }
+        if !header.has(Infomask::HASEXTERNAL) {
+            return read_inline(table, tuple, wanted, row).map(drop);
+        }
+        let copy = tuple.bytes().to_vec();
+        self.read_columns(table, HeapTuple::new(&copy).expect("a copy of a tuple"), wanted, row)
+    }
+}

@@ -1,0 +1,248 @@
+//! TOAST: compressing long values and moving them to a table of chunks.
+//!
+//! The TOAST table is an ordinary heap with an ordinary btree. Work on it is part of the step that changes
+//! or reads the owning tuple, which is locked or visible throughout.
+
+use std::sync::Arc;
+
+use heapsim_page::{
+    CommandId, Datum, HeapTuple, Infomask, ItemPointer, Oid, ToastPointer, TupleHeader, maxalign,
+};
+use heapsim_scenario::{SqlError, SqlResult, Storage, Value};
+
+use super::{HeapDelete, datum_of, stored_datums};
+use crate::btree::{BtreeInsert, UniqueCheck};
+use crate::context::Cx;
+use crate::xact::Judge;
+use crate::{Event, Mark, Table};
+
+/// A value no longer than a pointer is never worth touching.
+const MIN_CANDIDATE_SIZE: usize = maxalign(ToastPointer::SIZE);
+
+/// A tuple's values while it is being made to fit.
+struct Shrinking<'a> {
+    table: &'a Table,
+    datums: Vec<Datum<'a>>,
+    tried_compression: Vec<bool>,
+    header_size: usize,
+}
+
+impl Shrinking<'_> {
+    /// The longest value that could be compressed or moved, if the tuple is longer than `target`.
+    fn next_victim(&self, target: usize, main: bool, to_compress: bool) -> Option<usize> {
+        if self.header_size + Datum::data_size(&self.table.attributes, &self.datums) <= target {
+            return None;
+        }
+        let sizes = self.datums.iter().enumerate().filter_map(|(column, datum)| {
+            let eligible = match self.table.columns[column].storage {
+                Storage::Plain => false,
+                Storage::Main => main,
+                Storage::Extended | Storage::External => !main,
+            };
+            let spent =
+                to_compress && (self.tried_compression[column] || matches!(datum, Datum::Compressed(_)));
+            let size =
+                datum.varlena_size().filter(|&size| eligible && !spent && size > MIN_CANDIDATE_SIZE)?;
+            Some((size, std::cmp::Reverse(column)))
+        });
+        sizes.max().map(|(_, column)| column.0)
+    }
+
+    fn compress(&mut self, cx: &mut Cx<'_>, column: usize) {
+        self.tried_compression[column] = true;
+        if self.table.columns[column].storage != Storage::External
+            && let Some(compressed) = self.datums[column].compress()
+        {
+            cx.mark(Mark::ValueCompressed);
+            self.datums[column] = compressed;
+        }
+    }
+}
+
+impl Cx<'_> {
+    pub(super) fn needs_toast(&self, tuple: HeapTuple<'_>) -> bool {
+        tuple.bytes().len() > self.block_size().toast_threshold() || tuple.header().has(Infomask::HASEXTERNAL)
+    }
+
+    /// The tuple to store in place of `new`, if TOAST has anything to do. When it replaces the version at
+    /// `old`, the values that they share stay where they are and the rest of the old ones are deleted.
+    pub(super) fn toast(
+        &mut self,
+        table: &Table,
+        new: HeapTuple<'_>,
+        old: Option<ItemPointer>,
+        cid: CommandId,
+    ) -> SqlResult<Option<Vec<u8>>> {
+        if old.is_none() && !self.needs_toast(new) {
+            return Ok(None);
+        }
+        let mut obsolete = old.map_or(Ok(Vec::new()), |tid| self.pointers_of(table, tid))?;
+        let mut datums = stored_datums(table, new).into_vec();
+        for (column, datum) in datums.iter_mut().enumerate() {
+            let Datum::External(pointer) = *datum else { continue };
+            match obsolete.iter().position(|it| *it == (column, pointer)) {
+                Some(shared) => drop(obsolete.remove(shared)),
+                // Chunks belong to one column of one row, so a value from elsewhere is copied.
+                None => *datum = self.fetch_toasted(table, pointer)?,
+            }
+        }
+        let header_size = HeapTuple::header_size(&datums);
+        let mut tuple =
+            Shrinking { table, tried_compression: vec![false; datums.len()], datums, header_size };
+        let (target, last_resort) =
+            (self.block_size().toast_threshold(), self.block_size().max_heap_tuple_size());
+        while let Some(column) = tuple.next_victim(target, false, true) {
+            tuple.compress(self, column);
+            let too_long_alone = tuple.datums[column].varlena_size() > Some(target - header_size);
+            if let Some(toast) = table.toast.as_ref().filter(|_| too_long_alone) {
+                tuple.datums[column] = self.store_chunks(toast, &tuple.datums[column], cid)?;
+            }
+        }
+        self.move_out_of_line(&mut tuple, target, false, cid)?;
+        while let Some(column) = tuple.next_victim(target, true, true) {
+            tuple.compress(self, column);
+        }
+        self.move_out_of_line(&mut tuple, last_resort, true, cid)?;
+
+        let mut bytes = HeapTuple::form(&table.attributes, &tuple.datums);
+        let (mut header, formed) = (new.header(), HeapTuple::new(&bytes).expect("a formed tuple").header());
+        header.infomask.set(Infomask::HASEXTERNAL, formed.has(Infomask::HASEXTERNAL));
+        header.write(&mut bytes);
+        for (_, pointer) in obsolete {
+            self.delete_chunks(table, pointer, cid, false)?;
+        }
+        Ok(Some(bytes))
+    }
+
+    fn move_out_of_line(
+        &mut self,
+        tuple: &mut Shrinking<'_>,
+        target: usize,
+        main: bool,
+        cid: CommandId,
+    ) -> SqlResult<()> {
+        while let Some(toast) = &tuple.table.toast
+            && let Some(column) = tuple.next_victim(target, main, false)
+        {
+            tuple.datums[column] = self.store_chunks(toast, &tuple.datums[column], cid)?;
+        }
+        Ok(())
+    }
+
+    fn pointers_of(&self, table: &Table, tid: ItemPointer) -> SqlResult<Vec<(usize, ToastPointer)>> {
+        let tuple = self.tuple(table, tid)?;
+        let attributes = if tuple.header().has(Infomask::HASEXTERNAL) { &table.attributes[..] } else { &[] };
+        let pointers = tuple.datums(attributes).enumerate().filter_map(|(column, datum)| match datum {
+            Datum::External(pointer) => Some((column, pointer)),
+            _ => None,
+        });
+        Ok(pointers.collect())
+    }
+
+    /// Deletes or withdraws the chunks of the version at `tid`.
+    pub(super) fn delete_toasted_of(
+        &mut self,
+        table: &Table,
+        tid: ItemPointer,
+        cid: CommandId,
+        withdraw: bool,
+    ) -> SqlResult<()> {
+        let pointers = self.pointers_of(table, tid)?;
+        pointers.into_iter().try_for_each(|(_, pointer)| self.delete_chunks(table, pointer, cid, withdraw))
+    }
+
+    fn store_chunks(
+        &mut self,
+        toast: &Arc<Table>,
+        datum: &Datum<'_>,
+        cid: CommandId,
+    ) -> SqlResult<Datum<'static>> {
+        self.mark(Mark::ValueToasted);
+        let (bytes, raw_size): (&[u8], _) = match datum {
+            Datum::Compressed(bytes) => {
+                (bytes, bytes.first_chunk().map_or(0, |size| u32::from_le_bytes(*size)))
+            }
+            Datum::Plain(bytes) => (bytes, bytes.len() as u32),
+            Datum::Short(bytes) => (bytes, bytes.len() as u32),
+            _ => unreachable!("only a varlena that is in line is a victim"),
+        };
+        self.db.last_toast_value += 1;
+        let value = Oid(self.db.last_toast_value);
+        for (number, chunk) in bytes.chunks(self.block_size().toast_chunk_size()).enumerate() {
+            let values = [Value::Int(value.0.into()), Value::Int(number as i64), Value::Bytes(chunk.into())];
+            let datums: Vec<_> =
+                toast.columns.iter().zip(&values).map(|(column, it)| datum_of(column.ty, it)).collect();
+            let mut tuple = HeapTuple::form(&toast.attributes, &datums);
+            let tid = self.insert_tuple(toast, &mut tuple, &values, cid)?;
+            let index = &toast.indexes[0];
+            let mut insert = BtreeInsert::new(self, index, &datums[..2], tid, false)?;
+            self.atomically(|cx| insert.run(cx, toast, index, UniqueCheck::Enforce))?;
+            self.emit(Event::Indexed { table: toast, tid });
+        }
+        Ok(Datum::External(ToastPointer {
+            raw_size: raw_size + 4,
+            stored_size: bytes.len() as u32,
+            value,
+            table: toast.oid,
+        }))
+    }
+
+    /// Calls `visit` on each chunk of a value, in order.
+    fn for_each_chunk(
+        &mut self,
+        table: &Table,
+        pointer: ToastPointer,
+        mut visit: impl FnMut(&mut Self, &Arc<Table>, ItemPointer) -> SqlResult<()>,
+    ) -> SqlResult<()> {
+        let toast = table.toast.as_ref().ok_or_else(|| missing_chunk(table, pointer))?;
+        // Whoever can see the owning tuple can see its chunks, so only failed inserts are skipped.
+        let usable =
+            |_: Judge<'_>, it: &mut TupleHeader| (!it.xmin_invalid() && it.raw_xmin.is_valid()).then_some(());
+        let key = [Value::Int(pointer.value.0.into())];
+        self.look_up(toast, &toast.indexes[0], &key, usable, |cx, tid, ()| {
+            visit(cx, toast, tid).map(|()| true)
+        })
+    }
+
+    fn delete_chunks(
+        &mut self,
+        table: &Table,
+        pointer: ToastPointer,
+        cid: CommandId,
+        withdraw: bool,
+    ) -> SqlResult<()> {
+        self.for_each_chunk(table, pointer, |cx, toast, tid| {
+            if withdraw {
+                return cx.withdraw_tuple(toast, tid, cid);
+            }
+            cx.emit(Event::LockRequested { table: toast, tid });
+            let outcome = cx.atomically(|cx| HeapDelete::new(tid).run(cx, toast, cid))?;
+            outcome.map_err(|_| SqlError::internal("tuple concurrently deleted"))
+        })
+    }
+
+    /// Brings a value of `table` back in line. It may still be compressed.
+    pub(crate) fn fetch_toasted(
+        &mut self,
+        table: &Table,
+        pointer: ToastPointer,
+    ) -> SqlResult<Datum<'static>> {
+        let mut bytes = Vec::with_capacity(pointer.stored_size as usize);
+        self.for_each_chunk(table, pointer, |cx, toast, tid| {
+            let chunk = cx.tuple(toast, tid)?.datums(&toast.attributes).nth(2);
+            bytes.extend_from_slice(&chunk.as_ref().and_then(Datum::payload).unwrap_or_default());
+            Ok(())
+        })?;
+        if bytes.len() != pointer.stored_size as usize {
+            return Err(missing_chunk(table, pointer));
+        }
+        Ok(if pointer.is_compressed() { Datum::Compressed(bytes.into()) } else { Datum::Plain(bytes.into()) })
+    }
+}
+
+fn missing_chunk(table: &Table, pointer: ToastPointer) -> SqlError {
+    SqlError::internal(format!(
+        "missing chunk for toast value {} of relation \"{}\"",
+        pointer.value, table.name
+    ))
+}

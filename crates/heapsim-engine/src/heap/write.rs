@@ -1,0 +1,284 @@
+//! Inserting, deleting and updating tuples.
+
+use std::sync::Arc;
+
+use heapsim_page::{
+    BlockNumber, CommandId, HeapTuple, Infomask, Infomask2, ItemPointer, PageFlags, TransactionId,
+    TupleHeader, maxalign,
+};
+use heapsim_scenario::{ColumnSet, RowLockMode, SqlResult, Value, WaitPolicy};
+use smallvec::SmallVec;
+
+use super::xmax::{Claim, Refusal, Xmax};
+use super::{BulkInsert, stored_datums};
+use crate::context::{Cx, Run};
+use crate::{Event, Mark, NewEntry, Point, Table, UpdateFacts};
+
+pub(crate) fn view(tuple: &[u8]) -> HeapTuple<'_> {
+    HeapTuple::new(tuple).expect("a formed tuple")
+}
+
+impl Cx<'_> {
+    /// Gives a formed tuple its header, and returns what TOAST makes of it if that is different. A `frozen`
+    /// row is visible to everyone at once.
+    pub(crate) fn prepare_insert(
+        &mut self,
+        table: &Table,
+        tuple: &mut [u8],
+        cid: CommandId,
+        frozen: bool,
+    ) -> SqlResult<Option<Vec<u8>>> {
+        let mut header = TupleHeader { raw_xmin: self.xid(), cid, ..view(tuple).header() };
+        Xmax::NONE.write(&mut header);
+        header.infomask.set(Infomask::XMIN_FROZEN, frozen);
+        header.write(tuple);
+        self.toast(table, view(tuple), None, cid)
+    }
+
+    /// Stores a prepared tuple, which holds `values`, as a new row.
+    pub(crate) fn place_insert(
+        &mut self,
+        table: &Arc<Table>,
+        tuple: &[u8],
+        values: &[Value],
+        bulk: Option<&mut BulkInsert>,
+    ) -> SqlResult<ItemPointer> {
+        let block = self.page_for_tuple(table, tuple.len(), bulk)?;
+        let tid = self.put_tuple(table.file, block, tuple);
+        let xid = Some(view(tuple).header().xmin()).filter(|xid| xid.is_normal());
+        if xid.is_some() {
+            self.clear_all_visible(table.file, block);
+        } else if self.page(table.file, block).max_offset().0 == 1 {
+            self.cover_with_vm(table.file, block);
+            self.set_all_visible(table.file, block, true);
+        }
+        self.count(table.oid, |it| it.inserted += 1);
+        self.emit(Event::Inserted { table, xid, tid, values });
+        Ok(tid)
+    }
+
+    /// Stores a formed tuple, which holds `values`, as a new row.
+    pub(crate) fn insert_tuple(
+        &mut self,
+        table: &Arc<Table>,
+        tuple: &mut [u8],
+        values: &[Value],
+        cid: CommandId,
+    ) -> SqlResult<ItemPointer> {
+        let toasted = self.prepare_insert(table, tuple, cid, false)?;
+        self.place_insert(table, toasted.as_deref().unwrap_or(tuple), values, None)
+    }
+
+    /// Makes a speculative insert dead to everyone at once, without aborting its transaction.
+    pub(crate) fn withdraw_tuple(
+        &mut self,
+        table: &Arc<Table>,
+        tid: ItemPointer,
+        cid: CommandId,
+    ) -> SqlResult<()> {
+        let mut header = self.tuple(table, tid)?.header();
+        header.raw_xmin = TransactionId::INVALID;
+        header.infomask -= Infomask::XMAX_BITS;
+        // Any xid that will soon be behind the horizon serves, as long as it is not behind the freeze cutoff.
+        let frozen_xid = self.db.storage.relation(table.file).stats.frozen_xid;
+        let prune_xid = self.proc().xmin.map_or(frozen_xid, |xmin| xmin.newer(frozen_xid));
+        let page = self.page_mut(table.file, tid.block);
+        page.set_tuple_header(tid.offset, &header);
+        page.set_prunable(prune_xid);
+        self.count(table.oid, |it| it.deleted += 1);
+        self.emit(Event::Withdrawn { table, tid });
+        self.delete_toasted_of(table, tid, cid, true)
+    }
+}
+
+/// Deletes one version (`heap_delete`).
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct HeapDelete(Claim);
+
+impl HeapDelete {
+    pub(crate) fn new(tid: ItemPointer) -> Self {
+        Self(Claim::new(tid, RowLockMode::Update, WaitPolicy::Block))
+    }
+
+    pub(crate) fn run(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Arc<Table>,
+        cid: CommandId,
+    ) -> Run<Result<(), Refusal>> {
+        self.0.wait(cx, table)?;
+        cx.pause(Point::DeleteTuple)?;
+        let (xid, tid) = (cx.xid(), self.0.tid);
+        let outcome = self.0.pursue(cx, table, cid)?;
+        if let Ok(mut header) = outcome {
+            cx.set_cmax(&mut header, cid);
+            cx.xmax_with_own(&header, RowLockMode::Update, true).write(&mut header);
+            header.infomask2 -= Infomask2::HOT_UPDATED;
+            header.ctid = tid;
+            let page = cx.page_mut(table.file, tid.block);
+            page.set_tuple_header(tid.offset, &header);
+            page.set_prunable(xid);
+            cx.clear_all_visible(table.file, tid.block);
+            cx.count(table.oid, |it| it.deleted += 1);
+            cx.emit(Event::Deleted { table, xid, tid });
+            cx.delete_toasted_of(table, tid, cid, false)?;
+        }
+        self.0.end(cx, table);
+        Ok(outcome.map(drop))
+    }
+}
+
+/// The version that an update is to store.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct NewVersion {
+    /// Its tuple, before TOAST.
+    pub(crate) tuple: Vec<u8>,
+    /// The columns that SET names.
+    pub(crate) targets: ColumnSet,
+}
+
+/// A stored version, and the index entries that it still needs.
+pub(crate) struct Written {
+    pub(crate) tid: ItemPointer,
+    pub(crate) entries: SmallVec<[NewEntry; 4]>,
+}
+
+/// An update that has won its claim.
+#[derive(Clone, Debug, Hash)]
+struct Won {
+    /// What the old version's xmax will be.
+    xmax: Xmax,
+    /// The new tuple after TOAST, if that changed it.
+    toasted: Option<Vec<u8>>,
+    /// Whether it may still fit on the old page.
+    may_fit: bool,
+}
+
+/// Replaces one version by another (`heap_update`).
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct HeapUpdate {
+    pub(crate) new: NewVersion,
+    claim: Claim,
+    /// The indexed columns whose stored bytes differ.
+    modified: ColumnSet,
+    /// Set while the old version is only locked, and its page is let go.
+    placing: Option<Won>,
+}
+
+impl HeapUpdate {
+    pub(crate) fn new(table: &Table, tid: ItemPointer, old: HeapTuple<'_>, new: NewVersion) -> Self {
+        let (before, after) = (stored_datums(table, old), stored_datums(table, view(&new.tuple)));
+        let indexed = table.hot_blocking | table.summarized;
+        let modified: ColumnSet = indexed.iter().filter(|&column| before[column] != after[column]).collect();
+        drop(after);
+        let mode = if modified.intersects(table.key_columns) {
+            RowLockMode::Update
+        } else {
+            RowLockMode::NoKeyUpdate
+        };
+        Self { new, claim: Claim::new(tid, mode, WaitPolicy::Block), modified, placing: None }
+    }
+
+    /// The row lock that this update needs.
+    pub(crate) fn mode(&self) -> RowLockMode {
+        self.claim.mode
+    }
+
+    pub(crate) fn run(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Arc<Table>,
+        cid: CommandId,
+    ) -> Run<Result<Written, Refusal>> {
+        let tid = self.claim.tid;
+        if self.placing.is_none() {
+            self.claim.wait(cx, table)?;
+            cx.pause(Point::UpdateTuple)?;
+            let xid = cx.xid();
+            let mut old = match self.claim.pursue(cx, table, cid)? {
+                Ok(header) => header,
+                Err(refusal) => {
+                    self.claim.end(cx, table);
+                    return Ok(Err(refusal));
+                }
+            };
+            let xmax = cx.xmax_with_own(&old, self.mode(), true);
+            let mut new = TupleHeader { raw_xmin: xid, cid, ..view(&self.new.tuple).header() };
+            new.infomask |= Infomask::UPDATED;
+            cx.inherited_xmax(&old).write(&mut new);
+            new.write(&mut self.new.tuple);
+            cx.set_cmax(&mut old, cid);
+
+            let free = cx.page(table.file, tid.block).heap_free_space();
+            let needs_toast = old.has(Infomask::HASEXTERNAL) || cx.needs_toast(view(&self.new.tuple));
+            if !needs_toast && maxalign(self.new.tuple.len()) <= free {
+                let won = Won { xmax, toasted: None, may_fit: true };
+                return Ok(Ok(self.store(cx, table, old, &won, tid.block)?));
+            }
+            // The page lock cannot be held across TOAST or a search for space. A row lock takes its place.
+            cx.xmax_with_own(&old, self.mode(), false).write_lock(&mut old, tid);
+            cx.page_mut(table.file, tid.block).set_tuple_header(tid.offset, &old);
+            cx.clear_all_frozen(table.file, tid.block);
+            let toasted =
+                if needs_toast { cx.toast(table, view(&self.new.tuple), Some(tid), cid)? } else { None };
+            let may_fit = maxalign(toasted.as_ref().unwrap_or(&self.new.tuple).len()) <= free;
+            self.placing = Some(Won { xmax, toasted, may_fit });
+        }
+        cx.pause(Point::PlaceVersion)?;
+        let won = self.placing.take().expect("set above");
+        let len = won.toasted.as_ref().unwrap_or(&self.new.tuple).len();
+        let fits = won.may_fit && maxalign(len) <= cx.page(table.file, tid.block).heap_free_space();
+        let block = if fits { tid.block } else { cx.page_for_tuple(table, len, None)? };
+        let old = cx.tuple(table, tid)?.header();
+        Ok(Ok(self.store(cx, table, old, &won, block)?))
+    }
+
+    /// Puts the new version on `block` and links the old one to it.
+    fn store(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        mut old: TupleHeader,
+        won: &Won,
+        block: BlockNumber,
+    ) -> SqlResult<Written> {
+        let (file, old_tid, xid) = (table.file, self.claim.tid, cx.xid());
+        let same_page = block == old_tid.block;
+        let plan = cx.model().plan_update(&UpdateFacts {
+            table,
+            old: cx.tuple(table, old_tid)?,
+            new: view(&self.new.tuple),
+            modified: self.modified,
+            targets: self.new.targets,
+            same_page,
+        });
+        let tid = cx.put_tuple(file, block, won.toasted.as_ref().unwrap_or(&self.new.tuple));
+        let mut new = cx.tuple(table, tid)?.header();
+        new.infomask2 |= plan.new_flags;
+        cx.page_mut(file, block).set_tuple_header(tid.offset, &new);
+
+        won.xmax.write(&mut old);
+        old.infomask2 = (old.infomask2 - Infomask2::HOT_UPDATED) | plan.old_flags;
+        old.ctid = tid;
+        let old_page = cx.page_mut(file, old_tid.block);
+        old_page.set_tuple_header(old_tid.offset, &old);
+        old_page.set_prunable(xid);
+        if !same_page {
+            old_page.set_flag(PageFlags::PAGE_FULL, true);
+            cx.mark(Mark::UpdateChangedPage);
+        }
+        // VACUUM may have set either flag while the pages were let go, so both are read only now.
+        cx.clear_all_visible(file, old_tid.block);
+        cx.clear_all_visible(file, block);
+        if new.is_heap_only() {
+            cx.mark(Mark::HotUpdate);
+        }
+        cx.count(table.oid, |it| {
+            it.updated += 1;
+            it.hot_updated += i64::from(new.is_heap_only());
+            it.new_page_updated += i64::from(!same_page);
+        });
+        self.claim.end(cx, table);
+        Ok(Written { tid, entries: plan.entries })
+    }
+}

@@ -1,0 +1,232 @@
+//! Claiming a tuple's xmax: who is in the way, waiting for them, and what to write.
+
+use heapsim_page::{CommandId, Infomask, Infomask2, ItemPointer, MultiXactId, TransactionId, TupleHeader};
+use heapsim_scenario::{LockMode, RowLockMode, SqlError, WaitPolicy};
+use smallvec::SmallVec;
+
+use crate::context::{Cx, Run};
+use crate::lock::LockTag;
+use crate::shared::Wait;
+use crate::storage::PinRole;
+use crate::xact::{Modifiability, XidStatus};
+use crate::{Mark, Member, Table};
+
+/// A value for xmax, with the bits that describe it.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Xmax {
+    raw: TransactionId,
+    bits: Infomask,
+    keys_updated: bool,
+}
+
+impl Xmax {
+    pub(super) const NONE: Self =
+        Self { raw: TransactionId::INVALID, bits: Infomask::XMAX_INVALID, keys_updated: false };
+
+    fn lock_bits(mode: RowLockMode) -> Infomask {
+        match mode {
+            RowLockMode::KeyShare => Infomask::XMAX_KEYSHR_LOCK,
+            RowLockMode::Share => Infomask::XMAX_SHR_LOCK,
+            RowLockMode::NoKeyUpdate | RowLockMode::Update => Infomask::XMAX_EXCL_LOCK,
+        }
+    }
+
+    pub(super) fn single(member: Member) -> Self {
+        let bits = if member.updates {
+            Infomask::empty()
+        } else {
+            Infomask::XMAX_LOCK_ONLY | Self::lock_bits(member.mode)
+        };
+        Self { raw: member.xid, bits, keys_updated: member.mode == RowLockMode::Update }
+    }
+
+    pub(super) fn multi(multi: MultiXactId, members: &[Member]) -> Self {
+        let strongest = members.iter().map(|member| member.mode).max().unwrap_or(RowLockMode::KeyShare);
+        let mut bits = Infomask::XMAX_IS_MULTI | Self::lock_bits(strongest);
+        bits.set(Infomask::XMAX_LOCK_ONLY, !members.iter().any(|member| member.updates));
+        Self { raw: TransactionId(multi.0), bits, keys_updated: strongest == RowLockMode::Update }
+    }
+
+    pub(super) fn write(self, header: &mut TupleHeader) {
+        header.raw_xmax = self.raw;
+        header.infomask = (header.infomask - Infomask::XMAX_BITS) | self.bits;
+        header.infomask2.set(Infomask2::KEYS_UPDATED, self.keys_updated);
+    }
+
+    /// Writes it to the version at `tid`. Unless it names an updater, any link that an aborted update left
+    /// is wiped, so that nobody follows it.
+    pub(super) fn write_lock(self, header: &mut TupleHeader, tid: ItemPointer) {
+        self.write(header);
+        if self.bits.contains(Infomask::XMAX_LOCK_ONLY) {
+            header.infomask2 -= Infomask2::HOT_UPDATED;
+            header.ctid = tid;
+        }
+    }
+}
+
+/// Why a version could not be changed or locked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Refusal {
+    Invisible,
+    /// This very command has already changed it.
+    SelfModified,
+    /// `updater` committed a newer version at `next`.
+    Updated {
+        next: ItemPointer,
+        updater: TransactionId,
+    },
+    Deleted,
+    /// SKIP LOCKED met a lock.
+    WouldBlock,
+}
+
+impl Refusal {
+    pub(super) fn superseded(header: &TupleHeader, tid: ItemPointer, updater: TransactionId) -> Self {
+        if header.ctid == tid { Self::Deleted } else { Self::Updated { next: header.ctid, updater } }
+    }
+}
+
+pub(super) fn lock_not_available(table: &Table) -> SqlError {
+    SqlError::new(format!("could not obtain lock on row in relation \"{}\"", table.name))
+}
+
+/// One attempt to get a hold on a version, across its waits.
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Claim {
+    pub(super) tid: ItemPointer,
+    pub(super) mode: RowLockMode,
+    policy: WaitPolicy,
+    /// Whether it has asked for the heavyweight tuple lock, which keeps its place in line.
+    queued: bool,
+    /// The holders that it is waiting out.
+    awaited: SmallVec<[TransactionId; 2]>,
+}
+
+/// Where a [`Claim`] stands after one look at its tuple.
+pub(super) enum Standing {
+    /// Nobody is in the way of a hold on the version with this header.
+    Clear(TupleHeader),
+    /// Running holders are. Wait for them and look again.
+    Blocked(TupleHeader),
+    Refused(Refusal),
+}
+
+impl Claim {
+    pub(super) fn new(tid: ItemPointer, mode: RowLockMode, policy: WaitPolicy) -> Self {
+        Self { tid, mode, policy, queued: false, awaited: SmallVec::new() }
+    }
+
+    fn tuple_lock(&self, table: &Table) -> (LockTag, LockMode) {
+        let modes =
+            [LockMode::AccessShare, LockMode::RowShare, LockMode::Exclusive, LockMode::AccessExclusive];
+        (LockTag::Tuple(table.oid, self.tid), modes[self.mode as usize])
+    }
+
+    /// Sleeps until those found in the way have ended.
+    pub(super) fn wait(&mut self, cx: &mut Cx<'_>, table: &Table) -> Run<()> {
+        if self.queued {
+            let (tag, mode) = self.tuple_lock(table);
+            cx.lock(tag, mode)?;
+        }
+        while let Some(&xid) = self.awaited.first() {
+            cx.wait(Wait::Xid(xid))?;
+            self.awaited.remove(0);
+        }
+        Ok(())
+    }
+
+    /// Looks at the version on behalf of command `cid`.
+    pub(super) fn look(&mut self, cx: &mut Cx<'_>, table: &Table, cid: CommandId) -> Run<Standing> {
+        cx.pin(PinRole::Target, table.file, self.tid.block);
+        cx.tuple(table, self.tid)?;
+        let (header, modifiability) = cx
+            .examine(table.file, self.tid, |judge, header| judge.modifiability(header, cid))
+            .expect("just fetched");
+        match modifiability {
+            Modifiability::Free => return Ok(Standing::Clear(header)),
+            Modifiability::Invisible => return Ok(Standing::Refused(Refusal::Invisible)),
+            Modifiability::SelfModified => return Ok(Standing::Refused(Refusal::SelfModified)),
+            Modifiability::Held | Modifiability::Superseded => {}
+        }
+        let holders = cx.db.multis.holders(&header);
+        let rivals = holders.iter().filter(|it| !cx.is_own(it.xid) && it.conflicts_with(self.mode));
+        self.awaited = rivals.clone().map(|it| it.xid).filter(|&xid| cx.db.log.is_running(xid)).collect();
+        if self.awaited.is_empty() {
+            let mut updaters =
+                rivals.filter(|it| it.updates && cx.db.log.status(it.xid) == XidStatus::Committed);
+            let refusal = updaters.next().map(|updater| Refusal::superseded(&header, self.tid, updater.xid));
+            return Ok(refusal.map_or(Standing::Clear(header), Standing::Refused));
+        }
+        match self.policy {
+            WaitPolicy::Skip => return Ok(Standing::Refused(Refusal::WouldBlock)),
+            WaitPolicy::Error => return Err(lock_not_available(table).into()),
+            WaitPolicy::Block => cx.mark(Mark::RowLockWait),
+        }
+        // One who already holds the row must not queue behind someone who is waiting for that hold.
+        self.queued |= !holders.iter().any(|it| cx.is_own(it.xid));
+        Ok(Standing::Blocked(header))
+    }
+
+    /// Waits and looks until nobody is in the way or the version is refused.
+    pub(super) fn pursue(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        cid: CommandId,
+    ) -> Run<Result<TupleHeader, Refusal>> {
+        // Each round waits for a running transaction, and so returns to the scheduler.
+        loop {
+            match self.look(cx, table, cid)? {
+                Standing::Clear(header) => return Ok(Ok(header)),
+                Standing::Refused(refusal) => return Ok(Err(refusal)),
+                Standing::Blocked(_) => self.wait(cx, table)?,
+            }
+        }
+    }
+
+    /// Lets the next in line have its turn.
+    pub(super) fn end(&mut self, cx: &mut Cx<'_>, table: &Table) {
+        cx.unpin(PinRole::Target);
+        if std::mem::take(&mut self.queued) {
+            let (tag, mode) = self.tuple_lock(table);
+            cx.unlock(tag, mode);
+        }
+    }
+}
+
+impl Cx<'_> {
+    /// The xmax that adds this transaction's hold to those in `header` that still count.
+    pub(super) fn xmax_with_own(&mut self, header: &TupleHeader, mode: RowLockMode, updates: bool) -> Xmax {
+        self.protect_multis(header);
+        let own = Member { xid: self.xid(), mode, updates };
+        let mut holders = self.db.multis.holders(header);
+        if let Some(multi) = header.multi().filter(|_| holders.contains(&own)) {
+            return Xmax::multi(multi, &holders);
+        }
+        let log = &self.db.log;
+        holders.retain(|it| {
+            log.is_running(it.xid) || (it.updates && log.status(it.xid) == XidStatus::Committed)
+        });
+        match holders[..] {
+            [] => Xmax::single(own),
+            [earlier] if earlier.xid == own.xid && header.multi().is_none() => {
+                Xmax::single(Member { mode: mode.max(earlier.mode), ..own })
+            }
+            _ => {
+                holders.push(own);
+                Xmax::multi(self.create_multi(&mut holders), &holders)
+            }
+        }
+    }
+
+    /// The xmax that the next version inherits from `header`, so that key-share locks follow the row.
+    pub(super) fn inherited_xmax(&self, header: &TupleHeader) -> Xmax {
+        match header.multi() {
+            _ if header.has(Infomask::XMAX_INVALID) => Xmax::NONE,
+            Some(multi) => Xmax::multi(multi, self.db.multis.members(multi)),
+            None => {
+                Xmax::single(Member { xid: header.raw_xmax, mode: RowLockMode::KeyShare, updates: false })
+            }
+        }
+    }
+}

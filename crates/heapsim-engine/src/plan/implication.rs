@@ -1,0 +1,57 @@
+//! Proving that one condition follows from others, as far as partial indexes need.
+
+use heapsim_scenario::{CompareOp, Scalar, Type, Value};
+
+use super::index_path::as_test;
+use crate::access::KeyTest;
+
+/// Whether every row that passes all of `given` passes `wanted`.
+pub(crate) fn implies(given: &[Scalar], wanted: &Scalar) -> bool {
+    given.iter().any(|one| one_implies(one, wanted))
+        || match wanted {
+            Scalar::And(parts) => parts.iter().all(|part| implies(given, part)),
+            Scalar::Or(arms) => arms.iter().any(|arm| implies(given, arm)),
+            _ => false,
+        }
+}
+
+fn one_implies(given: &Scalar, wanted: &Scalar) -> bool {
+    if given == wanted {
+        return true;
+    }
+    if let Scalar::Or(arms) = given {
+        return arms.iter().all(|arm| implies(arm.conjuncts(), wanted));
+    }
+    as_test(given).zip(as_test(wanted)).is_some_and(|((operand, ty, test), (other, _, other_test))| {
+        operand == other && test_implies(ty, &test, &other_test)
+    })
+}
+
+/// Whether every value that passes `given` passes `wanted`. Values are taken to be dense, as PostgreSQL
+/// takes them: `> 1` does not imply `>= 2`.
+pub(super) fn test_implies(ty: Type, given: &KeyTest, wanted: &KeyTest) -> bool {
+    use CompareOp::{Eq, Ge, Gt, Le, Lt, Ne};
+    let passes = |value: &Value| match wanted {
+        KeyTest::Compare(op, bound) => op.accepts(ty.compare(value, bound)),
+        KeyTest::AnyOf(values) => values.iter().any(|it| ty.compare(value, it).is_eq()),
+        KeyTest::IsNull => false,
+        KeyTest::IsNotNull => true,
+    };
+    match (given, wanted) {
+        (KeyTest::Compare(Eq, value), _) => passes(value),
+        (KeyTest::AnyOf(values), _) => values.iter().all(passes),
+        (KeyTest::Compare(..), KeyTest::IsNotNull) => true,
+        (KeyTest::Compare(op, value), KeyTest::Compare(wanted_op, bound)) => {
+            let order = ty.compare(value, bound);
+            match (op, wanted_op) {
+                (Lt, Lt | Le | Ne) | (Le, Le) => order.is_le(),
+                (Le, Lt | Ne) => order.is_lt(),
+                (Gt, Gt | Ge | Ne) | (Ge, Ge) => order.is_ge(),
+                (Ge, Gt | Ne) => order.is_gt(),
+                (Ne, Ne) => order.is_eq(),
+                _ => false,
+            }
+        }
+        _ => given == wanted,
+    }
+}

@@ -1,0 +1,78 @@
+//! What a backend keeps to itself between statements.
+
+use heapsim_page::{BlockNumber, TransactionId};
+use heapsim_scenario::{Parameter, Reply};
+
+use crate::xact::{GlobalVis, Transaction};
+use crate::{FileId, Point, PortalId};
+
+type Values = [i32; Parameter::ALL.len()];
+
+/// The values of the parameters.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Settings {
+    current: Values,
+    /// What they will be after COMMIT, when `SET LOCAL` lapses.
+    lasting: Values,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let defaults = std::array::from_fn(|at| Parameter::ALL[at].default_value() as i32);
+        Self { current: defaults, lasting: defaults }
+    }
+}
+
+impl Settings {
+    pub(crate) fn get(&self, parameter: Parameter) -> u32 {
+        self.current[parameter as usize].cast_unsigned()
+    }
+
+    pub(crate) fn is_on(&self, parameter: Parameter) -> bool {
+        self.get(parameter) != 0
+    }
+
+    pub(crate) fn set(&mut self, parameter: Parameter, value: i64, local: bool) {
+        let value = value.clamp(0, i32::MAX.into()) as i32;
+        self.current[parameter as usize] = value;
+        if !local {
+            self.lasting[parameter as usize] = value;
+        }
+    }
+
+    pub(crate) fn commit(&mut self) {
+        self.current = self.lasting;
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Session {
+    pub(crate) settings: Settings,
+    pub(crate) txn: Transaction,
+    pub(crate) vis: GlobalVis,
+    /// The page of each table where this backend last put a tuple, and will try first next time.
+    pub(crate) target_blocks: Vec<(FileId, BlockNumber)>,
+    /// The point that it is paused at, which it passes without asking again.
+    pub(crate) paused_at: Option<Point>,
+    /// The portal that owns the pins taken from now on.
+    pub(crate) portal: PortalId,
+    /// The position of the present statement in its query.
+    pub(crate) position: usize,
+    /// What the client has not yet read, each with the position of its statement.
+    pub(crate) replies: Vec<(usize, Reply)>,
+}
+
+impl Session {
+    pub(crate) fn new(first_xid: TransactionId) -> Self {
+        Self {
+            settings: Settings::default(),
+            txn: Transaction::default(),
+            vis: GlobalVis::new(first_xid),
+            target_blocks: Vec::new(),
+            paused_at: None,
+            portal: PortalId::STATEMENT,
+            position: 0,
+            replies: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What all backends share, and who is waiting for whom.
+
+use std::sync::Arc;
+
+use heapsim_page::{ItemPointer, MultiXactId, Oid, TransactionId};
+use smallvec::SmallVec;
+
+use crate::lock::LockTable;
+use crate::storage::Counters;
+use crate::xact::{MultiXacts, TransactionLog};
+use crate::{BackendId, Catalog, FileId, PageId, Storage};
+
+/// What a backend is asleep on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Wait {
+    /// Its request in the lock queue.
+    Lock,
+    /// The end of a transaction or subtransaction.
+    Xid(TransactionId),
+    /// The end of a backend's present transaction, which has this serial number and may have no xid.
+    Transaction(BackendId, u32),
+    /// A speculative insert being confirmed or withdrawn.
+    Speculation(BackendId, ItemPointer),
+    /// Everyone else's pins on a page. The lock manager does not know of this wait, so no deadlock check
+    /// sees it and isolationtester does not report it.
+    Pins(PageId),
+}
+
+/// What others can see of a backend (`PGPROC`).
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Proc {
+    /// Its transaction's xid, then those of its subtransactions that have not aborted.
+    pub(crate) xids: SmallVec<[TransactionId; 4]>,
+    /// The xmin of its oldest snapshot.
+    pub(crate) xmin: Option<TransactionId>,
+    /// Whether it is running VACUUM, which holds back nobody's horizon.
+    pub(crate) in_vacuum: bool,
+    /// Whether it is building a plain index concurrently, so that other such builds need not wait for it.
+    pub(crate) in_safe_build: bool,
+    /// No older multixact has it as a member.
+    pub(crate) oldest_member: Option<MultiXactId>,
+    /// It will copy no older multixact.
+    pub(crate) oldest_visible: Option<MultiXactId>,
+    /// The version that it has inserted speculatively.
+    pub(crate) speculating: Option<ItemPointer>,
+    /// Counts its transactions.
+    pub(crate) serial: u32,
+    pub(crate) wait: Option<Wait>,
+    /// Tables whose target block it must forget when it next reads its messages.
+    pub(crate) invalidations: Vec<FileId>,
+}
+
+impl Proc {
+    pub(crate) fn end_transaction(&mut self) {
+        let invalidations = std::mem::take(&mut self.invalidations);
+        *self = Self { serial: self.serial.wrapping_add(1), invalidations, ..Self::default() };
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Shared {
+    pub(crate) storage: Storage,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) log: TransactionLog,
+    pub(crate) multis: MultiXacts,
+    pub(crate) locks: LockTable,
+    pub(crate) procs: Vec<Proc>,
+    pub(crate) counters: Vec<(Oid, Counters)>,
+    /// The last `chunk_id` handed out.
+    pub(crate) last_toast_value: u32,
+    /// How many transactions have read the clock. Each is a second later than the last.
+    pub(crate) clock: i64,
+}
+
+impl Shared {
+    pub(crate) fn procs(&self) -> impl Iterator<Item = (BackendId, &Proc)> {
+        self.procs.iter().enumerate().map(|(at, proc)| (BackendId(at as u8), proc))
+    }
+
+    pub(crate) fn backend_running(&self, xid: TransactionId) -> Option<BackendId> {
+        self.procs().find(|(_, proc)| proc.xids.contains(&xid)).map(|(backend, _)| backend)
+    }
+
+    /// Those who keep `backend` from getting what `wait` is for.
+    pub(crate) fn blockers(&self, backend: BackendId, wait: Wait) -> Vec<BackendId> {
+        let if_still = |other: BackendId, holds: &dyn Fn(&Proc) -> bool| {
+            holds(&self.procs[other.index()]).then_some(other).into_iter().collect()
+        };
+        match wait {
+            Wait::Lock => self.locks.blockers(backend),
+            Wait::Xid(xid) => self.backend_running(xid).into_iter().collect(),
+            Wait::Transaction(other, serial) => if_still(other, &|proc| proc.serial == serial),
+            Wait::Speculation(other, tid) => if_still(other, &|proc| proc.speculating == Some(tid)),
+            Wait::Pins(page) => self.storage.pins_on(page).filter(|it| *it != backend).collect(),
+        }
+    }
+
+    /// What `backend` is asleep on, if that has not yet come.
+    pub(crate) fn unmet_wait(&self, backend: BackendId) -> Option<Wait> {
+        self.procs[backend.index()].wait.filter(|&wait| !self.blockers(backend, wait).is_empty())
+    }
+
+    /// The backends that `start` waits for, directly or not, as the deadlock check sees it.
+    fn awaited_by(&self, start: BackendId) -> Vec<BackendId> {
+        let (mut found, mut frontier) = (Vec::new(), vec![start]);
+        while let Some(backend) = frontier.pop() {
+            let wait = self.procs[backend.index()].wait.filter(|wait| !matches!(wait, Wait::Pins(_)));
+            for blocker in wait.into_iter().flat_map(|wait| self.blockers(backend, wait)) {
+                if !found.contains(&blocker) {
+                    found.push(blocker);
+                    frontier.push(blocker);
+                }
+            }
+        }
+        found
+    }
+
+    pub(crate) fn is_in_cycle(&self, backend: BackendId) -> bool {
+        self.awaited_by(backend).contains(&backend)
+    }
+
+    /// Tries to break `backend`'s cycle by letting waiters overtake others in a lock queue. Says whether
+    /// that worked; if not, the queue is as it was and someone has to fail.
+    pub(crate) fn reorder_queues(&mut self, backend: BackendId) -> bool {
+        let before = self.locks.clone();
+        let mut waiters = self.awaited_by(backend);
+        waiters.sort_by_key(|waiter| (*waiter != backend, *waiter));
+        for waiter in waiters {
+            if self.is_in_cycle(waiter) && self.locks.promote(waiter) && !self.is_in_cycle(backend) {
+                return true;
+            }
+        }
+        self.locks = before;
+        false
+    }
+}

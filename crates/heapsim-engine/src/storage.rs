@@ -1,0 +1,302 @@
+//! The relations' files, and the pins on their pages.
+
+use std::hash::{Hash, Hasher};
+
+use heapsim_page::{
+    BlockNumber, BlockSize, FreeSpaceMap, MultiXactId, Page, TransactionId, VisibilityMap, VmBits,
+};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::{BackendId, PortalId};
+
+/// Names one relation's storage. TRUNCATE gives a table a new one, and an id is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId {
+    slot: u32,
+    generation: u32,
+}
+
+#[derive(Clone, Debug)]
+struct Buffer {
+    page: Page,
+    /// Whether it is on the list of changed pages.
+    listed: bool,
+    /// The hash of `page`, until that is written.
+    digest: Option<u128>,
+}
+
+impl Hash for Buffer {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.unwrap_or_else(|| xxh3_128(self.page.bytes())).hash(state);
+    }
+}
+
+/// The `pg_class` fields that VACUUM overwrites in place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ClassStats {
+    /// `relfrozenxid`: no unfrozen xid in the table is older.
+    pub frozen_xid: TransactionId,
+    /// `relminmxid`: no multixact in the table is older.
+    pub min_multi: MultiXactId,
+    pub(crate) pages: u32,
+    /// `reltuples`, once it is known.
+    pub(crate) tuples: Option<u64>,
+    pub(crate) all_visible: u32,
+    pub(crate) all_frozen: u32,
+}
+
+/// The counters of `pg_stat_user_tables`. They include work that was rolled back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Counters {
+    pub(crate) inserted: i64,
+    pub(crate) updated: i64,
+    pub(crate) deleted: i64,
+    pub(crate) hot_updated: i64,
+    pub(crate) new_page_updated: i64,
+}
+
+/// The forks of one table or index.
+#[derive(Clone, Debug, Hash)]
+pub struct Relation {
+    id: FileId,
+    buffers: Vec<Buffer>,
+    vm: VisibilityMap,
+    pub(crate) fsm: FreeSpaceMap,
+    pub(crate) stats: ClassStats,
+    /// The number of the VACUUM that is cleaning this btree, or 0.
+    pub(crate) vacuum_cycle: u16,
+    /// The number that the last such VACUUM had.
+    pub(crate) last_vacuum_cycle: u16,
+}
+
+impl Relation {
+    /// The number of pages, which is also the first block that does not exist.
+    #[inline]
+    pub fn end(&self) -> BlockNumber {
+        BlockNumber(self.buffers.len() as u32)
+    }
+
+    /// The page at `block`, unless that is past the end.
+    #[inline]
+    pub fn page(&self, block: BlockNumber) -> Option<&Page> {
+        self.buffers.get(block.index()).map(|buffer| &buffer.page)
+    }
+
+    /// Every page, with its number.
+    pub fn pages(&self) -> impl DoubleEndedIterator<Item = (BlockNumber, &Page)> {
+        self.buffers.iter().enumerate().map(|(block, buffer)| (BlockNumber(block as u32), &buffer.page))
+    }
+
+    /// The visibility map.
+    #[inline]
+    pub fn vm(&self) -> &VisibilityMap {
+        &self.vm
+    }
+
+    /// What `pg_class` says of it.
+    pub fn stats(&self) -> &ClassStats {
+        &self.stats
+    }
+}
+
+/// Why a portal holds a pin. It holds at most one for each reason.
+///
+/// Pruning needs a page's only pin, even within one backend, so each of PostgreSQL's pins shows in the bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum PinRole {
+    /// The heap page that a scan is on.
+    Page,
+    /// The next page, which a read stream has already fetched.
+    ReadAhead,
+    /// The page of the last tuple that the scan produced.
+    Slot,
+    /// The page of the last version that an UPDATE built a new one from.
+    OldSlot,
+    /// The page of the version being changed or locked.
+    Target,
+    /// The page of the last version that was locked.
+    LockSlot,
+    /// The page of a lookup made in passing, as for a unique check.
+    Probe,
+    /// The index leaf that a scan has copied.
+    Leaf,
+}
+
+/// Who holds a pin, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct PinHolder {
+    pub(crate) backend: BackendId,
+    pub(crate) portal: PortalId,
+    pub(crate) role: PinRole,
+}
+
+/// A page of some relation.
+pub type PageId = (FileId, BlockNumber);
+
+/// Every relation's pages.
+#[derive(Clone, Debug)]
+pub struct Storage {
+    block_size: BlockSize,
+    relations: Vec<Option<Relation>>,
+    generation: u32,
+    pins: Vec<(PinHolder, PageId)>,
+    changed: Vec<PageId>,
+}
+
+impl Hash for Storage {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.relations, &self.pins).hash(state);
+    }
+}
+
+impl Storage {
+    pub(crate) fn new(block_size: BlockSize) -> Self {
+        Self { block_size, relations: Vec::new(), generation: 0, pins: Vec::new(), changed: Vec::new() }
+    }
+
+    /// The size of every page.
+    #[inline]
+    pub fn block_size(&self) -> BlockSize {
+        self.block_size
+    }
+
+    /// The relation stored in `file`, unless it has been dropped.
+    pub fn get(&self, file: FileId) -> Option<&Relation> {
+        self.relations[file.slot as usize].as_ref().filter(|relation| relation.id == file)
+    }
+
+    #[inline]
+    pub(crate) fn relation(&self, file: FileId) -> &Relation {
+        self.relations[file.slot as usize].as_ref().expect("a lock keeps the relation in being")
+    }
+
+    #[inline]
+    pub(crate) fn relation_mut(&mut self, file: FileId) -> &mut Relation {
+        self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being")
+    }
+
+    pub(crate) fn create(&mut self, stats: ClassStats) -> FileId {
+        let slot = self.relations.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.relations.push(None);
+            self.relations.len() - 1
+        });
+        self.generation += 1;
+        let id = FileId { slot: slot as u32, generation: self.generation };
+        self.relations[slot] = Some(Relation {
+            id,
+            buffers: Vec::new(),
+            vm: VisibilityMap::default(),
+            fsm: FreeSpaceMap::new(self.block_size),
+            stats,
+            vacuum_cycle: 0,
+            last_vacuum_cycle: 0,
+        });
+        id
+    }
+
+    pub(crate) fn retain(&mut self, keep: impl Fn(FileId) -> bool) {
+        for slot in &mut self.relations {
+            slot.take_if(|relation| !keep(relation.id));
+        }
+        self.changed.retain(|&(file, _)| keep(file));
+    }
+
+    /// The bytes that all pages take.
+    pub(crate) fn total_bytes(&self) -> usize {
+        self.relations.iter().flatten().map(|it| it.buffers.len()).sum::<usize>() * self.block_size.bytes()
+    }
+
+    /// A page that is known to exist.
+    #[inline]
+    pub(crate) fn page(&self, file: FileId, block: BlockNumber) -> &Page {
+        &self.relation(file).buffers[block.index()].page
+    }
+
+    /// A page that is known to exist, to write. This is the only way to change one.
+    #[inline]
+    pub(crate) fn page_mut(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
+        let relation =
+            self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being");
+        let buffer = &mut relation.buffers[block.index()];
+        if !buffer.listed {
+            buffer.listed = true;
+            self.changed.push((file, block));
+        }
+        buffer.digest = None;
+        &mut buffer.page
+    }
+
+    pub(crate) fn extend(&mut self, file: FileId, page: Page) -> BlockNumber {
+        let relation = self.relation_mut(file);
+        let block = relation.end();
+        relation.buffers.push(Buffer { page, listed: true, digest: None });
+        self.changed.push((file, block));
+        block
+    }
+
+    pub(crate) fn truncate(&mut self, file: FileId, end: BlockNumber) {
+        let relation = self.relation_mut(file);
+        let cut = end.0..relation.end().0;
+        relation.buffers.truncate(end.index());
+        relation.vm.truncate(end);
+        relation.fsm.truncate(end);
+        self.changed.extend(cut.map(|block| (file, BlockNumber(block))));
+    }
+
+    /// Replaces a heap page's map bits. The page counts as changed.
+    pub(crate) fn put_vm(&mut self, file: FileId, block: BlockNumber, bits: VmBits) {
+        self.page_mut(file, block);
+        self.relation_mut(file).vm.put(block, bits);
+    }
+
+    /// Extends the map to cover `block`, and says whether its file grew.
+    pub(crate) fn cover_with_vm(&mut self, file: FileId, block: BlockNumber) -> bool {
+        let size = self.block_size;
+        let vm = &mut self.relation_mut(file).vm;
+        let before = vm.page_count(size);
+        vm.put(block, vm.get(block));
+        vm.page_count(size) > before
+    }
+
+    /// Moves into `out` the pages written, added or cut off since the last call, in order.
+    pub(crate) fn take_changed(&mut self, out: &mut Vec<PageId>) {
+        out.clear();
+        out.append(&mut self.changed);
+        out.sort_unstable();
+        out.dedup();
+        for &(file, block) in out.iter() {
+            if let Some(buffer) = self.relation_mut(file).buffers.get_mut(block.index()) {
+                buffer.listed = false;
+            }
+        }
+    }
+
+    /// Hashes the pages written since the last call, so that hashing the whole is cheap.
+    pub(crate) fn refresh_digests(&mut self) {
+        for buffer in self.relations.iter_mut().flatten().flat_map(|relation| &mut relation.buffers) {
+            buffer.digest.get_or_insert_with(|| xxh3_128(buffer.page.bytes()));
+        }
+    }
+
+    /// Moves `holder`'s pin to `page`, or drops it. Returns where it was.
+    #[inline]
+    pub(crate) fn set_pin(&mut self, holder: PinHolder, page: Option<PageId>) -> Option<PageId> {
+        match (self.pins.iter().position(|(it, _)| *it == holder), page) {
+            (Some(at), Some(page)) => Some(std::mem::replace(&mut self.pins[at].1, page)),
+            (Some(at), None) => Some(self.pins.remove(at).1),
+            (None, page) => {
+                self.pins.extend(page.map(|page| (holder, page)));
+                None
+            }
+        }
+    }
+
+    pub(crate) fn drop_pins(&mut self, backend: BackendId, portal: PortalId) {
+        self.pins.retain(|(holder, _)| holder.backend != backend || holder.portal != portal);
+    }
+
+    /// The backend behind each pin on `page`.
+    pub fn pins_on(&self, page: PageId) -> impl Iterator<Item = BackendId> + '_ {
+        self.pins.iter().filter(move |(_, it)| *it == page).map(|(holder, _)| holder.backend)
+    }
+}

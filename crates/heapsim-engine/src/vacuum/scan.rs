@@ -1,0 +1,210 @@
+//! VACUUM's first pass over the heap.
+
+use heapsim_page::{
+    BlockNumber, Infomask, ItemPointer, LinePointer, PAGE_HEADER_SIZE, PageFlags, TransactionId, TupleHeader,
+    VmBits,
+};
+use heapsim_scenario::SqlResult;
+
+use crate::context::{Cx, Run};
+use crate::heap::{Cutoffs, OldestKept};
+use crate::shared::Wait;
+use crate::storage::PinRole;
+use crate::{ChainLink, Liveness, Mark, Point, Table};
+
+/// Shorter runs of all-visible pages are read anyway, to keep the reads sequential.
+const MIN_SKIPPED_RUN: u32 = 32;
+
+/// Whether a page whose tuples are these may be marked all-visible, and if so whether also all-frozen.
+pub(super) fn visibility_of(
+    tuples: impl IntoIterator<Item = (ChainLink, Liveness)>,
+    horizon: TransactionId,
+) -> Option<bool> {
+    let is_frozen = |header: &TupleHeader| !header.xmin().is_normal() && !header.raw_xmax.is_valid();
+    tuples.into_iter().try_fold(true, |all_frozen, (ChainLink { header, .. }, liveness)| {
+        let visible = liveness == Liveness::Live
+            && header.has(Infomask::XMIN_COMMITTED)
+            && header.xmin().precedes(horizon);
+        visible.then_some(all_frozen && is_frozen(&header))
+    })
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(super) struct HeapScan {
+    pub(super) cutoffs: Cutoffs,
+    /// Whether every page that is not all-frozen must be frozen as far as the cutoffs say.
+    aggressive: bool,
+    skips_pages: bool,
+    /// Whether the dead line pointers will be freed by a second pass.
+    cleans_indexes: bool,
+    /// The table's length when VACUUM started.
+    pub(super) end: BlockNumber,
+    next: BlockNumber,
+    /// The first block from `next` on that the map did not allow to be skipped, once that has been read.
+    unskippable: Option<BlockNumber>,
+
+    /// `None` once a skipped page may hold older ids.
+    pub(super) kept: Option<OldestKept>,
+    pub(super) dead: Vec<ItemPointer>,
+    pub(super) pages_with_dead: u32,
+    pub(super) scanned_pages: u32,
+    pub(super) live_tuples: u64,
+    /// One past the last page seen to hold a tuple.
+    pub(super) used_end: BlockNumber,
+}
+
+impl HeapScan {
+    pub(super) fn new(
+        cutoffs: Cutoffs,
+        end: BlockNumber,
+        aggressive: bool,
+        skips_pages: bool,
+        cleans_indexes: bool,
+    ) -> Self {
+        Self {
+            cutoffs,
+            aggressive,
+            skips_pages,
+            cleans_indexes,
+            end,
+            next: BlockNumber(0),
+            unskippable: None,
+            kept: Some(OldestKept { xid: cutoffs.oldest_xmin, multi: cutoffs.oldest_multi }),
+            dead: Vec::new(),
+            pages_with_dead: 0,
+            scanned_pages: 0,
+            live_tuples: 0,
+            used_end: BlockNumber(0),
+        }
+    }
+
+    pub(super) fn run(&mut self, cx: &mut Cx<'_>, table: &Table) -> Run<()> {
+        while self.next < self.end {
+            if self.unskippable.is_none_or(|block| block < self.next) {
+                cx.pause(Point::VacuumReadMap)?;
+                self.skip_pages(cx, table);
+            }
+            cx.pause(Point::VacuumScanPage)?;
+            self.scan_page(cx, table, self.next)?;
+            cx.unpin(PinRole::Page);
+            self.scanned_pages += 1;
+            self.next = self.next.next();
+        }
+        Ok(())
+    }
+
+    /// The last page is always read, to see whether the table could be shortened.
+    fn skip_pages(&mut self, cx: &mut Cx<'_>, table: &Table) {
+        let vm = cx.db.storage.relation(table.file).vm();
+        let needed = if self.aggressive { VmBits::all() } else { VmBits::ALL_VISIBLE };
+        let bits = (self.next.0..self.end.0 - 1).map(|block| vm.get(BlockNumber(block)));
+        let mut run = bits.take_while(|bits| self.skips_pages && bits.contains(needed));
+        let unskippable = BlockNumber(self.next.0 + run.clone().count() as u32);
+        self.unskippable = Some(unskippable);
+        if unskippable.0 - self.next.0 >= MIN_SKIPPED_RUN {
+            self.kept = self.kept.filter(|_| run.all(|bits| bits.contains(VmBits::ALL_FROZEN)));
+            self.next = unskippable;
+            cx.mark(Mark::VacuumSkippedPages);
+        }
+    }
+
+    fn scan_page(&mut self, cx: &mut Cx<'_>, table: &Table, block: BlockNumber) -> Run<()> {
+        let file = table.file;
+        cx.pin(PinRole::Page, file, block);
+        cx.cover_with_vm(file, block);
+        let page = cx.page(file, block);
+        if page.is_new() {
+            let whole_page = cx.block_size().bytes() - PAGE_HEADER_SIZE;
+            let fsm = &mut cx.db.storage.relation_mut(file).fsm;
+            if !fsm.has_space_on(block) {
+                fsm.record(block, whole_page);
+            }
+            return Ok(());
+        }
+        let is_pinned = cx.db.storage.pins_on((file, block)).count() > 1;
+        if page.max_offset().0 == 0 {
+            if !page.flags().contains(PageFlags::ALL_VISIBLE) {
+                cx.set_all_visible(file, block, true);
+            }
+        } else if is_pinned {
+            self.survey_page(cx, table, block)?;
+        } else {
+            self.prune_page(cx, table, block)?;
+        }
+
+        let page = cx.page(file, block);
+        let before = self.dead.len();
+        let dead = page.line_pointers().filter(|(_, pointer)| *pointer == LinePointer::Dead);
+        self.dead.extend(dead.map(|(offset, _)| ItemPointer::new(block, offset)));
+        let has_dead = self.dead.len() > before;
+        // Dead pointers do not keep a page from being cut off if they are about to be freed.
+        let stays_in_use = |pointer| {
+            pointer != LinePointer::Unused && (pointer != LinePointer::Dead || table.indexes.is_empty())
+        };
+        if page.line_pointers().any(|(_, pointer)| stays_in_use(pointer)) {
+            self.used_end = block.next();
+        }
+        self.pages_with_dead += u32::from(has_dead);
+        // Otherwise the second pass will know better.
+        if table.indexes.is_empty() || !self.cleans_indexes || !has_dead {
+            let free = page.heap_free_space();
+            cx.db.storage.relation_mut(file).fsm.record(block, free);
+        }
+        Ok(())
+    }
+
+    fn prune_page(&mut self, cx: &mut Cx<'_>, table: &Table, block: BlockNumber) -> SqlResult<()> {
+        let (file, horizon) = (table.file, self.cutoffs.oldest_xmin);
+        let count_before = cx.page(file, block).max_offset().0;
+        let mut tuples = cx.prune(table, block, horizon, table.indexes.is_empty())?;
+        if table.indexes.is_empty() && tuples.iter().flatten().count() < count_before.into() {
+            cx.mark(Mark::VacuumSinglePass);
+        }
+        let mut unused = OldestKept { xid: horizon, multi: self.cutoffs.oldest_multi };
+        cx.freeze_page(file, block, &mut tuples, &self.cutoffs, self.kept.as_mut().unwrap_or(&mut unused))?;
+        self.live_tuples +=
+            tuples.iter().flatten().filter(|(_, liveness)| counts_as_live(*liveness)).count() as u64;
+
+        let page = cx.page(file, block);
+        let clean = page.line_pointers().all(|(_, pointer)| pointer != LinePointer::Dead);
+        if let Some(all_frozen) = visibility_of(tuples.into_iter().flatten(), horizon)
+            && clean
+            && cx.model().may_be_all_visible(page)
+        {
+            // What the map said when this page was chosen may be stale. Going by it costs only a missed bit.
+            let known = cx.db.storage.relation(file).vm().get(block);
+            let was_all_visible =
+                self.unskippable.is_some_and(|it| block < it) || known.contains(VmBits::ALL_VISIBLE);
+            if !was_all_visible || (all_frozen && !known.contains(VmBits::ALL_FROZEN)) {
+                cx.set_all_visible(file, block, all_frozen);
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles a page that someone else has pinned: it is only read, unless it must be frozen.
+    fn survey_page(&mut self, cx: &mut Cx<'_>, table: &Table, block: BlockNumber) -> Run<()> {
+        let mut kept = self
+            .kept
+            .unwrap_or(OldestKept { xid: self.cutoffs.oldest_xmin, multi: self.cutoffs.oldest_multi });
+        let mut live = 0;
+        for offset in cx.page(table.file, block).offsets() {
+            let tid = ItemPointer::new(block, offset);
+            let Some(header) = cx.header(table.file, tid) else { continue };
+            if cx.note_unfrozen(&header, &self.cutoffs, &mut kept) && self.aggressive {
+                cx.mark(Mark::VacuumWaitedForHeapPin);
+                return cx.wait(Wait::Pins((table.file, block)));
+            }
+            let examined = cx.examine(table.file, tid, |judge, header| judge.liveness(header));
+            live += u64::from(examined.is_some_and(|(_, liveness)| counts_as_live(liveness)));
+        }
+        cx.mark(Mark::VacuumWithoutCleanupLock);
+        self.kept = self.kept.map(|_| kept);
+        self.live_tuples += live;
+        Ok(())
+    }
+}
+
+fn counts_as_live(liveness: Liveness) -> bool {
+    matches!(liveness, Liveness::Live | Liveness::DeleteInProgress)
+}

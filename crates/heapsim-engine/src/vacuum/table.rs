@@ -1,0 +1,270 @@
+//! VACUUM of one table, from its cutoffs to its new `pg_class` entry.
+
+use std::sync::Arc;
+
+use heapsim_page::{BlockNumber, ItemPointer, LinePointer, MultiXactId, Oid, VmBits};
+use heapsim_scenario::{IndexCleanup, LockMode, Parameter, Vacuum};
+
+use super::scan::{HeapScan, visibility_of};
+use crate::access::IndexVacuum;
+use crate::context::{Cx, Run};
+use crate::heap::Cutoffs;
+use crate::lock::LockTag;
+use crate::{ChainLink, ClassStats, Event, Fault, Mark, Point, Table};
+
+/// `autovacuum_freeze_max_age` and its multixact twin, which cap the freeze settings.
+const FREEZE_MAX_AGE: u32 = 200_000_000;
+const MULTIXACT_FREEZE_MAX_AGE: u32 = 400_000_000;
+/// The indexes are left alone if fewer than one page in this many has a dead line pointer.
+const BYPASS_ONE_PAGE_IN: u32 = 50;
+/// The tail is cut off if it has this many empty pages, or this fraction of the table.
+const TRUNCATE_MIN_PAGES: u32 = 1000;
+const TRUNCATE_ONE_PAGE_IN: u32 = 16;
+
+#[derive(Clone, Debug, Hash)]
+enum Phase {
+    ScanHeap,
+    /// With `removes`, the indexes lose the dead TIDs. Without, they only tidy up.
+    Indexes {
+        removes: bool,
+        done: usize,
+        running: Option<IndexVacuum>,
+    },
+    /// This many dead TIDs have been freed.
+    FreeSlots(usize),
+    Truncate,
+    Finish,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(super) struct TableVacuum {
+    table: Arc<Table>,
+    /// What its locks are taken on: the table, or the owner of a TOAST table.
+    owner: Oid,
+    freeze: bool,
+    skips_pages: bool,
+    index_cleanup: IndexCleanup,
+    truncates: bool,
+    /// Absent until the cutoffs are known.
+    scan: Option<HeapScan>,
+    phase: Phase,
+}
+
+impl TableVacuum {
+    pub(super) fn new(cx: &Cx<'_>, table: Arc<Table>, owner: Oid, options: &Vacuum) -> Self {
+        let truncates = options.truncate.or(table.options.vacuum_truncate);
+        Self {
+            owner,
+            freeze: options.freeze,
+            skips_pages: !options.disable_page_skipping,
+            index_cleanup: options
+                .index_cleanup
+                .or(table.options.vacuum_index_cleanup)
+                .unwrap_or(IndexCleanup::Auto),
+            truncates: truncates.unwrap_or(cx.session.settings.is_on(Parameter::VacuumTruncate)),
+            table,
+            scan: None,
+            phase: Phase::ScanHeap,
+        }
+    }
+
+    fn start_scan(&self, cx: &mut Cx<'_>) -> HeapScan {
+        cx.emit(Event::VacuumStarted { table: &self.table });
+        let (oldest_xmin, oldest_multi) = (cx.compute_horizon(), cx.oldest_multi());
+        let age =
+            |parameter, cap: u32| if self.freeze { 0 } else { cx.session.settings.get(parameter).min(cap) };
+        let xid_at = |age| cx.db.log.next().xid().back(age);
+        // The multixact counter starts at 1 and never wraps here, so nothing is older than a negative id.
+        let multi_at = |age| MultiXactId(cx.db.multis.next().0.saturating_sub(age));
+        let before = cx.db.storage.relation(self.table.file).stats;
+        let cutoffs = Cutoffs {
+            before,
+            oldest_xmin,
+            oldest_multi,
+            freeze_limit: xid_at(age(Parameter::VacuumFreezeMinAge, FREEZE_MAX_AGE / 2)).older(oldest_xmin),
+            multi_limit: multi_at(age(Parameter::VacuumMultixactFreezeMinAge, MULTIXACT_FREEZE_MAX_AGE / 2))
+                .min(oldest_multi),
+        };
+        let aggressive = !self.skips_pages
+            || !xid_at(age(Parameter::VacuumFreezeTableAge, FREEZE_MAX_AGE / 20 * 19))
+                .precedes(before.frozen_xid)
+            || before.min_multi
+                <= multi_at(age(
+                    Parameter::VacuumMultixactFreezeTableAge,
+                    MULTIXACT_FREEZE_MAX_AGE / 20 * 19,
+                ));
+        HeapScan::new(
+            cutoffs,
+            cx.end_of(self.table.file),
+            aggressive,
+            self.skips_pages,
+            self.index_cleanup != IndexCleanup::Off,
+        )
+    }
+
+    pub(super) fn run(&mut self, cx: &mut Cx<'_>) -> Run<()> {
+        if self.scan.is_none() {
+            cx.pause(Point::VacuumGetCutoffs)?;
+            self.scan = Some(self.start_scan(cx));
+        }
+        let (table, scan) = (&self.table, self.scan.as_mut().expect("set above"));
+        loop {
+            match &mut self.phase {
+                Phase::ScanHeap => {
+                    scan.run(cx, table)?;
+                    let wanted = !scan.dead.is_empty()
+                        && !table.indexes.is_empty()
+                        && self.index_cleanup != IndexCleanup::Off;
+                    let bypass = self.index_cleanup == IndexCleanup::Auto
+                        && scan.pages_with_dead < scan.end.0 / BYPASS_ONE_PAGE_IN;
+                    if wanted && bypass {
+                        cx.mark(Mark::VacuumBypassedIndexes);
+                    }
+                    if !wanted || bypass {
+                        scan.dead.clear();
+                    }
+                    self.phase = match self.index_cleanup {
+                        IndexCleanup::Off => Phase::FreeSlots(0),
+                        _ => Phase::Indexes { removes: !scan.dead.is_empty(), done: 0, running: None },
+                    };
+                }
+                Phase::Indexes { removes, done, running } => {
+                    let skipped = usize::from(*removes && cx.has_fault(Fault::VacuumSkipsAnIndex));
+                    while let Some(index) = table.indexes[..table.indexes.len() - skipped].get(*done) {
+                        running
+                            .get_or_insert_with(|| IndexVacuum::start(cx, index, *removes))
+                            .run(cx, table, index, &scan.dead)?;
+                        (*done, *running) = (*done + 1, None);
+                    }
+                    self.phase = Phase::FreeSlots(0);
+                }
+                Phase::FreeSlots(freed) => {
+                    while let Some(slots) = scan.dead[*freed..].chunk_by(|a, b| a.block == b.block).next() {
+                        cx.pause(Point::VacuumFreeSlots)?;
+                        free_slots(cx, table, slots, &scan.cutoffs);
+                        *freed += slots.len();
+                    }
+                    cx.db.storage.relation_mut(table.file).fsm.vacuum(BlockNumber(0), scan.end);
+                    self.phase = Phase::Truncate;
+                }
+                Phase::Truncate => {
+                    let empty = scan.end.0 - scan.used_end.0;
+                    let mut end = scan.end;
+                    if self.truncates
+                        && empty > 0
+                        && empty >= TRUNCATE_MIN_PAGES.min(scan.end.0 / TRUNCATE_ONE_PAGE_IN)
+                    {
+                        cx.pause(Point::VacuumTruncate)?;
+                        end = truncate(cx, table, self.owner, scan);
+                    }
+                    record_stats(cx, table, scan, end);
+                    self.phase = Phase::Finish;
+                }
+                Phase::Finish => {
+                    cx.pause(Point::VacuumFinish)?;
+                    record_cutoffs(cx, table, scan);
+                    let must_clean_indexes = self.index_cleanup == IndexCleanup::On;
+                    cx.emit(Event::VacuumFinished { table, must_clean_indexes });
+                    return Ok(());
+                }
+            }
+        }
+    }
+}
+
+/// The second pass over one page. It moves no tuple, so it needs no cleanup lock.
+fn free_slots(cx: &mut Cx<'_>, table: &Table, slots: &[ItemPointer], cutoffs: &Cutoffs) {
+    let (file, block) = (table.file, slots[0].block);
+    let page = cx.page_mut(file, block);
+    slots.iter().for_each(|tid| page.set_line_pointer(tid.offset, LinePointer::Unused));
+    page.truncate_line_pointers();
+    let (offsets, free) = (page.offsets(), page.heap_free_space());
+    cx.db.storage.relation_mut(file).fsm.record(block, free);
+
+    // Others may have written here since the first pass, so the page is judged again, as far as needed.
+    let mut has_dead = false;
+    let tuples = offsets.map_while(|offset| {
+        has_dead = cx.page(file, block).line_pointer(offset) == Some(LinePointer::Dead);
+        let examined = (!has_dead)
+            .then(|| cx.examine(file, ItemPointer::new(block, offset), |judge, it| judge.liveness(it)))?;
+        Some(
+            examined
+                .map(|(header, liveness)| (ChainLink { offset, header, updater: header.raw_xmax }, liveness)),
+        )
+    });
+    if let Some(all_frozen) = visibility_of(tuples.flatten(), cutoffs.oldest_xmin)
+        && !has_dead
+        && cx.model().may_be_all_visible(cx.page(file, block))
+    {
+        cx.mark(Mark::SecondPassSetVisible);
+        cx.set_all_visible(file, block, all_frozen);
+    }
+}
+
+/// Cuts off the pages at the end that have no line pointer in use, and returns the new end.
+///
+/// PostgreSQL tries for the lock for five seconds. Nothing else happens meanwhile in a spec, and in a random
+/// schedule the pause before this stands for them.
+fn truncate(cx: &mut Cx<'_>, table: &Table, owner: Oid, scan: &HeapScan) -> BlockNumber {
+    let (tag, mode) = (LockTag::Table(owner), LockMode::AccessExclusive);
+    if !cx.try_lock(tag, mode) {
+        cx.mark(Mark::VacuumTruncateBlocked);
+        return scan.end;
+    }
+    let relation = cx.db.storage.relation(table.file);
+    let mut tail = relation.pages().rev().take_while(|(block, _)| *block >= scan.used_end);
+    let last_used =
+        tail.find(|(_, page)| page.line_pointers().any(|(_, pointer)| pointer != LinePointer::Unused));
+    let mut end = last_used.map_or(scan.used_end, |(block, _)| block.next());
+    drop(tail);
+    if relation.end() == scan.end && end < scan.end {
+        cx.mark(Mark::VacuumTruncated);
+        cx.db.storage.truncate(table.file, end);
+        cx.invalidate(table.file);
+    } else {
+        end = scan.end;
+    }
+    cx.unlock(tag, mode);
+    end
+}
+
+/// Overwrites the table's `pg_class` entry. Any change makes backends forget their target blocks, so even
+/// the estimate of its rows shows in where later tuples go.
+fn overwrite_stats(cx: &mut Cx<'_>, table: &Table, new: ClassStats) {
+    if std::mem::replace(&mut cx.db.storage.relation_mut(table.file).stats, new) != new {
+        cx.invalidate(table.file);
+    }
+}
+
+fn record_stats(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan, end: BlockNumber) {
+    let relation = cx.db.storage.relation(table.file);
+    let (old, scanned, total) = (relation.stats, f64::from(scan.scanned_pages), f64::from(scan.end.0));
+    let live = scan.live_tuples as f64;
+    let tuples = match old.tuples.filter(|_| old.pages > 0) {
+        _ if scanned >= total => Some(live),
+        _ if scanned <= 1.0 || (old.pages == scan.end.0 && scanned < total * 0.02) => {
+            old.tuples.map(|it| it as f64)
+        }
+        Some(before) => Some(before as f64 / f64::from(old.pages) * (total - scanned) + live),
+        None => Some(live / scanned * total),
+    };
+    let new = ClassStats {
+        pages: end.0,
+        // The column is a float4.
+        tuples: tuples.map(|it| (it + 0.5).floor() as f32 as u64),
+        all_visible: relation.vm().count(VmBits::ALL_VISIBLE).min(end.0),
+        all_frozen: relation.vm().count(VmBits::ALL_FROZEN).min(end.0),
+        ..old
+    };
+    overwrite_stats(cx, table, new);
+}
+
+fn record_cutoffs(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan) {
+    let (Some(kept), old) = (scan.kept, cx.db.storage.relation(table.file).stats) else { return };
+    let new = ClassStats {
+        frozen_xid: old.frozen_xid.newer(kept.xid),
+        min_multi: old.min_multi.max(kept.multi),
+        ..old
+    };
+    overwrite_stats(cx, table, new);
+}

@@ -1,0 +1,231 @@
+//! The whole database as a value, and the ways to drive it.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use heapsim_page::{BlockSize, MultiXactId, TransactionId};
+use heapsim_scenario::{Parameter, Query, Reply, SqlError};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::backend::Backend;
+use crate::context::{Cx, deadlock_detected};
+use crate::lock::LockTable;
+use crate::session::Session;
+use crate::shared::{Proc, Shared, Wait};
+use crate::xact::{MultiXacts, TransactionLog};
+use crate::{Catalog, Fault, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point, Storage};
+
+/// Names a backend, in the order of connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BackendId(pub u8);
+
+impl BackendId {
+    /// This id as a position in a list.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// The rules that a world runs by.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    /// The design.
+    pub model: Arc<dyn Model>,
+    /// The bugs planted in it.
+    pub faults: Vec<Fault>,
+}
+
+/// What a backend could do now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Take a query.
+    Idle,
+    /// Go on with its query.
+    Runnable,
+    /// Nothing, until someone releases a lock or ends a transaction.
+    WaitingForLock,
+    /// Nothing, until someone drops a pin. Deadlock checks and isolationtester do not see this wait.
+    WaitingForPin,
+}
+
+/// Why a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The query is over.
+    Finished,
+    /// The pacer stopped it here.
+    Paused(Point),
+    /// It has to wait.
+    Blocked,
+}
+
+/// What can end a wait from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupt {
+    /// `deadlock_timeout` has passed, so the backend looks for a cycle.
+    DeadlockCheck,
+    /// `lock_timeout` has passed.
+    LockTimeout,
+    /// `statement_timeout` has passed.
+    StatementTimeout,
+    /// The client cancelled the query.
+    Cancel,
+}
+
+/// A database and its backends. Clones share pages until they write them.
+#[derive(Clone, Debug)]
+pub struct World {
+    rules: Arc<Rules>,
+    db: Shared,
+    backends: Vec<(Session, Backend)>,
+    marks: Marks,
+}
+
+impl World {
+    /// The most backends that a world can have.
+    pub const MAX_BACKENDS: usize = 100;
+
+    /// An empty database with idle backends. `first_xid` must be a normal xid.
+    pub fn new(rules: Arc<Rules>, block_size: BlockSize, first_xid: TransactionId, backends: usize) -> Self {
+        assert!(backends <= Self::MAX_BACKENDS);
+        let db = Shared {
+            storage: Storage::new(block_size),
+            catalog: Arc::new(Catalog::new()),
+            log: TransactionLog::new(first_xid),
+            multis: MultiXacts::default(),
+            locks: LockTable::default(),
+            procs: vec![Proc::default(); backends],
+            counters: Vec::new(),
+            last_toast_value: 0,
+            clock: 0,
+        };
+        Self {
+            rules,
+            db,
+            backends: vec![(Session::new(first_xid), Backend::default()); backends],
+            marks: Marks::default(),
+        }
+    }
+
+    /// Sends `query` to an idle backend. Nothing runs until [`Self::step`].
+    pub fn submit(&mut self, backend: BackendId, query: &Query) {
+        let (session, state) = &mut self.backends[backend.index()];
+        state.submit(query);
+        session.position = 0;
+    }
+
+    /// Runs a runnable backend until its query ends, it has to wait, or `pacer` pauses it.
+    pub fn step(
+        &mut self,
+        id: BackendId,
+        pacer: Option<&mut dyn Pacer>,
+        observer: &mut dyn Observer,
+    ) -> Progress {
+        assert_eq!(self.status(id), Status::Runnable);
+        let (session, backend) = &mut self.backends[id.index()];
+        let pacer = pacer.map(|pacer| pacer as &mut dyn Pacer);
+        let mut cx =
+            Cx { id, db: &mut self.db, session, rules: &self.rules, marks: &mut self.marks, observer, pacer };
+        if cx.proc_mut().wait.take() == Some(Wait::Lock) {
+            cx.accept_invalidations();
+        }
+        backend.run(&mut cx)
+    }
+
+    /// What `backend` could do now.
+    pub fn status(&self, backend: BackendId) -> Status {
+        let state = &self.backends[backend.index()].1;
+        match self.db.unmet_wait(backend) {
+            _ if state.is_idle() => Status::Idle,
+            Some(_) if state.interrupted.is_some() => Status::Runnable,
+            Some(Wait::Pins(_)) => Status::WaitingForPin,
+            Some(_) => Status::WaitingForLock,
+            None => Status::Runnable,
+        }
+    }
+
+    /// Those whom `backend` is waiting for.
+    pub fn blockers(&self, backend: BackendId) -> Vec<BackendId> {
+        self.db.procs[backend.index()].wait.map_or(Vec::new(), |wait| self.db.blockers(backend, wait))
+    }
+
+    /// Whether a deadlock check by `backend` would find a cycle.
+    pub fn is_deadlocked(&self, backend: BackendId) -> bool {
+        self.db.is_in_cycle(backend)
+    }
+
+    /// Interrupts a waiting backend. If that makes its statement fail, it becomes runnable, and fails in its
+    /// next step.
+    pub fn interrupt(&mut self, backend: BackendId, interrupt: Interrupt) {
+        assert!(matches!(self.status(backend), Status::WaitingForLock | Status::WaitingForPin));
+        let cancelled = |cause| SqlError::new(format!("canceling statement due to {cause}"));
+        self.backends[backend.index()].1.interrupted = Some(match interrupt {
+            Interrupt::DeadlockCheck if !self.db.is_in_cycle(backend) || self.db.reorder_queues(backend) => {
+                return;
+            }
+            Interrupt::DeadlockCheck => {
+                self.marks.insert(Mark::Deadlock);
+                deadlock_detected()
+            }
+            Interrupt::LockTimeout => cancelled("lock timeout"),
+            Interrupt::StatementTimeout => cancelled("statement timeout"),
+            Interrupt::Cancel => cancelled("user request"),
+        });
+    }
+
+    /// The value of one of `backend`'s parameters.
+    pub fn parameter(&self, backend: BackendId, parameter: Parameter) -> u32 {
+        self.backends[backend.index()].0.settings.get(parameter)
+    }
+
+    /// Takes what `backend` has sent to its client, each with the position of its statement in the query.
+    pub fn take_replies(&mut self, backend: BackendId) -> Vec<(usize, Reply)> {
+        std::mem::take(&mut self.backends[backend.index()].0.replies)
+    }
+
+    /// The position in its query of the statement that `backend` is running, or that last failed.
+    pub fn statement_position(&self, backend: BackendId) -> usize {
+        self.backends[backend.index()].0.position
+    }
+
+    /// The pages and pins.
+    pub fn storage(&self) -> &Storage {
+        &self.db.storage
+    }
+
+    /// The tables.
+    pub fn catalog(&self) -> &Catalog {
+        &self.db.catalog
+    }
+
+    /// The members of a multixact.
+    pub fn multixact_members(&self, multi: MultiXactId) -> &[Member] {
+        self.db.multis.members(multi)
+    }
+
+    /// The design that it runs.
+    pub fn model(&self) -> &dyn Model {
+        &*self.rules.model
+    }
+
+    /// The rare branches that have run.
+    pub fn marks(&self) -> Marks {
+        self.marks
+    }
+
+    /// Moves into `out` the pages written, added or cut off since the last call, in order. A heap page
+    /// counts when its map bits change.
+    pub fn take_changed_pages(&mut self, out: &mut Vec<PageId>) {
+        self.db.storage.take_changed(out);
+    }
+
+    /// A hash of everything that can affect what happens next. Only pages written since the last call are
+    /// read again.
+    pub fn fingerprint(&mut self) -> u128 {
+        self.db.storage.refresh_digests();
+        let mut hasher = Xxh3::new();
+        (&self.db, &self.backends).hash(&mut hasher);
+        hasher.digest128()
+    }
+}

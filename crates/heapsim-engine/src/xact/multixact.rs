@@ -1,0 +1,107 @@
+//! Multixacts: how several transactions share one xmax.
+
+use std::sync::Arc;
+
+use heapsim_page::{Infomask, Infomask2, MultiXactId, TransactionId, TupleHeader};
+use heapsim_scenario::RowLockMode;
+use smallvec::{SmallVec, smallvec};
+
+use crate::Mark;
+use crate::context::Cx;
+
+/// How many multixacts a transaction remembers, to use again for the same members.
+const CACHE_SIZE: usize = 256;
+
+/// A transaction's hold on a tuple.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    /// The transaction or subtransaction.
+    pub xid: TransactionId,
+    /// How strong the hold is.
+    pub mode: RowLockMode,
+    /// Whether it updated or deleted the tuple, rather than only locking it.
+    pub updates: bool,
+}
+
+impl Member {
+    pub(crate) fn conflicts_with(self, mode: RowLockMode) -> bool {
+        // Key-share conflicts only with the strongest mode, share with the two strongest, and so on.
+        self.mode as u8 + mode as u8 >= RowLockMode::Update as u8
+    }
+}
+
+/// The members of every multixact, from id 1.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct MultiXacts(Vec<Arc<[Member]>>);
+
+impl MultiXacts {
+    pub(crate) fn next(&self) -> MultiXactId {
+        MultiXactId(self.0.len() as u32 + 1)
+    }
+
+    pub(crate) fn members(&self, multi: MultiXactId) -> &[Member] {
+        self.0.get((multi.0 as usize).wrapping_sub(1)).map_or(&[], |members| members)
+    }
+
+    /// Everyone whom the tuple's xmax names, whatever has become of them, unless it is hinted invalid.
+    pub(crate) fn holders(&self, header: &TupleHeader) -> SmallVec<[Member; 4]> {
+        if header.has(Infomask::XMAX_INVALID) {
+            return SmallVec::new();
+        }
+        if let Some(multi) = header.multi() {
+            return self.members(multi).into();
+        }
+        let updates = !header.has(Infomask::XMAX_LOCK_ONLY);
+        let mode = match header.infomask & Infomask::XMAX_SHR_LOCK {
+            Infomask::XMAX_KEYSHR_LOCK if !updates => RowLockMode::KeyShare,
+            Infomask::XMAX_SHR_LOCK if !updates => RowLockMode::Share,
+            _ if header.infomask2.contains(Infomask2::KEYS_UPDATED) => RowLockMode::Update,
+            _ => RowLockMode::NoKeyUpdate,
+        };
+        smallvec![Member { xid: header.raw_xmax, mode, updates }]
+    }
+
+    /// The xid in xmax, or the member of its multixact that updated the tuple.
+    #[inline]
+    pub(crate) fn updater(&self, header: &TupleHeader) -> TransactionId {
+        let Some(multi) = header.multi() else { return header.raw_xmax };
+        self.members(multi).iter().find(|member| member.updates).map_or(TransactionId::INVALID, |it| it.xid)
+    }
+}
+
+impl Cx<'_> {
+    /// A multixact with these members.
+    pub(crate) fn create_multi(&mut self, members: &mut [Member]) -> MultiXactId {
+        members.sort_by_key(|member| (member.xid.0, member.updates, member.mode));
+        let cache = &mut self.session.txn.multis;
+        if let Some(at) = cache.iter().position(|&multi| self.db.multis.members(multi) == members) {
+            cache[at..].rotate_left(1);
+            return cache[cache.len() - 1];
+        }
+        let multi = self.db.multis.next();
+        self.db.multis.0.push(Arc::from(&*members));
+        if cache.len() == CACHE_SIZE {
+            cache.remove(0);
+        }
+        cache.push(multi);
+        self.mark(Mark::MultiXactCreated);
+        multi
+    }
+
+    /// `OldestMxact`: no older multixact has a running member, or can be copied into a new tuple.
+    pub(crate) fn oldest_multi(&self) -> MultiXactId {
+        let held = self.db.procs().flat_map(|(_, proc)| [proc.oldest_member, proc.oldest_visible]).flatten();
+        held.fold(self.db.multis.next(), MultiXactId::min)
+    }
+
+    /// Declares that this transaction may become a member of any multixact made from now on, and that it
+    /// may be about to copy the one in `header`.
+    pub(crate) fn protect_multis(&mut self, header: &TupleHeader) {
+        let next = self.db.multis.next();
+        self.proc_mut().oldest_member.get_or_insert(next);
+        if header.multi().is_some() && self.proc().oldest_visible.is_none() {
+            let oldest = self.db.procs().filter_map(|(_, proc)| proc.oldest_member).min();
+            self.proc_mut().oldest_visible = oldest;
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! MVCC snapshots.
+
+use heapsim_page::{CommandId, TransactionId};
+use heapsim_scenario::Isolation;
+use smallvec::SmallVec;
+
+use crate::Event;
+use crate::context::Cx;
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Snapshot {
+    /// Every older xid had ended.
+    pub(crate) xmin: TransactionId,
+    /// This xid and all newer ones had not.
+    xmax: TransactionId,
+    /// The xids in between that others were running, subtransactions included.
+    running: SmallVec<[TransactionId; 4]>,
+    /// Of its own transaction, it sees the commands before this one.
+    pub(crate) cid: CommandId,
+}
+
+impl Snapshot {
+    /// Whether `xid` had not ended when the snapshot was taken.
+    #[inline]
+    pub(crate) fn sees_as_running(&self, xid: TransactionId) -> bool {
+        !xid.precedes(self.xmin) && (!xid.precedes(self.xmax) || self.running.contains(&xid))
+    }
+}
+
+impl Cx<'_> {
+    /// A snapshot of this moment. It holds back the horizon until the backend's xmin is reset.
+    pub(crate) fn fresh_snapshot(&mut self) -> Snapshot {
+        let xmax = self.db.log.completed_end();
+        let mut snapshot = Snapshot { xmin: xmax, xmax, running: SmallVec::new(), cid: self.session.txn.cid };
+        for (backend, proc) in self.db.procs() {
+            let Some(&top) = proc.xids.first().filter(|top| top.precedes(xmax)) else { continue };
+            if backend == self.id {
+                snapshot.xmin = snapshot.xmin.older(top);
+            } else if !proc.in_vacuum {
+                snapshot.xmin = snapshot.xmin.older(top);
+                snapshot.running.extend_from_slice(&proc.xids);
+            }
+        }
+        self.proc_mut().xmin.get_or_insert(snapshot.xmin);
+        self.session.vis.note_snapshot(snapshot.xmin);
+        snapshot
+    }
+
+    /// The snapshot for a statement, as the isolation level wants it.
+    pub(crate) fn statement_snapshot(&mut self) -> Snapshot {
+        let isolation = self.session.txn.isolation;
+        self.emit(Event::SnapshotNeeded { isolation });
+        self.session.txn.took_snapshot = true;
+        if let Some(first) = &self.session.txn.snapshot {
+            return Snapshot { cid: self.session.txn.cid, ..first.clone() };
+        }
+        let snapshot = self.fresh_snapshot();
+        if isolation == Isolation::RepeatableRead {
+            self.session.txn.snapshot = Some(snapshot.clone());
+        }
+        snapshot
+    }
+
+    /// Lets the horizon pass all of this backend's snapshots except the transaction's and `kept`.
+    pub(crate) fn reset_xmin(&mut self, kept: impl IntoIterator<Item = TransactionId>) {
+        let first = self.session.txn.snapshot.as_ref().map(|snapshot| snapshot.xmin);
+        self.proc_mut().xmin = first.into_iter().chain(kept).reduce(TransactionId::older);
+    }
+}
