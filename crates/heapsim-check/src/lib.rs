@@ -1,1 +1,20 @@
-//! heapsim's oracle and invariants.
+//! The oracle and the invariants.
+//!
+//! A [`Checker`] hears a run's events and keeps a logical table of row versions, to which it holds every scan
+//! as it goes. After each step it reads the pages that the step changed, and holds them to the same table.
+//!
+//! Invariant: this crate cannot ask which faults are on, shares no visibility or chain-walking code with the
+//! engine, and only ever reads the world.
+
+mod answer;
+mod btree;
+mod checker;
+mod geometry;
+mod heap;
+mod index;
+mod oracle;
+mod unique;
+mod violation;
+
+pub use checker::Checker;
+pub use violation::{Invariant, Violation};

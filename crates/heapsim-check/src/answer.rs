@@ -1,0 +1,130 @@
+//! `answer`: a scan returns the rows that the oracle says it should, each once.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use heapsim_engine::{BackendId, Table};
+use heapsim_page::ItemPointer;
+use heapsim_scenario::{ColumnSet, NoEnvironment, Scalar, Value};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::oracle::{History, Tick, Versions};
+use crate::violation::Verdict;
+use crate::{Invariant, Violation};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Returned {
+    No,
+    /// A row with these values came without a TID. It may really have been another with the same values.
+    ByValue,
+    ByTid,
+}
+
+#[derive(Clone, Debug)]
+struct Due {
+    tid: ItemPointer,
+    values: Arc<[Value]>,
+    returned: Returned,
+}
+
+/// The rows that an open scan owes.
+#[derive(Clone, Debug)]
+pub(crate) struct Expectation {
+    table: Arc<Table>,
+    columns: ColumnSet,
+    /// In TID order.
+    due: Vec<Due>,
+    /// Positions in `due` by the hash of their columns, made when the first row comes without a TID.
+    by_value: Option<FxHashMap<u64, Vec<usize>>>,
+}
+
+fn hash_of(columns: ColumnSet, row: &[Value]) -> u64 {
+    let mut hasher = FxBuildHasher.build_hasher();
+    columns.iter().for_each(|column| row[column].hash(&mut hasher));
+    hasher.finish()
+}
+
+fn agree(columns: ColumnSet, a: &[Value], b: &[Value]) -> bool {
+    columns.iter().all(|column| a[column] == b[column])
+}
+
+impl Expectation {
+    pub(crate) fn new(
+        history: &History,
+        versions: &Versions,
+        reader: (BackendId, Tick),
+        filter: &[Scalar],
+        columns: ColumnSet,
+    ) -> Self {
+        // A row on which the filter fails cannot be returned, though the scan need not meet it.
+        let passes = |values: &[Value]| {
+            filter.iter().all(|conjunct| conjunct.holds(values, &mut NoEnvironment) == Ok(true))
+        };
+        let due = versions
+            .iter()
+            .filter(|(_, version)| history.sees(reader.0, reader.1, version) && passes(&version.values));
+        let due = due
+            .map(|(tid, version)| Due { tid, values: version.values.clone(), returned: Returned::No })
+            .collect();
+        Self { table: versions.table.clone(), columns, due, by_value: None }
+    }
+
+    /// Counts off some row that is due and has these values.
+    fn count_by_value(&mut self, row: &[Value]) -> bool {
+        let (columns, due) = (self.columns, &mut self.due);
+        let by_value = self.by_value.get_or_insert_with(|| {
+            let mut map = FxHashMap::<_, Vec<_>>::default();
+            due.iter()
+                .enumerate()
+                .for_each(|(at, it)| map.entry(hash_of(columns, &it.values)).or_default().push(at));
+            map
+        });
+        let Some(candidates) = by_value.get_mut(&hash_of(columns, row)) else { return false };
+        while let Some(position) = candidates.iter().rposition(|&at| agree(columns, &due[at].values, row)) {
+            let found = &mut due[candidates.swap_remove(position)];
+            if found.returned == Returned::No {
+                found.returned = Returned::ByValue;
+                return true;
+            }
+        }
+        false
+    }
+
+    pub(crate) fn row(&mut self, versions: &Versions, tid: Option<ItemPointer>, row: &[Value]) -> Verdict {
+        let position = tid.map(|tid| self.due.binary_search_by_key(&tid, |due| due.tid));
+        let problem = match position {
+            None if self.count_by_value(row) => return Ok(()),
+            None if self.due.iter().any(|due| agree(self.columns, &due.values, row)) => {
+                "more rows with these values than there are"
+            }
+            None | Some(Err(_)) => "a row that its snapshot and its conditions do not admit",
+            Some(Ok(at)) if !agree(self.columns, &self.due[at].values, row) => {
+                "values that this version does not have"
+            }
+            Some(Ok(at)) => match std::mem::replace(&mut self.due[at].returned, Returned::ByTid) {
+                Returned::No => return Ok(()),
+                Returned::ByValue if self.count_by_value(row) => return Ok(()),
+                _ => "a row twice",
+            },
+        };
+        let how = if tid.is_some() { "" } else { ", without visiting the heap," };
+        let violation = Violation::new(
+            Invariant::Answer,
+            format!("a scan of {}{how} returned {problem}", self.table.name),
+        );
+        Err(match tid.and_then(|tid| Some((tid, versions.get(tid)?))) {
+            Some((tid, version)) => violation.on_version(&self.table, tid, &version.values),
+            None => violation.on_row(
+                &self.table,
+                tid,
+                self.columns.iter().map(|column| (column, row[column].clone())),
+            ),
+        })
+    }
+
+    pub(crate) fn exhausted(&self) -> Verdict {
+        let Some(missed) = self.due.iter().find(|due| due.returned == Returned::No) else { return Ok(()) };
+        let message = format!("a scan of {} ended without a row that its snapshot sees", self.table.name);
+        Err(Violation::new(Invariant::Answer, message).on_version(&self.table, missed.tid, &missed.values))
+    }
+}

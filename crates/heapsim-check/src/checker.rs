@@ -1,0 +1,363 @@
+//! Feeding the oracle from events, and choosing what to check after a step.
+
+use std::sync::Arc;
+
+use heapsim_engine::{BackendId, Event, FileId, IndexState, Observer, PageId, PortalId, Table, World};
+use heapsim_page::{BlockNumber, ItemPointer, LinePointer, TransactionId};
+use heapsim_scenario::{ErrorKind, NoEnvironment, Scalar, Value};
+
+use crate::answer::Expectation;
+use crate::heap::{HeapLedger, check_removal};
+use crate::index::{HeapView, IndexLedger};
+use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
+use crate::unique::{UniqueKeys, check_refusal};
+use crate::violation::Verdict;
+use crate::{Invariant, Violation};
+
+/// An index under watch.
+#[derive(Clone, Debug)]
+struct WatchedIndex {
+    ledger: IndexLedger,
+    keys: UniqueKeys,
+    /// Whether none of its pages has been read yet.
+    is_new: bool,
+    /// Whether it has just become valid, so that every version has to be looked up in it.
+    is_newly_valid: bool,
+}
+
+/// A table under watch.
+#[derive(Clone, Debug)]
+struct Watched {
+    versions: Versions,
+    heap: HeapLedger,
+    indexes: Vec<WatchedIndex>,
+    /// The versions that have got all their entries during this step.
+    newly_indexed: Vec<ItemPointer>,
+    /// Whether a VACUUM that had the database to itself ended in this step, and had to clean the indexes.
+    quietly_vacuumed: Option<bool>,
+}
+
+/// Checks every invariant of one run. Pass it to each step as the observer, then call [`Self::after_step`].
+#[derive(Clone, Debug, Default)]
+pub struct Checker {
+    history: History,
+    tables: Vec<Watched>,
+    scans: Vec<((BackendId, PortalId), FileId, Expectation)>,
+    rows: u64,
+    /// The backend whose VACUUM has had the database to itself so far.
+    quiet_vacuum: Option<BackendId>,
+    catalog_version: u64,
+    /// The first thing that an event showed to be wrong.
+    violation: Option<Box<Violation>>,
+}
+
+impl Observer for Checker {
+    fn observe(&mut self, backend: BackendId, event: Event<'_>) {
+        if self.violation.is_none() {
+            self.violation = self.hear(backend, event).err();
+        }
+    }
+}
+
+fn watch<'a>(tables: &'a mut Vec<Watched>, table: &Arc<Table>) -> &'a mut Watched {
+    let at = tables.iter().position(|it| it.versions.table.file == table.file).unwrap_or_else(|| {
+        let (versions, heap) = (Versions::new(table.clone()), HeapLedger::default());
+        tables.push(Watched {
+            versions,
+            heap,
+            indexes: Vec::new(),
+            newly_indexed: Vec::new(),
+            quietly_vacuumed: None,
+        });
+        tables.len() - 1
+    });
+    tables[at].versions.redefine(table);
+    &mut tables[at]
+}
+
+impl Watched {
+    fn store(
+        &mut self,
+        history: &History,
+        tid: ItemPointer,
+        row: RowId,
+        maker: Maker,
+        values: impl Iterator<Item = Value>,
+    ) -> Verdict {
+        check_removal(history, &self.versions, tid)?;
+        let values = values.chain([Value::Tid(tid.block.0, tid.offset.0)]).collect();
+        *self.versions.entry(tid) = Some(Version { row, values, maker, deleter: None, is_indexed: false });
+        self.heap.place(tid, row);
+        Ok(())
+    }
+
+    /// Records a deletion, and returns the version. Only a row's newest version may be changed.
+    fn delete(
+        &mut self,
+        history: &History,
+        tid: ItemPointer,
+        xid: TransactionId,
+        next: Option<ItemPointer>,
+    ) -> Result<Version, Box<Violation>> {
+        let table = self.versions.table.clone();
+        let Some(version) = self.versions.entry(tid) else {
+            return Err(Violation::new(
+                Invariant::Answer,
+                format!("a write changed {tid}, which holds no version"),
+            )
+            .on_page(table.file, tid.block));
+        };
+        let making = history.making(version);
+        if history.deletion(version) != Fate::Aborted
+            || !(matches!(making, Fate::Committed(_)) || making == history.fate(xid))
+        {
+            let message =
+                "a write changed a version that is not its row's newest committed one, so an update is lost";
+            return Err(Violation::new(Invariant::Answer, message).on_version(&table, tid, &version.values));
+        }
+        version.deleter = Some((xid, next));
+        Ok(version.clone())
+    }
+}
+
+/// Checks that the new values follow from the version that was really replaced.
+fn check_set(
+    table: &Table,
+    tid: ItemPointer,
+    old: &[Value],
+    changes: &[(usize, Value)],
+    set: &[(usize, Scalar)],
+) -> Verdict {
+    for (column, value) in changes {
+        let rule = set.iter().find(|(it, _)| it == column).map(|(_, rule)| rule);
+        let checkable =
+            rule.filter(|rule| rule.is_pure() && rule.columns().iter().all(|input| input < old.len()));
+        if checkable.is_some_and(|rule| rule.eval(old, &mut NoEnvironment).as_ref() != Ok(value)) {
+            let message = format!(
+                "an update computed {} from a version other than the one it replaced",
+                table.columns[*column].name
+            );
+            return Err(Violation::new(Invariant::Answer, message).on_version(table, tid, old));
+        }
+    }
+    Ok(())
+}
+
+impl Checker {
+    fn hear(&mut self, backend: BackendId, event: Event<'_>) -> Verdict {
+        self.quiet_vacuum.take_if(|vacuumer| *vacuumer != backend);
+        let (history, tables) = (&mut self.history, &mut self.tables);
+        match event {
+            Event::SnapshotNeeded { isolation } => history.take_snapshot(backend, isolation),
+            Event::StatementEnded => history.end_statement(backend),
+            Event::Failed(error) if error.kind == ErrorKind::Internal => {
+                return Err(Violation::new(
+                    Invariant::Progress,
+                    format!("a statement failed with an internal error: {error}"),
+                ));
+            }
+            Event::Failed(_) => {}
+            Event::XidAssigned { xid, depth } => history.start_writing(backend, xid, depth),
+            Event::Released { depth } => history.release(backend, depth),
+            Event::RolledBack { depth } => history.end(backend, depth, Fate::Aborted),
+            Event::Committed => history.commit(backend),
+
+            Event::ScanOpened { portal, table, filter, columns } => {
+                let reader = (backend, history.open_portal(backend, portal));
+                let expectation =
+                    Expectation::new(history, &watch(tables, table).versions, reader, filter, columns);
+                self.scans.push(((backend, portal), table.file, expectation));
+            }
+            Event::ScanRow { portal, tid, row } => {
+                let (_, file, scan) =
+                    self.scans.iter_mut().find(|it| it.0 == (backend, portal)).expect("the scan is open");
+                let watched =
+                    tables.iter().find(|it| it.versions.table.file == *file).expect("a scan keeps its table");
+                scan.row(&watched.versions, tid, row)?;
+            }
+            Event::ScanExhausted { portal } => self
+                .scans
+                .iter()
+                .filter(|it| it.0 == (backend, portal))
+                .try_for_each(|it| it.2.exhausted())?,
+            Event::PortalClosed { portal } => {
+                history.close_portal(backend, portal);
+                self.scans.retain(|it| it.0 != (backend, portal));
+            }
+
+            Event::Inserted { table, xid, tid, values } => {
+                self.rows += 1;
+                watch(tables, table).store(
+                    history,
+                    tid,
+                    RowId(self.rows),
+                    xid.map_or(Maker::Frozen, Maker::Xid),
+                    values.iter().cloned(),
+                )?;
+            }
+            Event::Updated { table, xid, old, new, changes, set } => {
+                let watched = watch(tables, table);
+                let before = watched.delete(history, old, xid, Some(new))?;
+                check_set(table, old, &before.values, changes, set)?;
+                let value = |column| {
+                    changes
+                        .iter()
+                        .find(|it| it.0 == column)
+                        .map_or(&before.values[column], |it| &it.1)
+                        .clone()
+                };
+                watched.store(
+                    history,
+                    new,
+                    before.row,
+                    Maker::Xid(xid),
+                    (0..table.columns.len()).map(value),
+                )?;
+            }
+            Event::Deleted { table, xid, tid } => drop(watch(tables, table).delete(history, tid, xid, None)?),
+            Event::Indexed { table, tid } => {
+                let watched = watch(tables, table);
+                watched.versions.entry(tid).iter_mut().for_each(|version| version.is_indexed = true);
+                watched.newly_indexed.push(tid);
+            }
+            Event::Withdrawn { table, tid } => {
+                watch(tables, table).versions.entry(tid).iter_mut().for_each(|it| it.maker = Maker::Withdrawn)
+            }
+            Event::LockRequested { table, tid } => {
+                watch(tables, table).versions.get(tid).iter().for_each(|it| history.ask_for(backend, it.row))
+            }
+            Event::DuplicateKey { table, index, tid, key } => {
+                // An index that is still being built may be checking a chain's root against its later version.
+                if index.state == IndexState::Valid {
+                    check_refusal(index, history, &watch(tables, table).versions, backend, tid, key)?;
+                }
+            }
+
+            Event::VacuumStarted { .. } => self.quiet_vacuum = history.is_alone(backend).then_some(backend),
+            Event::VacuumFinished { table, must_clean_indexes } => {
+                watch(tables, table).quietly_vacuumed = self.quiet_vacuum.take().map(|_| must_clean_indexes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks what the step just taken can have affected. `changed` lists the pages that it changed, in order.
+    ///
+    /// # Errors
+    /// The first violation found. The checker is of no use after that.
+    pub fn after_step(&mut self, world: &World, changed: &[PageId]) -> Result<(), Box<Violation>> {
+        self.violation.take().map_or(Ok(()), Err)?;
+        if std::mem::replace(&mut self.catalog_version, world.catalog().version())
+            != world.catalog().version()
+        {
+            self.follow_catalog(world);
+        }
+        self.tables.iter_mut().try_for_each(|watched| watched.check(world, &self.history, changed))
+    }
+
+    /// Starts and stops watching tables and indexes as DDL comes, commits and is rolled back.
+    fn follow_catalog(&mut self, world: &World) {
+        let mut files = Vec::new();
+        for table in world.catalog().all_definitions().flat_map(Table::with_toast) {
+            if files.contains(&table.file) {
+                continue;
+            }
+            files.push(table.file);
+            let watched = watch(&mut self.tables, table);
+            watched.indexes.retain(|it| table.indexes.iter().any(|index| index.file == it.ledger.index.file));
+            for index in &table.indexes {
+                let at =
+                    watched.indexes.iter().position(|it| it.ledger.index.file == index.file).unwrap_or_else(
+                        || {
+                            let ledger = IndexLedger::new(index.clone());
+                            watched.indexes.push(WatchedIndex {
+                                ledger,
+                                keys: UniqueKeys::default(),
+                                is_new: true,
+                                is_newly_valid: true,
+                            });
+                            watched.indexes.len() - 1
+                        },
+                    );
+                let it = &mut watched.indexes[at];
+                it.is_newly_valid |=
+                    std::mem::replace(&mut it.ledger.index, index.clone()).state != index.state;
+                let mut committed = world
+                    .catalog()
+                    .committed_tables()
+                    .flat_map(Table::with_toast)
+                    .flat_map(|table| &table.indexes);
+                if committed.any(|it| it.file == index.file && it.state == IndexState::Valid) {
+                    it.ledger.valid_since.get_or_insert(self.history.now());
+                }
+            }
+        }
+        self.tables.retain(|watched| files.contains(&watched.versions.table.file));
+    }
+}
+
+fn blocks_of(changed: &[PageId], file: FileId) -> impl Iterator<Item = BlockNumber> {
+    changed[changed.partition_point(|it| it.0 < file)..]
+        .iter()
+        .take_while(move |it| it.0 == file)
+        .map(|it| it.1)
+}
+
+impl Watched {
+    fn check(&mut self, world: &World, history: &History, changed: &[PageId]) -> Verdict {
+        let mut affected = Vec::new();
+        for block in blocks_of(changed, self.versions.table.file) {
+            self.heap.check_page(world, history, &mut self.versions, block, &mut affected)?;
+        }
+        self.heap.check_cutoffs(world, history, &self.versions)?;
+        let root_of = |tid: ItemPointer| {
+            Some(ItemPointer::new(tid.block, self.heap.slots(tid.block).get(tid.offset.index())?.root?))
+        };
+        affected.extend(self.newly_indexed.iter().copied().filter_map(root_of));
+        affected.sort_unstable();
+        affected.dedup();
+
+        let heap = HeapView { history, versions: &self.versions, ledger: &self.heap };
+        for WatchedIndex { ledger, keys, is_new, is_newly_valid } in &mut self.indexes {
+            let file = ledger.index.file;
+            let relation = world.storage().get(file).expect("the index is in the catalog");
+            let everything: Option<Vec<_>> =
+                std::mem::take(is_newly_valid).then(|| self.versions.iter().map(|(tid, _)| tid).collect());
+            let all_roots: Option<Vec<_>> =
+                everything.as_ref().map(|tids| tids.iter().copied().filter_map(root_of).collect());
+            let roots = all_roots.as_ref().unwrap_or(&affected);
+            if std::mem::take(is_new) {
+                ledger.check(relation, heap, relation.pages().map(|(block, _)| block), roots)?;
+            } else if !roots.is_empty() || blocks_of(changed, file).next().is_some() {
+                ledger.check(relation, heap, blocks_of(changed, file), roots)?;
+            }
+            if ledger.index.unique && ledger.index.state == IndexState::Valid {
+                let mut accepted = everything.as_ref().unwrap_or(&self.newly_indexed).iter();
+                accepted.try_for_each(|&tid| keys.add(&ledger.index, history, &self.versions, tid))?;
+            }
+        }
+        self.newly_indexed.clear();
+        self.quietly_vacuumed
+            .take()
+            .map_or(Ok(()), |cleaned_indexes| self.check_nothing_dead(world, history, cleaned_indexes))
+    }
+
+    fn check_nothing_dead(&self, world: &World, history: &History, cleaned_indexes: bool) -> Verdict {
+        let table = &self.versions.table;
+        let left = |what| {
+            Violation::new(
+                Invariant::Progress,
+                format!("a VACUUM that nothing got in the way of left {what}"),
+            )
+        };
+        if let Some((tid, version)) = self.versions.iter().find(|(_, version)| !history.is_needed(version)) {
+            return Err(left("a dead version").on_version(table, tid, &version.values));
+        }
+        let mut pages =
+            world.storage().get(table.file).into_iter().flat_map(|it| it.pages()).filter(|_| cleaned_indexes);
+        match pages.find(|(_, page)| page.line_pointers().any(|(_, pointer)| pointer == LinePointer::Dead)) {
+            Some((block, _)) => Err(left("a dead line pointer").on_page(table.file, block)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,420 @@
+//! The invariants of one heap page: `page`, `retain`, `chain`, `vm`, `frozen` and `lock`.
+
+use heapsim_engine::{ClassStats, Relation, World};
+use heapsim_page::{
+    BlockNumber, Infomask, Infomask2, ItemPointer, LinePointer, MAXALIGN, OffsetNumber, Page, PageFlags,
+    TransactionId, TupleHeader, VmBits,
+};
+
+use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
+use crate::violation::Verdict;
+use crate::{Invariant, Violation, geometry};
+
+/// What a line pointer was last seen to stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Slot {
+    /// Whether it is anything but unused.
+    pub(crate) in_use: bool,
+    /// The row whose version it holds, or held before it became a redirect.
+    row: Option<RowId>,
+    /// The line pointer from which a walk reaches its version.
+    pub(crate) root: Option<OffsetNumber>,
+    /// Whether the tuple's bytes are in the last copy of the page.
+    is_copied: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Block {
+    copy: Option<Page>,
+    slots: Vec<Slot>,
+}
+
+/// What the checks remember of a table's pages.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HeapLedger {
+    blocks: Vec<Block>,
+    /// The cutoffs that all pages have been held to.
+    stats: ClassStats,
+}
+
+impl HeapLedger {
+    fn block(&mut self, block: BlockNumber) -> &mut Block {
+        if self.blocks.len() <= block.index() {
+            self.blocks.resize_with(block.index() + 1, Block::default);
+        }
+        &mut self.blocks[block.index()]
+    }
+
+    /// The line pointers of a page, from offset 1.
+    pub(crate) fn slots(&self, block: BlockNumber) -> &[Slot] {
+        self.blocks.get(block.index()).map_or(&[], |block| &block.slots)
+    }
+
+    /// Notes that a version of `row` was just stored at `tid`.
+    pub(crate) fn place(&mut self, tid: ItemPointer, row: RowId) {
+        let slots = &mut self.block(tid.block).slots;
+        if slots.len() <= tid.offset.index() {
+            slots.resize(tid.offset.index() + 1, Slot::default());
+        }
+        slots[tid.offset.index()] = Slot { in_use: true, row: Some(row), root: None, is_copied: false };
+    }
+
+    /// Checks a page that has changed or been cut off. Adds to `affected` the line pointers whose index
+    /// entries need another look: those freed, and the roots of versions that have a new one.
+    pub(crate) fn check_page(
+        &mut self,
+        world: &World,
+        history: &History,
+        versions: &mut Versions,
+        block: BlockNumber,
+        affected: &mut Vec<ItemPointer>,
+    ) -> Verdict {
+        let relation = world.storage().get(versions.table.file).expect("the table is in the catalog");
+        let page = relation.page(block).filter(|page| !page.is_new());
+        let Block { copy, slots } = self.block(block);
+        if page.zip(copy.as_ref()).is_none_or(|(page, copy)| !geometry::same_layout(page, copy)) {
+            check_layout(versions, block, page, copy.as_ref(), slots)?;
+        }
+        forget_removed(history, versions, block, page, slots, affected)?;
+        let check = PageCheck { world, history, versions, relation, block };
+        let Some(page) = page else {
+            *copy = None;
+            return if relation.vm().get(block).is_empty() {
+                Ok(())
+            } else {
+                Err(check.of_page(Invariant::Vm, "is marked in the map but does not exist"))
+            };
+        };
+        check.tuples(page)?;
+        check.chains(page, slots, affected)?;
+        check.visibility_map(page)?;
+        match copy {
+            Some(copy) => copy.copy_from(page),
+            None => *copy = Some(page.clone()),
+        }
+        Ok(())
+    }
+
+    /// Holds every page to the table's cutoffs, if VACUUM has moved them.
+    pub(crate) fn check_cutoffs(&mut self, world: &World, history: &History, versions: &Versions) -> Verdict {
+        let relation = world.storage().get(versions.table.file).expect("the table is in the catalog");
+        let (old, new) = (std::mem::replace(&mut self.stats, *relation.stats()), relation.stats());
+        if (old.frozen_xid, old.min_multi) == (new.frozen_xid, new.min_multi) {
+            return Ok(());
+        }
+        for (block, page) in relation.pages() {
+            let check = PageCheck { world, history, versions, relation, block };
+            for (offset, header) in
+                page.offsets().filter_map(|offset| Some((offset, page.tuple_header(offset)?)))
+            {
+                check.cutoffs(offset, &header)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_layout(
+    versions: &Versions,
+    block: BlockNumber,
+    page: Option<&Page>,
+    copy: Option<&Page>,
+    slots: &[Slot],
+) -> Verdict {
+    let Some(page) = page else { return Ok(()) };
+    let table = &versions.table;
+    let broken = |problem: String| {
+        Err(Violation::new(Invariant::Page, format!("block {block} of {} {problem}", table.name))
+            .on_page(table.file, block))
+    };
+    if let Some(problem) = geometry::problem(page, 0) {
+        return broken(problem);
+    }
+    if usize::from(page.max_offset().0) > page.size().max_heap_tuples() {
+        return broken(format!("has {} line pointers, over the limit", page.max_offset()));
+    }
+    for (offset, pointer) in page.line_pointers().filter(|(_, pointer)| pointer.storage().is_some()) {
+        let fits = |header: TupleHeader, len| {
+            usize::from(header.hoff).is_multiple_of(MAXALIGN) && (23..=len).contains(&header.hoff.into())
+        };
+        let Some(tuple) = page.heap_tuple_at(pointer).filter(|it| fits(it.header(), it.bytes().len())) else {
+            return broken(format!("has no well-formed tuple at line pointer {offset}"));
+        };
+        let before = copy
+            .filter(|_| slots.get(offset.index()).is_some_and(|slot| slot.is_copied))
+            .and_then(|it| it.heap_tuple(offset));
+        if before.is_some_and(|before| before.body() != tuple.body()) {
+            return broken(format!("has had the data of tuple {offset} changed"));
+        }
+    }
+    Ok(())
+}
+
+/// The violation for removing a version, if someone needs it.
+pub(crate) fn check_removal(history: &History, versions: &Versions, tid: ItemPointer) -> Verdict {
+    match versions.get(tid).filter(|version| history.is_needed(version)) {
+        Some(version) => {
+            Err(Violation::new(Invariant::Retain, "a version was removed while a snapshot can see it")
+                .on_version(&versions.table, tid, &version.values))
+        }
+        None => Ok(()),
+    }
+}
+
+fn forget_removed(
+    history: &History,
+    versions: &mut Versions,
+    block: BlockNumber,
+    page: Option<&Page>,
+    slots: &mut Vec<Slot>,
+    affected: &mut Vec<ItemPointer>,
+) -> Verdict {
+    slots.resize(slots.len().max(page.map_or(0, |page| page.max_offset().0.into())), Slot::default());
+    for (at, slot) in slots.iter_mut().enumerate() {
+        let tid = ItemPointer::new(block, OffsetNumber::from_index(at));
+        let pointer = page.and_then(|page| page.line_pointer(tid.offset)).unwrap_or(LinePointer::Unused);
+        slot.is_copied = matches!(pointer, LinePointer::Normal { .. });
+        if !slot.is_copied && versions.get(tid).is_some() {
+            check_removal(history, versions, tid)?;
+            *versions.entry(tid) = None;
+        }
+        if std::mem::replace(&mut slot.in_use, pointer != LinePointer::Unused) && !slot.in_use {
+            *slot = Slot::default();
+            affected.push(tid);
+        }
+    }
+    Ok(())
+}
+
+struct PageCheck<'a> {
+    world: &'a World,
+    history: &'a History,
+    versions: &'a Versions,
+    relation: &'a Relation,
+    block: BlockNumber,
+}
+
+impl PageCheck<'_> {
+    fn version(&self, offset: OffsetNumber) -> Option<&Version> {
+        self.versions.get(ItemPointer::new(self.block, offset))
+    }
+
+    #[cold]
+    fn of_page(&self, invariant: Invariant, problem: &str) -> Box<Violation> {
+        let (table, block) = (&self.versions.table, self.block);
+        Violation::new(invariant, format!("block {block} of {} {problem}", table.name))
+            .on_page(table.file, block)
+    }
+
+    #[cold]
+    fn of_tuple(&self, invariant: Invariant, offset: OffsetNumber, problem: &str) -> Box<Violation> {
+        let (table, tid) = (&self.versions.table, ItemPointer::new(self.block, offset));
+        let violation = Violation::new(invariant, format!("line pointer {tid} of {} {problem}", table.name));
+        match self.version(offset) {
+            Some(version) => violation.on_version(table, tid, &version.values),
+            None => violation.on_page(table.file, self.block),
+        }
+    }
+
+    /// The xid that the header says deleted or updated the tuple, whether or not that has since aborted.
+    fn stated_deleter(&self, header: &TupleHeader) -> Option<TransactionId> {
+        match header.multi() {
+            _ if header.infomask.intersects(Infomask::XMAX_INVALID | Infomask::XMAX_LOCK_ONLY) => None,
+            Some(multi) => self.world.multixact_members(multi).iter().find(|it| it.updates).map(|it| it.xid),
+            None => Some(header.raw_xmax),
+        }
+    }
+
+    fn tuples(&self, page: &Page) -> Verdict {
+        let versions = self.versions.in_block(self.block);
+        for (offset, pointer) in page.line_pointers() {
+            let Some(header) = page.heap_tuple_at(pointer).map(|tuple| tuple.header()) else { continue };
+            let Some(Some(version)) = versions.get(offset.index()) else {
+                return Err(self.of_tuple(Invariant::Page, offset, "has a tuple that nobody stored there"));
+            };
+            if let Some((invariant, problem)) = self.header_problem(offset, &header, version) {
+                return Err(self.of_tuple(invariant, offset, problem));
+            }
+            self.cutoffs(offset, &header)?;
+            self.lockers(offset, &header, version)?;
+        }
+        Ok(())
+    }
+
+    fn header_problem(
+        &self,
+        offset: OffsetNumber,
+        header: &TupleHeader,
+        version: &Version,
+    ) -> Option<(Invariant, &'static str)> {
+        let (making, deletion) = (self.history.making(version), self.history.deletion(version));
+        let deleter = version.deleter.filter(|_| deletion != Fate::Aborted);
+        let stated = self.stated_deleter(header).filter(|&xid| self.history.fate(xid) != Fate::Aborted);
+        let own_tid = ItemPointer::new(self.block, offset);
+        Some(if matches!(version.maker, Maker::Xid(xid) if xid != header.raw_xmin) {
+            (Invariant::Page, "has an xmin other than its inserter")
+        } else if header.has(Infomask::XMIN_COMMITTED) && !matches!(making, Fate::Committed(_)) {
+            (Invariant::Page, "is hinted as committed, but its inserter has not committed")
+        } else if header.xmin_invalid() && making != Fate::Aborted {
+            (Invariant::Page, "is hinted as aborted, but its inserter has not aborted")
+        } else if header.has(Infomask::XMAX_COMMITTED) && !matches!(deletion, Fate::Committed(_)) {
+            (Invariant::Page, "is hinted as deleted, but no deleter has committed")
+        } else if stated != deleter.map(|(xid, _)| xid) {
+            (Invariant::Page, "has an xmax that disagrees with who deleted it")
+        } else if deleter.is_some_and(|(_, next)| header.ctid != next.unwrap_or(own_tid)) {
+            (Invariant::Chain, "has a t_ctid that does not lead to the row's next version")
+        } else if header.has(Infomask::XMIN_FROZEN)
+            && !matches!(making, Fate::Committed(at) if at <= self.history.oldest_snapshot())
+        {
+            (Invariant::Frozen, "is frozen, but some snapshot is older than its inserter")
+        } else {
+            return None;
+        })
+    }
+
+    fn cutoffs(&self, offset: OffsetNumber, header: &TupleHeader) -> Verdict {
+        let ClassStats { frozen_xid, min_multi, .. } = *self.relation.stats();
+        if let Some(multi) = header.multi().filter(|multi| *multi < min_multi) {
+            return Err(self.of_tuple(
+                Invariant::Frozen,
+                offset,
+                &format!("has multixact {multi}, before relminmxid {min_multi}"),
+            ));
+        }
+        let xmax = if header.multi().is_some() {
+            self.stated_deleter(header).unwrap_or_default()
+        } else {
+            header.raw_xmax
+        };
+        match [header.xmin(), xmax].into_iter().find(|xid| xid.is_normal() && xid.precedes(frozen_xid)) {
+            Some(xid) => Err(self.of_tuple(
+                Invariant::Frozen,
+                offset,
+                &format!("has xid {xid}, before relfrozenxid {frozen_xid}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn lockers(&self, offset: OffsetNumber, header: &TupleHeader, version: &Version) -> Verdict {
+        if header.has(Infomask::XMAX_INVALID)
+            || !header.infomask.intersects(Infomask::XMAX_LOCK_ONLY | Infomask::XMAX_IS_MULTI)
+        {
+            return Ok(());
+        }
+        let members = header.multi().map_or(&[][..], |multi| self.world.multixact_members(multi));
+        let mut holders = members
+            .iter()
+            .map(|member| member.xid)
+            .chain(header.multi().is_none().then_some(header.raw_xmax));
+        let is_stranger = |xid: &_| matches!(self.history.fate(*xid), Fate::Running(it) if !self.history.has_asked_for(it, version.row));
+        match holders.find(is_stranger) {
+            Some(xid) => Err(self.of_tuple(
+                Invariant::Lock,
+                offset,
+                &format!("is locked by transaction {xid}, which never asked for this row"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Walks every chain by the oracle's links, and checks that the flags would lead a reader the same way.
+    fn chains(&self, page: &Page, slots: &mut [Slot], affected: &mut Vec<ItemPointer>) -> Verdict {
+        let is_heap_only = |offset| page.tuple_header(offset).is_some_and(|header| header.is_heap_only());
+        let mut roots = smallvec::SmallVec::<[_; 128]>::from_elem(None, slots.len());
+        for (root, pointer) in page.line_pointers() {
+            let mut at = match pointer {
+                LinePointer::Redirect(target) if is_heap_only(target) => target,
+                LinePointer::Redirect(_) => {
+                    return Err(self.of_tuple(
+                        Invariant::Chain,
+                        root,
+                        "redirects to something that is not a heap-only tuple",
+                    ));
+                }
+                LinePointer::Normal { .. } if !is_heap_only(root) => root,
+                _ => continue,
+            };
+            // Each round claims another line pointer.
+            loop {
+                let version = self.version(at).filter(|version| Some(version.row) == slots[root.index()].row);
+                let Some(version) = version else {
+                    return Err(self.of_tuple(
+                        Invariant::Chain,
+                        root,
+                        "starts a chain that leads to another row",
+                    ));
+                };
+                if roots[at.index()].replace(root).is_some() {
+                    return Err(self.of_tuple(Invariant::Chain, at, "is in a cycle or in two chains"));
+                }
+                let is_hot_updated =
+                    page.tuple_header(at).is_some_and(|it| it.infomask2.contains(Infomask2::HOT_UPDATED));
+                match version
+                    .deleter
+                    .filter(|_| is_hot_updated && self.history.deletion(version) != Fate::Aborted)
+                {
+                    Some((_, Some(next))) if next.block == self.block && is_heap_only(next.offset) => {
+                        at = next.offset
+                    }
+                    Some(_) => {
+                        return Err(self.of_tuple(
+                            Invariant::Chain,
+                            at,
+                            "is HOT-updated, but its next version is not a heap-only tuple here",
+                        ));
+                    }
+                    None => break,
+                }
+            }
+        }
+        for (at, (slot, root)) in slots.iter_mut().zip(roots).enumerate() {
+            let offset = OffsetNumber::from_index(at);
+            if root.is_none() && self.version(offset).is_some_and(|version| self.history.is_needed(version)) {
+                return Err(self.of_tuple(
+                    Invariant::Chain,
+                    offset,
+                    "is a heap-only version that someone can see, but no chain leads to it",
+                ));
+            }
+            if std::mem::replace(&mut slot.root, root) != root {
+                affected.extend(root.map(|root| ItemPointer::new(self.block, root)));
+            }
+        }
+        Ok(())
+    }
+
+    fn visibility_map(&self, page: &Page) -> Verdict {
+        let (bits, is_flagged) =
+            (self.relation.vm().get(self.block), page.flags().contains(PageFlags::ALL_VISIBLE));
+        if bits == VmBits::ALL_FROZEN {
+            return Err(self.of_page(Invariant::Vm, "is all-frozen in the map but not all-visible"));
+        }
+        if !is_flagged {
+            return if bits.is_empty() {
+                Ok(())
+            } else {
+                Err(self.of_page(Invariant::Vm, "is all-visible in the map but lacks the page flag"))
+            };
+        }
+        let oldest = self.history.oldest_snapshot();
+        let seen_by_all = |version: &Version| {
+            matches!(self.history.making(version), Fate::Committed(at) if at <= oldest)
+                && self.history.deletion(version) == Fate::Aborted
+        };
+        for (offset, pointer) in page.line_pointers() {
+            let has_xid = |header: TupleHeader| header.xmin().is_normal() || header.raw_xmax.is_valid();
+            let problem = if pointer == LinePointer::Dead {
+                "is dead on a page marked all-visible"
+            } else if self.version(offset).is_some_and(|version| !seen_by_all(version)) {
+                "is not visible to everyone, on a page marked all-visible"
+            } else if bits.contains(VmBits::ALL_FROZEN) && page.tuple_header(offset).is_some_and(has_xid) {
+                "still has an xid, on a page marked all-frozen"
+            } else {
+                continue;
+            };
+            return Err(self.of_tuple(Invariant::Vm, offset, problem));
+        }
+        Ok(())
+    }
+}

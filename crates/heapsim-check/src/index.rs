@@ -1,0 +1,351 @@
+//! `index-sound` and `index-complete`.
+//!
+//! The entries of each index are filed by the heap TID that they name. A changed index page is compared with
+//! its last copy, so only the entries that came, went or were killed are looked at.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use heapsim_engine::{Index, IndexState, Relation, Summary, entry_keys};
+use heapsim_page::{
+    BlockNumber, BtreeMeta, BtreeOpaque, IndexTuple, ItemPointer, LinePointer, OffsetNumber, Page,
+};
+use heapsim_scenario::{IndexMethod, NoEnvironment, Value};
+use rustc_hash::FxBuildHasher;
+use smallvec::{SmallVec, smallvec};
+
+use crate::btree::{self, Values};
+use crate::heap::HeapLedger;
+use crate::oracle::{Fate, History, Tick, Version, Versions};
+use crate::violation::Verdict;
+use crate::{Invariant, Violation, geometry};
+
+/// What `index` holds of a row: `None` if its predicate leaves the row out, or if working that out fails, as
+/// the statement that wrote the row then does too.
+pub(crate) fn index_values(index: &Index, row: &[Value]) -> Option<Values> {
+    if index.predicate.as_ref().is_some_and(|predicate| predicate.holds(row, &mut NoEnvironment) != Ok(true))
+    {
+        return None;
+    }
+    index.columns.iter().map(|column| column.value.eval(row, &mut NoEnvironment).ok()).collect()
+}
+
+fn key_hash(values: &[Value]) -> u64 {
+    FxBuildHasher.hash_one(values)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    tid: ItemPointer,
+    key: u64,
+    killed: bool,
+}
+
+/// An entry that a page gained (+1) or lost (-1).
+type Change = (Entry, i32, BlockNumber);
+
+/// The heap as the index checks see it.
+#[derive(Clone, Copy)]
+pub(crate) struct HeapView<'a> {
+    pub(crate) history: &'a History,
+    pub(crate) versions: &'a Versions,
+    pub(crate) ledger: &'a HeapLedger,
+}
+
+impl<'a> HeapView<'a> {
+    /// The versions that a walk from `root` reaches.
+    fn chain(self, root: ItemPointer) -> impl Iterator<Item = (ItemPointer, &'a Version)> {
+        let members = self
+            .ledger
+            .slots(root.block)
+            .iter()
+            .enumerate()
+            .filter(move |(_, slot)| slot.root == Some(root.offset));
+        members.filter_map(move |(at, _)| {
+            let tid = ItemPointer::new(root.block, OffsetNumber::from_index(at));
+            Some((tid, self.versions.get(tid)?))
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct IndexLedger {
+    pub(crate) index: Arc<Index>,
+    /// When it was first seen valid and committed. Versions deleted by then may be missing from it, because
+    /// the snapshots that see them may not use it.
+    pub(crate) valid_since: Option<Tick>,
+    copies: Vec<Option<Page>>,
+    /// By heap block, in order.
+    entries: Vec<Vec<Entry>>,
+}
+
+/// The offsets of a page that hold entries, as a range of numbers.
+fn entry_range(index: &Index, page: Option<&Page>) -> std::ops::Range<u16> {
+    match page {
+        Some(page) if index.method != IndexMethod::Btree => 1..page.max_offset().0 + 1,
+        Some(page) if page.btree_opaque().is_live_leaf() => {
+            page.btree_opaque().first_data_offset().0..page.max_offset().0 + 1
+        }
+        _ => 0..0,
+    }
+}
+
+fn item(page: &Page, offset: u16) -> Option<(&[u8], bool)> {
+    let pointer = page.line_pointer(OffsetNumber(offset))?;
+    Some((page.bytes().get(pointer.storage()?)?, matches!(pointer, LinePointer::Killed { .. })))
+}
+
+/// What the tree's shape depends on in a page.
+fn links(page: &Page) -> (BtreeOpaque, Option<IndexTuple<'_>>) {
+    let opaque = page.btree_opaque();
+    let flags = opaque.flags - heapsim_page::BtreeFlags::HAS_GARBAGE;
+    (BtreeOpaque { flags, cycle_id: 0, ..opaque }, page.high_key().filter(|_| !opaque.is_ignored()))
+}
+
+impl IndexLedger {
+    pub(crate) fn new(index: Arc<Index>) -> Self {
+        Self { index, valid_since: None, copies: Vec::new(), entries: Vec::new() }
+    }
+
+    fn entries_at(&self, tid: ItemPointer) -> impl Iterator<Item = &Entry> {
+        let entries = self.entries.get(tid.block.index()).map_or(&[][..], |entries| entries);
+        entries[entries.partition_point(|it| it.tid < tid)..].iter().take_while(move |it| it.tid == tid)
+    }
+
+    fn of_page(&self, block: BlockNumber, problem: &str) -> Box<Violation> {
+        Violation::new(Invariant::Page, format!("block {block} of {} {problem}", self.index.name))
+            .on_page(self.index.file, block)
+    }
+
+    /// Checks one changed page and lists the entries that it gained and lost. Says whether the shape of the
+    /// tree may have changed.
+    fn compare_page(
+        &mut self,
+        relation: &Relation,
+        block: BlockNumber,
+        changes: &mut Vec<Change>,
+    ) -> Result<bool, Box<Violation>> {
+        let (index, page) = (&*self.index, relation.page(block).expect("an index is never truncated"));
+        let is_btree = index.method == IndexMethod::Btree;
+        let copy = self.copies.get(block.index()).and_then(Option::as_ref);
+        let has_items = !is_btree || (block != BtreeMeta::BLOCK && !page.btree_opaque().is_ignored());
+        if let Some(problem) =
+            has_items.then(|| geometry::problem(page, if is_btree { BtreeOpaque::SIZE } else { 0 })).flatten()
+        {
+            return Err(self.of_page(block, &problem));
+        }
+        let reshaped = is_btree
+            && (!page.btree_opaque().is_live_leaf() || copy.is_none_or(|copy| links(copy) != links(page)));
+
+        let (mut gone, mut come) = (entry_range(index, copy), entry_range(index, Some(page)));
+        if let Some(copy) = copy {
+            let same = |&(before, after): &(u16, u16)| item(copy, before) == item(page, after);
+            let prefix = gone.clone().zip(come.clone()).take_while(same).count() as u16;
+            (gone.start, come.start) = (gone.start + prefix, come.start + prefix);
+            let suffix = gone.clone().rev().zip(come.clone().rev()).take_while(same).count() as u16;
+            (gone.end, come.end) = (gone.end - suffix, come.end - suffix);
+        }
+        if is_btree && has_items && (reshaped || !come.is_empty()) {
+            let (first, last) = if reshaped { (1, page.max_offset().0) } else { (come.start, come.end - 1) };
+            if let Some(problem) =
+                btree::order_problem(index, relation, page, OffsetNumber(first), OffsetNumber(last))
+            {
+                return Err(self.of_page(block, &problem));
+            }
+        }
+        for (source, offsets, sign) in [(copy, gone, -1), (Some(page), come, 1)] {
+            for (bytes, killed) in offsets.filter_map(|offset| item(source?, offset)) {
+                let Some(tuple) = IndexTuple::new(bytes) else { continue };
+                let key = key_hash(&btree::decode(index, tuple));
+                changes.extend(tuple.heap_tids().map(|tid| (Entry { tid, key, killed }, sign, block)));
+            }
+        }
+        if self.copies.len() <= block.index() {
+            self.copies.resize(block.index() + 1, None);
+        }
+        match &mut self.copies[block.index()] {
+            Some(copy) => copy.copy_from(page),
+            none => *none = Some(page.clone()),
+        }
+        Ok(reshaped)
+    }
+
+    /// Checks the index's `changed` pages, and its entries for the `affected` heap TIDs.
+    pub(crate) fn check(
+        &mut self,
+        relation: &Relation,
+        heap: HeapView<'_>,
+        changed: impl Iterator<Item = BlockNumber>,
+        affected: &[ItemPointer],
+    ) -> Verdict {
+        let (mut changes, mut reshaped) = (Vec::new(), false);
+        for block in changed {
+            reshaped |= self.compare_page(relation, block, &mut changes)?;
+        }
+        if let Some((block, problem)) = reshaped.then(|| btree::shape_problem(relation)).flatten() {
+            return Err(self.of_page(block, problem));
+        }
+        if self.index.is_summarizing() {
+            return self.check_summaries(relation, heap, &changes, affected);
+        }
+        // An entry that only moved, in a split or into a posting list, cancels out.
+        changes.sort_unstable();
+        let net = changes
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|same| (same[0].0, same.iter().map(|it| it.1).sum::<i32>(), same[same.len() - 1].2));
+        let net: Vec<Change> = net.filter(|(_, count, _)| *count != 0).collect();
+        net.iter().for_each(|&(entry, count, _)| self.apply(entry, count));
+        for &(entry, count, block) in &net {
+            let verdict =
+                if count < 0 { self.check_chain(heap, entry.tid) } else { self.check_new_entry(heap, entry) };
+            verdict.map_err(|violation| violation.on_page(self.index.file, block))?;
+        }
+        affected.iter().try_for_each(|&tid| {
+            self.check_chain(heap, tid).map_err(|it| self.with_page_of(relation, tid, it))
+        })
+    }
+
+    fn apply(&mut self, entry: Entry, count: i32) {
+        let block = entry.tid.block.index();
+        if self.entries.len() <= block {
+            self.entries.resize_with(block + 1, Vec::new);
+        }
+        let entries = &mut self.entries[block];
+        let at = entries.partition_point(|it| *it < entry);
+        entries.splice(at..at + count.min(0).unsigned_abs() as usize, (0..count).map(|_| entry));
+    }
+
+    /// Adds to a violation the index page that has an entry for `tid`, if any has.
+    #[cold]
+    fn with_page_of(
+        &self,
+        relation: &Relation,
+        tid: ItemPointer,
+        violation: Box<Violation>,
+    ) -> Box<Violation> {
+        let names_it = |page: &Page, offset| {
+            page.index_tuple(OffsetNumber(offset)).is_some_and(|it| it.heap_tids().any(|it| it == tid))
+        };
+        match relation
+            .pages()
+            .find(|(_, page)| entry_range(&self.index, Some(page)).any(|offset| names_it(page, offset)))
+        {
+            Some((block, _)) => violation.on_page(self.index.file, block),
+            None => violation,
+        }
+    }
+
+    fn keys_of(&self, version: &Version) -> SmallVec<[u64; 2]> {
+        match index_values(&self.index, &version.values) {
+            None => SmallVec::new(),
+            Some(values) if self.index.method == IndexMethod::Btree => smallvec![key_hash(&values)],
+            Some(values) => {
+                entry_keys(&self.index, values.into_vec()).iter().map(|key| key_hash(key)).collect()
+            }
+        }
+    }
+
+    fn unsound(&self, heap: HeapView<'_>, tid: ItemPointer, target: &str) -> Box<Violation> {
+        let table = &heap.versions.table;
+        let violation = Violation::new(
+            Invariant::IndexSound,
+            format!("an entry of {} names {tid}, which is {target}", self.index.name),
+        );
+        match heap.versions.get(tid) {
+            Some(version) => violation.on_version(table, tid, &version.values),
+            None => violation.on_page(table.file, tid.block),
+        }
+    }
+
+    fn check_target(&self, heap: HeapView<'_>, tid: ItemPointer) -> Verdict {
+        match heap.ledger.slots(tid.block).get(tid.offset.index()).filter(|slot| slot.in_use) {
+            None => Err(self.unsound(heap, tid, "unused or past the line pointer array")),
+            Some(slot) if heap.versions.get(tid).is_some() && slot.root != Some(tid.offset) => {
+                Err(self.unsound(heap, tid, "a heap-only tuple"))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    fn check_new_entry(&self, heap: HeapView<'_>, entry: Entry) -> Verdict {
+        self.check_target(heap, entry.tid)?;
+        let mut chain = heap.chain(entry.tid).peekable();
+        // The versions with the key may all be gone by now, if an entry is only just killed.
+        if entry.killed
+            || chain.peek().is_none()
+            || chain.any(|(_, version)| self.keys_of(version).contains(&entry.key))
+        {
+            return Ok(());
+        }
+        Err(self.unsound(heap, entry.tid, "a row that does not have its key"))
+    }
+
+    /// Whether a scan of this index could be owed the version.
+    fn must_reach(&self, history: &History, version: &Version) -> bool {
+        let predates = match (history.deletion(version), self.valid_since) {
+            (Fate::Aborted, _) | (Fate::Running(_), Some(_)) => false,
+            (Fate::Committed(at), Some(since)) => at <= since,
+            (_, None) => true,
+        };
+        self.index.state == IndexState::Valid && version.is_indexed && !predates && history.is_needed(version)
+    }
+
+    fn incomplete(
+        &self,
+        heap: HeapView<'_>,
+        tid: ItemPointer,
+        version: &Version,
+        lacks: &str,
+    ) -> Box<Violation> {
+        let message = format!("{} has {lacks} a version that someone can see", self.index.name);
+        Violation::new(Invariant::IndexComplete, message).on_version(
+            &heap.versions.table,
+            tid,
+            &version.values,
+        )
+    }
+
+    fn check_chain(&self, heap: HeapView<'_>, root: ItemPointer) -> Verdict {
+        if self.entries_at(root).next().is_some() {
+            self.check_target(heap, root)?;
+        }
+        for (tid, version) in heap.chain(root).filter(|(_, version)| self.must_reach(heap.history, version)) {
+            if !self
+                .keys_of(version)
+                .iter()
+                .all(|key| self.entries_at(root).any(|it| it.key == *key && !it.killed))
+            {
+                return Err(self.incomplete(heap, tid, version, "no unkilled entry with the key of"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_summaries(
+        &self,
+        relation: &Relation,
+        heap: HeapView<'_>,
+        changes: &[Change],
+        affected: &[ItemPointer],
+    ) -> Verdict {
+        let in_changed_range = |tid: ItemPointer| {
+            changes.iter().any(|(it, ..)| {
+                it.tid.block.0 / self.index.pages_per_range() == tid.block.0 / self.index.pages_per_range()
+            })
+        };
+        let resummarized =
+            (!changes.is_empty()).then(|| heap.versions.iter().filter(|(tid, _)| in_changed_range(*tid)));
+        let versions =
+            affected.iter().flat_map(|&root| heap.chain(root)).chain(resummarized.into_iter().flatten());
+        for (tid, version) in versions.filter(|(_, version)| self.must_reach(heap.history, version)) {
+            let found = Summary::find(&self.index, relation, tid.block)
+                .zip(index_values(&self.index, &version.values));
+            if found
+                .is_some_and(|((_, summary), values)| !summary.covers(self.index.columns[0].ty, &values[0]))
+            {
+                return Err(self.incomplete(heap, tid, version, "a summary that leaves out"));
+            }
+        }
+        Ok(())
+    }
+}

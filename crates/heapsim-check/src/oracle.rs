@@ -1,0 +1,285 @@
+//! A logical MVCC table: versions, who made and deleted them, and the order of commits.
+//!
+//! It has no hint bits, command ids or xid arithmetic. A snapshot is the number of commits before it, and a
+//! TID is only the label under which a version is filed.
+
+use std::sync::Arc;
+
+use heapsim_engine::{BackendId, PortalId, Table};
+use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, TransactionId};
+use heapsim_scenario::{Isolation, Value};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+/// How many transactions have committed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tick(u32);
+
+/// Names a row through all its versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RowId(pub(crate) u64);
+
+/// What has become of a transaction or savepoint that writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Running(BackendId),
+    Committed(Tick),
+    Aborted,
+}
+
+/// Who made a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Maker {
+    Xid(TransactionId),
+    /// COPY FREEZE: it counts as always having been there.
+    Frozen,
+    /// A speculative insert that was taken back.
+    Withdrawn,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Version {
+    pub(crate) row: RowId,
+    /// Its columns, and then its TID.
+    pub(crate) values: Arc<[Value]>,
+    pub(crate) maker: Maker,
+    /// The last transaction to delete or update it, and where the next version went.
+    pub(crate) deleter: Option<(TransactionId, Option<ItemPointer>)>,
+    /// Whether its writer has finished with the indexes.
+    pub(crate) is_indexed: bool,
+}
+
+/// The versions of one table that have not been removed.
+#[derive(Clone, Debug)]
+pub(crate) struct Versions {
+    pub(crate) table: Arc<Table>,
+    by_label: Vec<Vec<Option<Version>>>,
+}
+
+impl Versions {
+    pub(crate) fn new(table: Arc<Table>) -> Self {
+        Self { table, by_label: Vec::new() }
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, tid: ItemPointer) -> Option<&Version> {
+        self.by_label.get(tid.block.index())?.get(tid.offset.index())?.as_ref()
+    }
+
+    /// The place of the version labelled `tid`.
+    pub(crate) fn entry(&mut self, tid: ItemPointer) -> &mut Option<Version> {
+        if self.by_label.len() <= tid.block.index() {
+            self.by_label.resize_with(tid.block.index() + 1, Vec::new);
+        }
+        let block = &mut self.by_label[tid.block.index()];
+        if block.len() <= tid.offset.index() {
+            block.resize_with(tid.offset.index() + 1, || None);
+        }
+        &mut block[tid.offset.index()]
+    }
+
+    /// The places of the versions whose labels have this block, from offset 1.
+    #[inline]
+    pub(crate) fn in_block(&self, block: BlockNumber) -> &[Option<Version>] {
+        self.by_label.get(block.index()).map_or(&[], |versions| versions)
+    }
+
+    /// Every version, in the order of their labels.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (ItemPointer, &Version)> {
+        self.by_label.iter().zip(0..).flat_map(|(versions, block)| {
+            let label = move |at| ItemPointer::new(BlockNumber(block), OffsetNumber::from_index(at));
+            versions.iter().enumerate().filter_map(move |(at, version)| Some((label(at), version.as_ref()?)))
+        })
+    }
+
+    /// Follows a change of definition, in which columns may have been added or their addition rolled back.
+    pub(crate) fn redefine(&mut self, table: &Arc<Table>) {
+        if Arc::ptr_eq(&self.table, table) {
+            return;
+        }
+        let pairs = self.table.columns.iter().zip(&table.columns);
+        let same =
+            pairs.take_while(|(a, b)| (&a.name, a.ty, &a.missing) == (&b.name, b.ty, &b.missing)).count();
+        if same < self.table.columns.len().max(table.columns.len()) {
+            for version in self.by_label.iter_mut().flatten().flatten() {
+                let added = table.columns[same..].iter().map(|column| &column.missing);
+                version.values = version.values[..same]
+                    .iter()
+                    .chain(added)
+                    .chain(version.values.last())
+                    .cloned()
+                    .collect();
+            }
+        }
+        self.table = table.clone();
+    }
+}
+
+/// What one connection has open.
+#[derive(Clone, Debug, Default)]
+struct Connection {
+    /// Its running xids, each with the savepoint depth that owns it.
+    xids: SmallVec<[(TransactionId, usize); 2]>,
+    transaction_snapshot: Option<Tick>,
+    statement_snapshot: Option<Tick>,
+    portal_snapshots: SmallVec<[(PortalId, Tick); 2]>,
+    in_statement: bool,
+    rows_asked_for: FxHashSet<RowId>,
+}
+
+impl Connection {
+    fn snapshots(&self) -> impl Iterator<Item = Tick> {
+        let portals = self.portal_snapshots.iter().map(|(_, tick)| *tick);
+        self.transaction_snapshot.into_iter().chain(self.statement_snapshot).chain(portals)
+    }
+}
+
+/// Transactions and snapshots.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    now: Tick,
+    first_xid: Option<TransactionId>,
+    /// By distance from the first xid.
+    fates: Vec<Fate>,
+    connections: Vec<Connection>,
+}
+
+impl History {
+    fn connection(&mut self, backend: BackendId) -> &mut Connection {
+        if self.connections.len() <= backend.index() {
+            self.connections.resize_with(backend.index() + 1, Connection::default);
+        }
+        &mut self.connections[backend.index()]
+    }
+
+    #[inline]
+    fn position(&self, xid: TransactionId) -> usize {
+        xid.0.wrapping_sub(self.first_xid.unwrap_or(xid).0) as usize
+    }
+
+    pub(crate) fn now(&self) -> Tick {
+        self.now
+    }
+
+    pub(crate) fn start_writing(&mut self, backend: BackendId, xid: TransactionId, depth: usize) {
+        self.first_xid.get_or_insert(xid);
+        self.fates.resize(self.position(xid), Fate::Aborted);
+        self.fates.push(Fate::Running(backend));
+        self.connection(backend).xids.push((xid, depth));
+    }
+
+    pub(crate) fn release(&mut self, backend: BackendId, depth: usize) {
+        self.connection(backend).xids.iter_mut().for_each(|(_, owner)| *owner = (*owner).min(depth - 1));
+    }
+
+    pub(crate) fn commit(&mut self, backend: BackendId) {
+        self.now.0 += 1;
+        self.end(backend, 1, Fate::Committed(self.now));
+    }
+
+    /// Ends the levels from `depth` on.
+    pub(crate) fn end(&mut self, backend: BackendId, depth: usize, fate: Fate) {
+        while let Some(&(xid, _)) = self.connection(backend).xids.last().filter(|(_, owner)| *owner >= depth)
+        {
+            self.connection(backend).xids.pop();
+            let position = self.position(xid);
+            self.fates[position] = fate;
+        }
+        let connection = self.connection(backend);
+        if depth == 1 {
+            (connection.transaction_snapshot, connection.statement_snapshot) = (None, None);
+            connection.rows_asked_for.clear();
+        }
+    }
+
+    pub(crate) fn take_snapshot(&mut self, backend: BackendId, isolation: Isolation) {
+        let (now, connection) = (self.now, self.connection(backend));
+        connection.in_statement = true;
+        connection.statement_snapshot = Some(match isolation {
+            Isolation::ReadCommitted => now,
+            Isolation::RepeatableRead => *connection.transaction_snapshot.get_or_insert(now),
+        });
+    }
+
+    pub(crate) fn end_statement(&mut self, backend: BackendId) {
+        let connection = self.connection(backend);
+        (connection.statement_snapshot, connection.in_statement) = (None, false);
+    }
+
+    /// Gives `portal` the statement's snapshot to keep, and returns it.
+    pub(crate) fn open_portal(&mut self, backend: BackendId, portal: PortalId) -> Tick {
+        let connection = self.connection(backend);
+        let snapshot = connection.statement_snapshot.expect("a statement takes a snapshot before it scans");
+        connection.portal_snapshots.push((portal, snapshot));
+        snapshot
+    }
+
+    pub(crate) fn close_portal(&mut self, backend: BackendId, portal: PortalId) {
+        self.connection(backend).portal_snapshots.retain(|(it, _)| *it != portal);
+    }
+
+    pub(crate) fn ask_for(&mut self, backend: BackendId, row: RowId) {
+        self.connection(backend).rows_asked_for.insert(row);
+    }
+
+    pub(crate) fn has_asked_for(&self, backend: BackendId, row: RowId) -> bool {
+        self.connections[backend.index()].rows_asked_for.contains(&row)
+    }
+
+    /// Whether everyone but `backend` is outside any statement, and has written and is seeing nothing.
+    pub(crate) fn is_alone(&self, backend: BackendId) -> bool {
+        let mut others = self.connections.iter().enumerate().filter(|(at, _)| *at != backend.index());
+        others.all(|(_, it)| !it.in_statement && it.xids.is_empty() && it.snapshots().next().is_none())
+    }
+
+    fn snapshots(&self) -> impl Iterator<Item = Tick> {
+        self.connections.iter().flat_map(Connection::snapshots)
+    }
+
+    /// The oldest snapshot that anyone has or could take.
+    pub(crate) fn oldest_snapshot(&self) -> Tick {
+        self.snapshots().fold(self.now, Tick::min)
+    }
+
+    #[inline]
+    pub(crate) fn fate(&self, xid: TransactionId) -> Fate {
+        self.fates.get(self.position(xid)).copied().unwrap_or(Fate::Aborted)
+    }
+
+    #[inline]
+    pub(crate) fn making(&self, version: &Version) -> Fate {
+        match version.maker {
+            Maker::Xid(xid) => self.fate(xid),
+            Maker::Frozen => Fate::Committed(Tick(0)),
+            Maker::Withdrawn => Fate::Aborted,
+        }
+    }
+
+    /// The fate of the version's deletion. One that never began is as good as aborted.
+    #[inline]
+    pub(crate) fn deletion(&self, version: &Version) -> Fate {
+        version.deleter.map_or(Fate::Aborted, |(xid, _)| self.fate(xid))
+    }
+
+    /// Whether a scan that `backend` opens now, with `snapshot`, should see the version.
+    #[inline]
+    pub(crate) fn sees(&self, backend: BackendId, snapshot: Tick, version: &Version) -> bool {
+        let counts = |fate| match fate {
+            Fate::Running(writer) => writer == backend,
+            Fate::Committed(at) => at <= snapshot,
+            Fate::Aborted => false,
+        };
+        counts(self.making(version)) && !counts(self.deletion(version))
+    }
+
+    /// Whether someone sees the version, or may yet come to.
+    pub(crate) fn is_needed(&self, version: &Version) -> bool {
+        match (self.making(version), self.deletion(version)) {
+            (Fate::Aborted, _) => false,
+            (Fate::Committed(made), Fate::Committed(deleted)) => {
+                self.snapshots().any(|it| made <= it && it < deleted)
+            }
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! `unique`: no two live rows share a key, and no row is refused without cause.
+
+use heapsim_engine::{BackendId, Index};
+use heapsim_page::ItemPointer;
+use heapsim_scenario::Value;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::btree::Values;
+use crate::index::index_values;
+use crate::oracle::{Fate, History, Version, Versions};
+use crate::violation::Verdict;
+use crate::{Invariant, Violation};
+
+/// A key in a form that is the same for all values that compare equal. `None` if it has a null.
+fn canonical(index: &Index, values: &[Value]) -> Option<Values> {
+    index
+        .keys()
+        .iter()
+        .zip(values)
+        .map(|(column, value)| (!value.is_null()).then(|| column.ty.equality_key(value)))
+        .collect()
+}
+
+fn key_of(index: &Index, version: &Version) -> Option<Values> {
+    canonical(index, &index_values(index, &version.values)?)
+}
+
+/// Whether `other` exists, or could once the running transactions end, in an outcome where `version` does.
+fn coexists(history: &History, version: &Version, other: &Version) -> bool {
+    let (making, other_making) = (history.making(version), history.making(other));
+    other_making != Fate::Aborted
+        && match history.deletion(other) {
+            Fate::Aborted => true,
+            Fate::Committed(_) => false,
+            running => running != making && running != other_making,
+        }
+}
+
+/// The versions that have held each key of one unique index.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct UniqueKeys(FxHashMap<Values, SmallVec<[ItemPointer; 2]>>);
+
+impl UniqueKeys {
+    /// Checks a version that the index has accepted.
+    pub(crate) fn add(
+        &mut self,
+        index: &Index,
+        history: &History,
+        versions: &Versions,
+        tid: ItemPointer,
+    ) -> Verdict {
+        let may_last = |it: &&Version| {
+            it.is_indexed
+                && history.making(it) != Fate::Aborted
+                && !matches!(history.deletion(it), Fate::Committed(_))
+        };
+        let Some(version) = versions.get(tid).filter(may_last) else { return Ok(()) };
+        let Some(key) = key_of(index, version) else { return Ok(()) };
+        let holders = self.0.entry(key.clone()).or_default();
+        // A label may have passed to a version with another key.
+        holders.retain(|it| {
+            *it != tid
+                && versions
+                    .get(*it)
+                    .filter(may_last)
+                    .is_some_and(|it| key_of(index, it).as_ref() == Some(&key))
+        });
+        let clashes = |it: &&ItemPointer| {
+            versions
+                .get(**it)
+                .is_some_and(|it| coexists(history, version, it) && coexists(history, it, version))
+        };
+        if let Some(other) = holders.iter().find(clashes) {
+            let message =
+                format!("{} has accepted a second row with the key of the one at {other}", index.name);
+            return Err(Violation::new(Invariant::Unique, message).on_version(
+                &versions.table,
+                tid,
+                &version.values,
+            ));
+        }
+        holders.push(tid);
+        Ok(())
+    }
+}
+
+/// Checks that `backend` had cause to refuse the version at `refused`.
+pub(crate) fn check_refusal(
+    index: &Index,
+    history: &History,
+    versions: &Versions,
+    backend: BackendId,
+    refused: ItemPointer,
+    key: &[Value],
+) -> Verdict {
+    let key = canonical(index, key);
+    // The refused version's own predecessors are deleted by this transaction, so they do not count.
+    let is_cause =
+        |it: &Version| history.sees(backend, history.now(), it) && key.is_some() && key_of(index, it) == key;
+    if versions.iter().any(|(tid, version)| tid != refused && is_cause(version)) {
+        return Ok(());
+    }
+    let violation = Violation::new(
+        Invariant::Unique,
+        format!("{} refused a row although no other has its key", index.name),
+    );
+    Err(match versions.get(refused) {
+        Some(version) => violation.on_version(&versions.table, refused, &version.values),
+        None => violation,
+    })
+}

@@ -1,0 +1,91 @@
+//! What can go wrong.
+
+use heapsim_engine::{FileId, PageId, Table, named_enum};
+use heapsim_page::{BlockNumber, ItemPointer};
+use heapsim_scenario::Value;
+
+/// Longer values are cut short in a report.
+const MAX_SHOWN_CHARS: usize = 12;
+
+named_enum! {
+    /// Something that must always hold.
+    pub enum Invariant {
+        Answer "answer" "every scan returns exactly the rows its snapshot should see, once each",
+        IndexComplete "index-complete"
+            "every version that someone can see is reachable, in every valid index, from an unkilled entry with its key",
+        IndexSound "index-sound" "no entry names an unused slot, a slot past the array, or another row",
+        Chain "chain"
+            "redirects and links lead to the same row; no cycle; every heap-only version that someone can see has a root",
+        Retain "retain" "no version is removed while a snapshot can see it",
+        Page "page" "header bounds, alignment, no overlap, the line pointer limit, true hint bits; btree order and links",
+        Vm "vm"
+            "all-visible implies the page flag, no dead pointer, and tuples that all can see; all-frozen implies all-visible and no xid left",
+        Frozen "frozen" "no unfrozen xid or multixact is older than the table's cutoff",
+        Unique "unique" "no two live rows share a unique key, and no insert is refused without a conflict",
+        Lock "lock" "a row is locked only by transactions that asked for that row",
+        Progress "progress" "no internal error, undetected deadlock or endless loop; a quiet VACUUM removes what is dead",
+    }
+}
+
+/// A broken invariant. Finding one is heapsim's job, so it is a value rather than an error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Which one.
+    pub invariant: Invariant,
+    /// What is wrong, as a sentence without its full stop.
+    pub message: String,
+    /// The row involved, as `table (block,offset) (column=value, ..)`, if it is known.
+    pub row: Option<String>,
+    /// The pages that show it.
+    pub pages: Vec<PageId>,
+}
+
+/// Boxed, because nearly every check returns `Ok`.
+pub(crate) type Verdict = Result<(), Box<Violation>>;
+
+impl Violation {
+    /// A violation that names no row or page.
+    #[cold]
+    pub fn new(invariant: Invariant, message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { invariant, message: message.into(), row: None, pages: Vec::new() })
+    }
+
+    pub(crate) fn on_page(mut self: Box<Self>, file: FileId, block: BlockNumber) -> Box<Self> {
+        self.pages.push((file, block));
+        self
+    }
+
+    /// Names a row by those of its `columns` that are known, and by its TID if that is.
+    pub(crate) fn on_row(
+        mut self: Box<Self>,
+        table: &Table,
+        tid: Option<ItemPointer>,
+        columns: impl Iterator<Item = (usize, Value)>,
+    ) -> Box<Self> {
+        let show = |(position, value): (usize, Value)| {
+            let column = table.columns.get(position)?;
+            let text = if value.is_null() { "null".into() } else { column.ty.format(&value) };
+            Some(match text.char_indices().nth(MAX_SHOWN_CHARS) {
+                Some((cut, _)) => format!("{}={}..", column.name, &text[..cut]),
+                None => format!("{}={text}", column.name),
+            })
+        };
+        let place = tid.map_or(String::new(), |tid| format!(" {tid}"));
+        self.row = Some(format!(
+            "{}{place} ({})",
+            table.name,
+            columns.filter_map(show).collect::<Vec<_>>().join(", ")
+        ));
+        self.pages.extend(tid.map(|tid| (table.file, tid.block)));
+        self
+    }
+
+    pub(crate) fn on_version(
+        self: Box<Self>,
+        table: &Table,
+        tid: ItemPointer,
+        values: &[Value],
+    ) -> Box<Self> {
+        self.on_row(table, Some(tid), values.iter().cloned().enumerate())
+    }
+}
