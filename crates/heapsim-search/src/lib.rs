@@ -1,1 +1,25 @@
-//! heapsim's generator, schedulers, campaigns and shrinker.
+//! Everything that drives a world: scripts, isolationtester's permutations, explicit and random schedules,
+//! campaigns, and the shrinker.
+//!
+//! Invariant: this crate hands [`heapsim_engine::Rules`] on unread, so it cannot ask which faults are on.
+
+mod campaign;
+mod case;
+mod choice;
+mod distinct;
+mod generate;
+mod random;
+mod schedule;
+mod shrink;
+mod simulation;
+mod tester;
+
+pub use campaign::{Campaign, Finding, Limit, Summary, Totals};
+pub use case::{Case, Move, Until};
+pub use choice::{Choices, Seeded};
+pub use generate::{Profile, generate};
+pub use random::{RandomRun, run_random, run_seed};
+pub use schedule::run_case;
+pub use shrink::shrink;
+pub use simulation::{Failure, Halt, Simulation};
+pub use tester::{Entry, Silent, Transcript, count_permutations};

@@ -1,0 +1,183 @@
+//! Many random runs, on many threads, with a result that does not depend on how many.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use heapsim_engine::{Mark, Rules};
+use heapsim_page::BlockSize;
+use rayon::prelude::*;
+
+use crate::distinct::Distinct;
+use crate::{Case, Failure, Profile, RandomRun, run_seed};
+
+/// Runs are counted in order a batch at a time. A larger batch idles threads less and reports progress later.
+const RUNS_PER_JOB_AND_BATCH: u64 = 256;
+
+/// When a campaign ends if it finds nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// After this many runs.
+    Runs(u64),
+    /// After this long. The runs counted are still the first so many.
+    Time(Duration),
+}
+
+/// What some runs did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// How many they were.
+    pub runs: u64,
+    /// Their statements.
+    pub statements: u64,
+    /// Their checked steps.
+    pub steps: u64,
+}
+
+/// A run that broke an invariant, before shrinking.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// Its seed.
+    pub seed: u64,
+    /// Its scenario and schedule.
+    pub case: Case,
+    /// What went wrong.
+    pub failure: Failure,
+}
+
+/// What a campaign has done so far.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    /// For each of [`BlockSize::ALL`].
+    pub by_block_size: [Totals; 6],
+    /// For each block size and each of [`Mark::ALL`], how many runs reached it.
+    pub marks: [[u64; Mark::ALL.len()]; 6],
+    /// A hash of every run's results and final state, in order.
+    pub digest: u64,
+    /// The run that ended the campaign, if one did.
+    pub finding: Option<Finding>,
+    distinct: Distinct,
+}
+
+impl Summary {
+    /// The totals over all block sizes.
+    pub fn totals(&self) -> Totals {
+        let sum = |of: fn(&Totals) -> u64| self.by_block_size.iter().map(of).sum();
+        Totals { runs: sum(|it| it.runs), statements: sum(|it| it.statements), steps: sum(|it| it.steps) }
+    }
+
+    /// How many runs differed in their results or final state, and whether that is exact or an estimate.
+    pub fn distinct_runs(&self) -> (u64, bool) {
+        (self.distinct.count().min(self.totals().runs), self.distinct.is_exact())
+    }
+
+    fn add(&mut self, run: Outcome) {
+        let totals = &mut self.by_block_size[run.block_size as usize];
+        totals.runs += 1;
+        totals.statements += run.totals.statements;
+        totals.steps += run.totals.steps;
+        run.marks.iter().for_each(|mark| self.marks[run.block_size as usize][mark as usize] += 1);
+        self.distinct.insert(run.digest);
+        self.digest = xxhash_rust::xxh3::xxh3_64_with_seed(&run.digest.to_le_bytes(), self.digest);
+        self.finding = run.finding.map(|finding| *finding);
+    }
+}
+
+/// What is kept of one run.
+struct Outcome {
+    block_size: BlockSize,
+    totals: Totals,
+    marks: heapsim_engine::Marks,
+    digest: u64,
+    finding: Option<Box<Finding>>,
+}
+
+/// A series of random runs that stops at the first violation.
+#[derive(Clone, Debug)]
+pub struct Campaign {
+    /// The design and its faults.
+    pub rules: Arc<Rules>,
+    /// What is generated.
+    pub profile: Profile,
+    /// The seed of the first run, from which the others' follow.
+    pub seed: u64,
+    /// When to stop.
+    pub limit: Limit,
+    /// How many threads to use.
+    pub jobs: usize,
+}
+
+impl Campaign {
+    /// The seed of the run at `index`. The stride keeps campaigns with neighbouring seeds from sharing runs.
+    pub fn seed_of(&self, index: u64) -> u64 {
+        self.seed.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
+    fn run_one(&self, index: u64) -> Outcome {
+        let seed = self.seed_of(index);
+        let run = catch_unwind(AssertUnwindSafe(|| run_seed(&self.rules, &self.profile, seed)));
+        let RandomRun { case, failure, statements, steps, marks, digest } = run.unwrap_or_else(|_| {
+            panic!("that panic is a bug in heapsim or in the model; seed {seed} repeats it")
+        });
+        let (block_size, totals) = (case.block_size, Totals { runs: 1, statements, steps });
+        Outcome {
+            block_size,
+            totals,
+            marks,
+            digest,
+            finding: failure.map(|failure| Box::new(Finding { seed, case, failure: *failure })),
+        }
+    }
+
+    /// Runs it, and calls `progress` now and then.
+    ///
+    /// # Errors
+    /// The threads could not be started.
+    pub fn run(&self, mut progress: impl FnMut(&Summary)) -> std::io::Result<Summary> {
+        let pool =
+            rayon::ThreadPoolBuilder::new().num_threads(self.jobs).build().map_err(std::io::Error::other)?;
+        let (end, deadline) = match self.limit {
+            Limit::Runs(runs) => (runs, None),
+            Limit::Time(time) => (u64::MAX, Instant::now().checked_add(time)),
+        };
+        // No run from this index on is needed. It only falls, so every run before it does get done.
+        let end = AtomicU64::new(end);
+        let mut summary = Summary {
+            by_block_size: Default::default(),
+            marks: [[0; Mark::ALL.len()]; 6],
+            digest: 0,
+            finding: None,
+            distinct: Distinct::default(),
+        };
+        let next = AtomicU64::new(0);
+        let mut counted = 0;
+        while counted < end.load(Ordering::Relaxed) {
+            let batch_end = counted.saturating_add(RUNS_PER_JOB_AND_BATCH * self.jobs as u64);
+            let take = || {
+                next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| {
+                    (it < batch_end.min(end.load(Ordering::Relaxed))).then_some(it + 1)
+                })
+            };
+            let work = |index: u64| {
+                let outcome = self.run_one(index);
+                if outcome.finding.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                    end.fetch_min(index + 1, Ordering::Relaxed);
+                }
+                (index, outcome)
+            };
+            let worker = |_| std::iter::from_fn(|| take().ok().map(work)).collect::<Vec<_>>();
+            let mut batch: Vec<_> =
+                pool.install(|| (0..self.jobs).into_par_iter().flat_map_iter(worker).collect());
+            batch.sort_unstable_by_key(|(index, _)| *index);
+            for (_, outcome) in
+                batch.into_iter().take_while(|(index, _)| *index < end.load(Ordering::Relaxed))
+            {
+                summary.add(outcome);
+                counted += 1;
+            }
+            progress(&summary);
+        }
+        Ok(summary)
+    }
+}

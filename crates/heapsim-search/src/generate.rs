@@ -1,0 +1,52 @@
+//! The scenario generator.
+//!
+//! A seed first draws what kind of run it is: the schema, the sizes, and which operations each session leaves
+//! out. Some states only arise when something is absent; long chains, for one, need a run without VACUUM.
+
+mod expressions;
+mod schema;
+mod session;
+mod statements;
+
+use heapsim_page::{BlockSize, TransactionId};
+use heapsim_scenario::Spec;
+
+use self::schema::Schema;
+use self::session::{Mix, generate_session};
+use crate::{Case, Choices};
+
+/// The first xid of most runs.
+pub(crate) const USUAL_FIRST_XID: TransactionId = TransactionId(1000);
+
+/// What the generator may draw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// The block sizes to choose from; at least one.
+    pub block_sizes: Vec<BlockSize>,
+    /// The most sessions; at least one.
+    pub max_sessions: u32,
+}
+
+impl Default for Profile {
+    fn default() -> Self {
+        Self { block_sizes: BlockSize::ALL.into(), max_sessions: 4 }
+    }
+}
+
+/// A scenario without a schedule. Its sessions and steps have no names yet.
+pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
+    let block_size = choices.pick(&profile.block_sizes);
+    let first_xid = match choices.below(8) {
+        7 => TransactionId(u32::MAX - choices.below(40)),
+        6 => TransactionId(TransactionId::FIRST_NORMAL.0 + choices.below(3)),
+        5 => TransactionId((1 << 31) - choices.below(40)),
+        _ => USUAL_FIRST_XID,
+    };
+    let mut schema = Schema::draw(block_size, choices);
+    let setup = schema.setup(choices);
+    let count = choices.pick(&[2, 2, 3, 3, 3, 4, 1]).min(profile.max_sessions);
+    let (steps, shared) = (choices.between(15, 30) * choices.scaled(4) / count, Mix::draw(choices));
+    let sessions =
+        (0..count).map(|at| generate_session(&mut schema, &shared, at == 0, steps, choices)).collect();
+    Case { block_size, first_xid, spec: Spec { setup, sessions, ..Spec::default() }, schedule: None }
+}

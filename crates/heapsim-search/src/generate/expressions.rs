@@ -1,0 +1,171 @@
+//! The values and conditions of generated statements.
+
+use heapsim_scenario::{
+    Assignment, BinaryOp, CompareOp, CreateIndex, Expr, IndexMethod, IsTest, Literal, Type,
+};
+
+use super::schema::Schema;
+use crate::Choices;
+
+pub(super) fn number(value: u32) -> Expr {
+    Expr::int(value.into())
+}
+
+pub(super) fn set(column: &str, value: Expr) -> Assignment {
+    Assignment { column: column.into(), value }
+}
+
+fn modulo(value: Expr, divisor: u32) -> Expr {
+    value.binary(BinaryOp::Modulo, number(divisor))
+}
+
+fn text_of(value: Expr) -> Expr {
+    Expr::Cast(Box::new(value), Type::Text)
+}
+
+pub(super) fn repeat(text: &str, times: u32) -> Expr {
+    Expr::call("repeat", vec![Expr::text(text), number(times)])
+}
+
+impl Schema {
+    /// The value of `column` in the row whose id is `id`.
+    pub(super) fn value_of(&self, column: &str, id: Expr) -> Expr {
+        let [a, b, k] = self.cardinalities;
+        let concat = |left: Expr, right| left.binary(BinaryOp::Concat, right);
+        match column {
+            "id" => id,
+            "a" if self.clustered => id.binary(BinaryOp::Divide, number(self.rows.div_ceil(a))),
+            "a" => modulo(id, a),
+            "b" => modulo(id.binary(BinaryOp::Multiply, number(7)), b),
+            "k" => concat(
+                repeat("k", self.key_length),
+                text_of(modulo(id, k).binary(BinaryOp::Add, number(1000))),
+            ),
+            "pad" => repeat("x", self.pad_length),
+            "flag" => modulo(id, 2).compare(CompareOp::Eq, number(0)),
+            "n" => Expr::call(
+                "round",
+                vec![Expr::Cast(Box::new(modulo(id.clone(), 5)), Type::Numeric(None)), modulo(id, 3)],
+            ),
+            "code" => text_of(modulo(id, 12)),
+            "name" => concat(Expr::text("Name"), text_of(modulo(id, 6))),
+            "at" => {
+                Expr::Cast(Box::new(concat(Expr::text("2026-01-1"), text_of(modulo(id, 9)))), Type::Timestamp)
+            }
+            "tags" => Expr::Array(vec![modulo(id.clone(), 3), modulo(id, 5)]),
+            "doc" => Expr::call(
+                "jsonb_build_object",
+                vec![Expr::text("name"), text_of(modulo(id.clone(), 4)), Expr::text("n"), id],
+            ),
+            _ => number(0),
+        }
+    }
+
+    /// An id that probably exists. Low ones come up more often, so that sessions meet on the same rows.
+    pub(super) fn some_id(&self, choices: &mut dyn Choices) -> u32 {
+        if choices.one_in(3) { choices.scaled(self.rows.min(8)) } else { choices.between(1, self.next_id) }
+    }
+
+    /// A condition on `key`, which is a column or an index's expression.
+    fn condition_on(&self, key: &Expr, method: IndexMethod, choices: &mut dyn Choices) -> Expr {
+        let low = self.some_id(choices);
+        let high = low + choices.scaled(self.next_id);
+        let at = |id: u32| match key {
+            Expr::Column { name, .. } => self.value_of(name, number(id)),
+            Expr::Binary(BinaryOp::JsonFieldText, ..) => Expr::text((id % 4).to_string()),
+            Expr::Call(_) => Expr::text(format!("name{}", id % 6)),
+            _ => number(id / 10 * 10),
+        };
+        let operand = || Box::new(key.clone());
+        match (method, choices.below(12)) {
+            (IndexMethod::Gin, _) if *key == Expr::column("tags") => {
+                key.clone().binary(BinaryOp::Contains, Expr::Array(vec![number(low % 5)]))
+            }
+            (IndexMethod::Gin, _) => key.clone().binary(
+                BinaryOp::Contains,
+                Expr::call("jsonb_build_object", vec![Expr::text("name"), Expr::text((low % 4).to_string())]),
+            ),
+            (IndexMethod::Hash, _) | (_, 0..=3) => key.clone().compare(CompareOp::Eq, at(low)),
+            (_, 4..=6) => Expr::Between {
+                operand: operand(),
+                negated: false,
+                low: Box::new(at(low)),
+                high: Box::new(at(high)),
+            },
+            (_, 7) => key.clone().compare(choices.pick(&[CompareOp::Ge, CompareOp::Gt]), at(low)),
+            (_, 8) => key.clone().compare(choices.pick(&[CompareOp::Le, CompareOp::Lt]), at(low)),
+            (_, 9) => {
+                Expr::In { operand: operand(), negated: false, list: vec![at(low), at(high), at(low + 1)] }
+            }
+            (_, 10) => Expr::Is { operand: operand(), negated: !choices.one_in(3), test: IsTest::Null },
+            _ => key.clone().compare(CompareOp::Ge, at(0)),
+        }
+    }
+
+    fn condition_for(&self, index: &CreateIndex, choices: &mut dyn Choices) -> Expr {
+        let and = |left: Expr, right| left.binary(BinaryOp::And, right);
+        let mut condition = self.condition_on(&index.keys[0].expr, index.method, choices);
+        if let Some(second) = index.keys.get(1).filter(|_| choices.one_in(4)) {
+            condition = and(condition, self.condition_on(&second.expr, index.method, choices));
+        }
+        index.predicate.iter().cloned().fold(condition, and)
+    }
+
+    pub(super) fn some_index(&self, choices: &mut dyn Choices) -> Option<&CreateIndex> {
+        self.indexes.get(choices.below(self.indexes.len().max(1) as u32) as usize)
+    }
+
+    /// A WHERE clause, usually one that `index` can serve.
+    pub(super) fn filter(&self, index: Option<&CreateIndex>, choices: &mut dyn Choices) -> Option<Expr> {
+        let on_index = |index: Option<&CreateIndex>, choices: &mut dyn Choices| match index {
+            Some(index) => self.condition_for(index, choices),
+            None => self.condition_on(&Expr::column("id"), IndexMethod::Btree, choices),
+        };
+        let some_ids = |choices: &mut dyn Choices| {
+            modulo(Expr::column("id"), choices.between(2, 5)).compare(CompareOp::Eq, number(choices.below(2)))
+        };
+        Some(match choices.below(20) {
+            0..=11 => on_index(index, choices),
+            12 | 13 => on_index(None, choices),
+            14 => on_index(index, choices).binary(BinaryOp::And, on_index(self.some_index(choices), choices)),
+            15 => on_index(index, choices).binary(BinaryOp::Or, on_index(self.some_index(choices), choices)),
+            16 => on_index(index, choices).binary(BinaryOp::And, some_ids(choices)),
+            17 => some_ids(choices),
+            18 => {
+                let tid = format!(
+                    "({},{})",
+                    choices.below(self.rows / self.rows_per_page + 1),
+                    choices.scaled(self.rows_per_page + 2)
+                );
+                Expr::column("ctid").compare(CompareOp::Eq, Expr::text(tid))
+            }
+            _ => return None,
+        })
+    }
+
+    /// One entry of a SET list.
+    pub(super) fn assignment(&self, column: &str, choices: &mut dyn Choices) -> Assignment {
+        let own = || Expr::column(column);
+        set(
+            column,
+            match (column, choices.below(8)) {
+                (_, 7) => own(),
+                ("id", 0..=2) => own().binary(BinaryOp::Add, number(choices.scaled(self.next_id * 2))),
+                ("id", _) => number(self.some_id(choices) + choices.below(2) * self.next_id),
+                (_, 6) => Expr::Literal(Literal::Null),
+                ("v", _) => modulo(own().binary(BinaryOp::Add, number(1)), 5),
+                ("a" | "b", 0..=2) => {
+                    own().binary(choices.pick(&[BinaryOp::Add, BinaryOp::Subtract]), number(1))
+                }
+                ("pad", 0..=4) => repeat("y", self.pad_length * choices.below(9) / 4),
+                ("doc", 0..=2) => Expr::call(
+                    "jsonb_set",
+                    vec![own(), Expr::text("{n}"), Expr::text(choices.below(9).to_string())],
+                ),
+                ("name", 0..=2) => Expr::call("upper", vec![own()]),
+                (_, 3) => self.value_of(column, Expr::column("id").binary(BinaryOp::Add, number(1))),
+                _ => self.value_of(column, number(self.some_id(choices))),
+            },
+        )
+    }
+}

@@ -1,0 +1,244 @@
+//! The table of a run and its indexes, sized from the block.
+//!
+//! `id`, `a` and `b` are integers to search by and `v` one that is rarely indexed. `k` is a long key, so that
+//! few entries fill a leaf, and `pad` is filler, so that few rows fill a page.
+
+use heapsim_page::BlockSize;
+use heapsim_scenario::{
+    BinaryOp, ColumnDef, CompareOp, CreateIndex, CreateTable, Expr, IndexMethod, IndexOptions, KeyConstraint,
+    Ordered, Query, Statement, Storage, TableOptions, TriggerFunction, Type,
+};
+
+use super::expressions::{number, set};
+use crate::Choices;
+
+pub(super) const TABLE: &str = "t";
+/// About what a row takes beside its two long columns.
+const ROW_OVERHEAD: u32 = 56;
+
+/// Columns of the other types, some of which a table has.
+const EXTRAS: [(&str, Type); 7] = [
+    ("flag", Type::Bool),
+    ("n", Type::Numeric(None)),
+    ("code", Type::Char(Some(3))),
+    ("name", Type::Varchar(Some(12))),
+    ("at", Type::Timestamp),
+    ("tags", Type::Int4Array),
+    ("doc", Type::Jsonb),
+];
+
+pub(super) struct Schema {
+    pub(super) columns: Vec<ColumnDef>,
+    /// The indexes that exist or that some step will try to make, the primary key included.
+    pub(super) indexes: Vec<CreateIndex>,
+    has_primary_key: bool,
+    fillfactor: Option<u8>,
+    /// The length of `k` before its digits, and the usual length of `pad`.
+    pub(super) key_length: u32,
+    pub(super) pad_length: u32,
+    /// How many values `a`, `b` and `k` each take.
+    pub(super) cardinalities: [u32; 3],
+    /// Whether `a` rises with `id` rather than cycling.
+    pub(super) clustered: bool,
+    pub(super) rows_per_page: u32,
+    /// The rows loaded, and one past the highest `id` used so far.
+    pub(super) rows: u32,
+    pub(super) next_id: u32,
+}
+
+impl Schema {
+    pub(super) fn draw(size: BlockSize, choices: &mut dyn Choices) -> Self {
+        let block = size.bytes() as u32;
+        // Narrow rows are what reaches the line pointer limit, but a page takes many, so large blocks get few.
+        let is_narrow = choices.one_in(6 + block / 512);
+        let is_long = !is_narrow && choices.one_in(16 + block / 1024);
+        let width = if is_narrow {
+            0
+        } else {
+            (block / choices.pick(&[8, 6, 12, 5, 20, 30, 3])).saturating_sub(ROW_OVERHEAD)
+        };
+        let key_length = if choices.one_in(4) { 0 } else { width.min(block / 4) * choices.between(1, 4) / 4 };
+        let fillfactor = if is_long {
+            Some(10)
+        } else {
+            choices.pick(&[None, None, None, Some(90), Some(70), Some(50), Some(20)])
+        };
+        let rows_per_page =
+            (block * u32::from(fillfactor.unwrap_or(100)) / 100 / (width + ROW_OVERHEAD)).max(1);
+        let rows = match (is_long, is_narrow) {
+            (true, _) => rows_per_page * choices.between(34, 110),
+            (_, true) => rows_per_page * choices.between(2, 6) / 4,
+            _ => {
+                let most = (rows_per_page * choices.scaled(12)).min(120);
+                choices.between(rows_per_page / 2, most).max(2)
+            }
+        };
+
+        let mut columns = vec![ColumnDef::new("id", Type::Int4), ColumnDef::new("a", Type::Int4)];
+        columns.push(ColumnDef::new("b", choices.pick(&[Type::Int4, Type::Int8, Type::Int2])));
+        columns.push(ColumnDef::new("v", choices.pick(&[Type::Int4, Type::Int2])));
+        if !is_narrow {
+            let key_storage =
+                choices.pick(&[Some(Storage::Plain), Some(Storage::Plain), Some(Storage::External), None]);
+            columns.push(ColumnDef { storage: key_storage, ..ColumnDef::new("k", Type::Text) });
+            let pad_storage = choices.pick(&[
+                None,
+                Some(Storage::Plain),
+                Some(Storage::Plain),
+                Some(Storage::External),
+                Some(Storage::Main),
+            ]);
+            columns.push(ColumnDef { storage: pad_storage, ..ColumnDef::new("pad", Type::Text) });
+            let variety = choices.pick(&[u32::MAX, u32::MAX, 6, 3]);
+            columns.extend(
+                EXTRAS.iter().filter(|_| choices.one_in(variety)).map(|&(name, ty)| ColumnDef::new(name, ty)),
+            );
+        }
+        // The order decides the padding between columns.
+        for _ in 0..choices.below(3) {
+            let last = columns.len() as u32 - 1;
+            columns.swap(choices.between(1, last) as usize, choices.between(1, last) as usize);
+        }
+        Self {
+            columns,
+            indexes: Vec::new(),
+            has_primary_key: choices.one_in(2),
+            fillfactor,
+            key_length,
+            pad_length: width - key_length,
+            cardinalities: [(); 3].map(|()| choices.scaled(rows * 2)),
+            clustered: choices.one_in(2),
+            rows_per_page,
+            rows,
+            next_id: 1,
+        }
+    }
+
+    pub(super) fn has(&self, column: &str) -> bool {
+        self.columns.iter().any(|it| it.name == column)
+    }
+
+    /// The keys and method of an index on one of the other types.
+    fn extra_key(&self, choices: &mut dyn Choices) -> Option<(Expr, IndexMethod)> {
+        let (name, ty) = choices.pick(&EXTRAS);
+        let column = Expr::column(name);
+        self.has(name).then(|| match ty {
+            Type::Int4Array => (column, IndexMethod::Gin),
+            Type::Jsonb if choices.one_in(2) => (column, IndexMethod::Gin),
+            Type::Jsonb => (column.binary(BinaryOp::JsonFieldText, Expr::text("name")), IndexMethod::Btree),
+            Type::Varchar(_) if choices.one_in(2) => (Expr::call("lower", vec![column]), IndexMethod::Btree),
+            _ => (column, choices.pick(&[IndexMethod::Btree, IndexMethod::Btree, IndexMethod::Hash])),
+        })
+    }
+
+    /// Adds an index to those that queries aim at, and returns its statement.
+    pub(super) fn draw_index(&mut self, choices: &mut dyn Choices) -> CreateIndex {
+        let (first, second) = choices.pick(&[("a", "b"), ("b", "a"), ("id", "a"), ("a", "id"), ("b", "v")]);
+        let long = if self.has("k") { "k" } else { second };
+        let tens = || {
+            Expr::column(first)
+                .binary(BinaryOp::Subtract, Expr::column(first).binary(BinaryOp::Modulo, number(10)))
+        };
+        let mut index = CreateIndex {
+            name: Some(format!("t_{}", self.indexes.len() + 1)),
+            table: TABLE.into(),
+            ..CreateIndex::default()
+        };
+        let mut keys = vec![Expr::column(first)];
+        match choices.below(16) {
+            0..=2 => {}
+            3 => keys.push(Expr::column(second)),
+            4 | 5 => keys.push(Expr::column(long)),
+            6 | 7 => keys = vec![Expr::column(long)],
+            8 | 9 => keys.insert(0, Expr::column(long)),
+            10 => index.include.push(choices.pick(&[long, long, second]).into()),
+            11 => keys = vec![tens()],
+            12 | 13 => {
+                index.unique = true;
+                keys = choices
+                    .pick(&[&["id"][..], &["id", long], &[long, "id"]])
+                    .iter()
+                    .map(|it| Expr::column(*it))
+                    .collect();
+                keys.dedup();
+            }
+            14 => index.method = choices.pick(&[IndexMethod::Gist, IndexMethod::Brin, IndexMethod::Hash]),
+            _ => {}
+        }
+        if let Some((key, method)) =
+            self.extra_key(choices).filter(|_| !index.unique && index.include.is_empty())
+        {
+            (keys, index.method) = (vec![key], method);
+        }
+        let is_btree = index.method == IndexMethod::Btree;
+        let ordered = |expr| match is_btree && choices.one_in(8) {
+            true => Ordered { expr, descending: choices.one_in(2), nulls_first: choices.one_in(2) },
+            false => Ordered::ascending(expr),
+        };
+        index.keys = keys.into_iter().map(ordered).collect();
+        if choices.one_in(6) {
+            index.predicate = Some(
+                Expr::column(choices.pick(&["v", "b"])).compare(CompareOp::Lt, number(choices.between(1, 3))),
+            );
+        }
+        index.options = match index.method {
+            IndexMethod::Btree => IndexOptions {
+                fillfactor: choices.one_in(4).then(|| choices.pick(&[100, 50, 10])),
+                deduplicate_items: choices.one_in(8).then_some(false),
+                ..IndexOptions::default()
+            },
+            IndexMethod::Brin => {
+                IndexOptions { pages_per_range: Some(choices.scaled(4)), ..IndexOptions::default() }
+            }
+            _ => IndexOptions::default(),
+        };
+        self.indexes.push(index.clone());
+        index
+    }
+
+    /// The queries that make and fill the table.
+    pub(super) fn setup(&mut self, choices: &mut dyn Choices) -> Vec<Query> {
+        let mut table =
+            CreateTable { name: TABLE.into(), columns: self.columns.clone(), ..CreateTable::default() };
+        table.options = TableOptions { fillfactor: self.fillfactor, ..TableOptions::default() };
+        if self.has_primary_key {
+            table.keys.push(KeyConstraint {
+                primary: true,
+                columns: vec!["id".into()],
+                ..KeyConstraint::default()
+            });
+            self.indexes.push(CreateIndex {
+                unique: true,
+                keys: vec![Ordered::ascending(Expr::column("id"))],
+                ..CreateIndex::default()
+            });
+        }
+        let mut statements = vec![self.insert_series(self.rows, 1)];
+        for _ in 0..choices.pick(&[1, 1, 2, 2, 3, 0]) {
+            // Before the load it grows by splits, and after it by a sorted build.
+            let place = if choices.one_in(2) { 0 } else { statements.len() };
+            statements.insert(place, Statement::CreateIndex(Box::new(self.draw_index(choices))));
+        }
+        if choices.one_in(12) {
+            let column = choices.pick(&["v", "a"]);
+            let assignments = vec![set(
+                column,
+                Expr::Column { table: Some("old".into()), name: "v".into() }.binary(BinaryOp::Add, number(1)),
+            )];
+            let function = TriggerFunction { name: "touch".into(), or_replace: true, assignments };
+            statements.push(Statement::CreateFunction(Box::new(function)));
+            statements.push(Statement::CreateTrigger {
+                name: "touch".into(),
+                table: TABLE.into(),
+                function: "touch".into(),
+            });
+        }
+        if choices.one_in(2) {
+            statements.push(self.vacuum(choices));
+        }
+        std::iter::once(Statement::CreateTable(Box::new(table)))
+            .chain(statements)
+            .map(|it| Query::from([it]))
+            .collect()
+    }
+}

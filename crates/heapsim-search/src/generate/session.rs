@@ -1,0 +1,239 @@
+//! One session's steps: its mix of operations, and the transactions and cursors around them.
+
+use heapsim_scenario::{
+    CreateIndex, Isolation, LockMode, Name, ObjectKind, Parameter, Query, Session, Statement, Step,
+};
+
+use super::schema::{Schema, TABLE};
+use super::statements::{choose_plan, take_xid};
+use crate::Choices;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Operation {
+    InsertOne,
+    InsertMany,
+    Upsert,
+    UpdateUnindexed,
+    UpdateAny,
+    UpdateId,
+    Delete,
+    Select,
+    Cursor,
+    LockRows,
+    Vacuum,
+    Begin,
+    Savepoint,
+    ChoosePlan,
+    TakeXid,
+    TuneFreezing,
+    LockTable,
+    CreateIndex,
+    DropIndex,
+    Truncate,
+}
+
+/// Each operation with its greatest weight.
+const OPERATIONS: [(Operation, u32); 20] = [
+    (Operation::InsertOne, 60),
+    (Operation::InsertMany, 60),
+    (Operation::Upsert, 40),
+    (Operation::UpdateUnindexed, 120),
+    (Operation::UpdateAny, 120),
+    (Operation::UpdateId, 20),
+    (Operation::Delete, 80),
+    (Operation::Select, 100),
+    (Operation::Cursor, 60),
+    (Operation::LockRows, 50),
+    (Operation::Vacuum, 120),
+    (Operation::Begin, 80),
+    (Operation::Savepoint, 30),
+    (Operation::ChoosePlan, 30),
+    (Operation::TakeXid, 15),
+    (Operation::TuneFreezing, 6),
+    (Operation::LockTable, 4),
+    (Operation::CreateIndex, 16),
+    (Operation::DropIndex, 3),
+    (Operation::Truncate, 2),
+];
+
+/// A weight for each operation, of which about a third are left out.
+#[derive(Clone, Copy)]
+pub(super) struct Mix([u32; OPERATIONS.len()]);
+
+impl Mix {
+    pub(super) fn draw(choices: &mut dyn Choices) -> Self {
+        Self(OPERATIONS.map(|(_, most)| if choices.one_in(3) { 0 } else { choices.between(1, most) }))
+    }
+}
+
+/// What the steps so far have opened, if none of them failed.
+#[derive(Default)]
+struct Open {
+    /// How many more operations the transaction gets, if there is one.
+    transaction: Option<u32>,
+    savepoints: u32,
+    has_cursor: bool,
+}
+
+struct Writer<'a> {
+    schema: &'a mut Schema,
+    choices: &'a mut dyn Choices,
+    open: Open,
+    steps: Vec<Step>,
+}
+
+const CURSOR: &str = "c";
+const SAVEPOINT: &str = "s";
+
+impl Writer<'_> {
+    fn push(&mut self, query: impl Into<Query>) {
+        self.steps.push(Step { name: Name::new(), query: query.into() });
+    }
+
+    fn begin(&mut self) {
+        if self.open.transaction.is_none() {
+            let isolation = self.choices.one_in(3).then_some(Isolation::RepeatableRead);
+            self.push([Statement::Begin(isolation)]);
+            self.open.transaction = Some(self.choices.scaled(8));
+        }
+    }
+
+    fn fetch(&mut self, count: Option<u32>) {
+        self.push([Statement::Fetch { cursor: CURSOR.into(), count: count.map(u64::from), discard: false }]);
+    }
+
+    fn end(&mut self) {
+        if self.open.has_cursor && !self.choices.one_in(4) {
+            self.fetch(None);
+        }
+        if std::mem::take(&mut self.open).transaction.is_some() {
+            let end = if self.choices.one_in(4) { Statement::Rollback } else { Statement::Commit };
+            self.push([end]);
+        }
+    }
+
+    fn cursor(&mut self) {
+        self.begin();
+        if !std::mem::replace(&mut self.open.has_cursor, true) {
+            let query = Box::new(self.schema.query(true, self.choices));
+            self.push([Statement::Declare { cursor: CURSOR.into(), query }]);
+        } else if self.choices.one_in(5) {
+            self.open.has_cursor = false;
+            return self.push([Statement::Close(Some(CURSOR.into()))]);
+        }
+        let count = self.choices.scaled(8);
+        self.fetch(Some(count));
+    }
+
+    fn savepoint(&mut self) {
+        self.begin();
+        self.open.transaction = self.open.transaction.map(|left| left + 2);
+        let statement = match self.choices.below(4) {
+            1 | 2 if self.open.savepoints > 0 => Statement::RollbackTo(SAVEPOINT.into()),
+            3 if self.open.savepoints > 0 => {
+                self.open.savepoints -= 1;
+                Statement::Release(SAVEPOINT.into())
+            }
+            _ => {
+                self.open.savepoints += 1;
+                Statement::Savepoint(SAVEPOINT.into())
+            }
+        };
+        self.push([statement]);
+    }
+
+    fn operate(&mut self, operation: Operation) {
+        match operation {
+            Operation::Vacuum | Operation::CreateIndex => self.end(),
+            Operation::LockRows | Operation::LockTable => self.begin(),
+            _ => {}
+        }
+        let (schema, choices) = (&mut *self.schema, &mut *self.choices);
+        let statement = match operation {
+            Operation::InsertOne => schema.insert_one(choices),
+            Operation::InsertMany => schema.insert_many(choices),
+            Operation::Upsert => schema.upsert(choices),
+            Operation::UpdateUnindexed => schema.update(Some("v"), choices),
+            Operation::UpdateAny => schema.update(None, choices),
+            Operation::UpdateId => schema.update(Some("id"), choices),
+            Operation::Delete => schema.delete(choices),
+            Operation::Select => Statement::Select(Box::new(schema.query(false, choices))),
+            Operation::LockRows => schema.lock_rows(choices),
+            Operation::Vacuum => schema.vacuum(choices),
+            Operation::TakeXid => take_xid(),
+            Operation::TuneFreezing => {
+                let parameter = choices.pick(&[
+                    Parameter::VacuumFreezeMinAge,
+                    Parameter::VacuumFreezeTableAge,
+                    Parameter::VacuumMultixactFreezeMinAge,
+                ]);
+                Statement::Set { parameter, value: Some(choices.below(6).into()), local: false }
+            }
+            Operation::LockTable => {
+                let mode = choices.pick(&[
+                    LockMode::Share,
+                    LockMode::RowExclusive,
+                    LockMode::Exclusive,
+                    LockMode::AccessExclusive,
+                ]);
+                Statement::Lock { tables: vec![TABLE.into()], mode, nowait: choices.one_in(4) }
+            }
+            Operation::CreateIndex => Statement::CreateIndex(Box::new(CreateIndex {
+                concurrently: !choices.one_in(3),
+                ..schema.draw_index(choices)
+            })),
+            Operation::DropIndex => {
+                let Some(name) = schema.some_index(choices).and_then(|index| index.name.clone()) else {
+                    return;
+                };
+                Statement::Drop {
+                    kind: ObjectKind::Index,
+                    names: vec![name],
+                    if_exists: true,
+                    cascade: false,
+                }
+            }
+            Operation::Truncate => Statement::Truncate(vec![TABLE.into()]),
+            Operation::ChoosePlan => {
+                let settings = choose_plan(choices);
+                return self.push(settings);
+            }
+            Operation::Cursor => return self.cursor(),
+            Operation::Begin => return self.begin(),
+            Operation::Savepoint => return self.savepoint(),
+        };
+        self.push([statement]);
+    }
+}
+
+/// A session of about `steps` steps. Only the one that `builds_indexes` creates any, because two open
+/// transactions doing so on one table are not modelled.
+pub(super) fn generate_session(
+    schema: &mut Schema,
+    shared: &Mix,
+    builds_indexes: bool,
+    steps: u32,
+    choices: &mut dyn Choices,
+) -> Session {
+    let Mix(mut weights) = if choices.one_in(2) { Mix::draw(choices) } else { *shared };
+    let is_specialist = choices.one_in(3);
+    for (weight, (operation, _)) in weights.iter_mut().zip(OPERATIONS) {
+        if (operation == Operation::CreateIndex && !builds_indexes) || (is_specialist && !choices.one_in(3)) {
+            *weight = 0;
+        }
+        *weight += u32::from(operation == Operation::Select);
+    }
+    let setup = Some(Query::from(choose_plan(choices)));
+    let mut writer = Writer { schema, choices, open: Open::default(), steps: Vec::new() };
+    while writer.steps.len() < steps as usize {
+        let (operation, _) = OPERATIONS[writer.choices.weighted(&weights)];
+        writer.operate(operation);
+        match &mut writer.open.transaction {
+            Some(0) => writer.end(),
+            Some(left) => *left -= 1,
+            None => {}
+        }
+    }
+    writer.end();
+    Session { name: Name::new(), setup, steps: writer.steps, teardown: None }
+}

@@ -1,0 +1,215 @@
+//! Generated statements.
+
+use heapsim_scenario::{
+    BinaryOp, Call, CompareOp, ConflictTarget, Delete, Expr, FunctionRef, IndexCleanup, Insert, InsertSource,
+    OnConflict, Ordered, Parameter, RowLockMode, Select, SelectItem, Source, Statement, TableRef, Update,
+    Vacuum, WaitPolicy,
+};
+
+use super::expressions::{number, set};
+use super::schema::{Schema, TABLE};
+use crate::Choices;
+
+fn item(expr: Expr) -> SelectItem {
+    SelectItem::Expr(expr, None)
+}
+
+fn returning(choices: &mut dyn Choices) -> Vec<SelectItem> {
+    if choices.one_in(10) { vec![item(Expr::column("ctid")), item(Expr::column("id"))] } else { Vec::new() }
+}
+
+/// The settings that leave one kind of scan enabled.
+pub(super) fn choose_plan(choices: &mut dyn Choices) -> Vec<Statement> {
+    let [sequential, index, bitmap] = choices.pick(&[[0, 1, 0], [0, 0, 1], [1, 0, 0], [0, 1, 0]]);
+    let settings = [
+        (Parameter::EnableSeqScan, sequential),
+        (Parameter::EnableIndexScan, index),
+        (Parameter::EnableBitmapScan, bitmap),
+    ];
+    settings
+        .into_iter()
+        .map(|(parameter, value)| Statement::Set { parameter, value: Some(value), local: false })
+        .collect()
+}
+
+impl Schema {
+    fn insert(&self, source: InsertSource) -> Insert {
+        let columns = self.columns.iter().map(|column| column.name.clone()).collect();
+        Insert { table: TableRef::named(TABLE), columns, source, on_conflict: None, returning: Vec::new() }
+    }
+
+    fn values(&self, ids: impl Iterator<Item = u32>) -> InsertSource {
+        InsertSource::Values(
+            ids.map(|id| self.columns.iter().map(|column| self.value_of(&column.name, number(id))).collect())
+                .collect(),
+        )
+    }
+
+    /// Inserts `count` rows with new ids, in rising order or with a `step` of -1 in falling order.
+    pub(super) fn insert_series(&mut self, count: u32, step: i64) -> Statement {
+        let (first, last) = (number(self.next_id), number(self.next_id + count - 1));
+        self.next_id += count;
+        let args = if step > 0 { vec![first, last] } else { vec![last, first, Expr::int(step)] };
+        let series = FunctionRef {
+            name: "generate_series".into(),
+            args,
+            alias: Some("g".into()),
+            columns: Vec::new(),
+        };
+        let items =
+            self.columns.iter().map(|column| item(self.value_of(&column.name, Expr::column("g")))).collect();
+        let select = Select { items, from: Some(Source::Functions(vec![series])), ..Select::default() };
+        Statement::Insert(Box::new(self.insert(InsertSource::Select(Box::new(select)))))
+    }
+
+    pub(super) fn insert_many(&mut self, choices: &mut dyn Choices) -> Statement {
+        let count = choices.scaled((self.rows_per_page * 3).min(60));
+        self.insert_series(count, if choices.one_in(6) { -1 } else { 1 })
+    }
+
+    /// An id that exists, or one of the next few, which other sessions may be trying too.
+    fn contested_id(&self, choices: &mut dyn Choices) -> u32 {
+        if choices.one_in(2) { self.some_id(choices) } else { 10_000 + choices.below(3) }
+    }
+
+    pub(super) fn insert_one(&mut self, choices: &mut dyn Choices) -> Statement {
+        let id = if choices.one_in(3) { self.contested_id(choices) } else { self.next_id };
+        self.next_id += 1;
+        Statement::Insert(Box::new(Insert {
+            returning: returning(choices),
+            ..self.insert(self.values([id].into_iter()))
+        }))
+    }
+
+    pub(super) fn upsert(&self, choices: &mut dyn Choices) -> Statement {
+        let ids: Vec<_> = (0..choices.scaled(2)).map(|_| self.contested_id(choices)).collect();
+        let mut conflict = OnConflict { target: ConflictTarget::Any, assignments: Vec::new(), filter: None };
+        if let Some(arbiter) = self.indexes.iter().find(|index| index.unique).filter(|_| !choices.one_in(3)) {
+            let of = |table: &str, name: &str| Expr::Column { table: Some(table.into()), name: name.into() };
+            let column = choices.pick(&["v", "a"]);
+            conflict.target = ConflictTarget::Keys(
+                arbiter.keys.iter().map(|key| key.expr.clone()).collect(),
+                arbiter.predicate.clone(),
+            );
+            conflict.assignments.push(set(column, of(TABLE, "v").binary(BinaryOp::Add, of("excluded", "b"))));
+            conflict.filter = choices.one_in(5).then(|| of(TABLE, "v").compare(CompareOp::Lt, number(2)));
+        }
+        Statement::Insert(Box::new(Insert {
+            on_conflict: Some(conflict),
+            ..self.insert(self.values(ids.into_iter()))
+        }))
+    }
+
+    /// An UPDATE of `column`, or of any column.
+    pub(super) fn update(&self, column: Option<&str>, choices: &mut dyn Choices) -> Statement {
+        let any = |choices: &mut dyn Choices| {
+            self.columns[choices.between(1, self.columns.len() as u32 - 1) as usize].name.as_str()
+        };
+        let first = column.unwrap_or_else(|| any(choices));
+        let second = choices.one_in(5).then(|| any(choices)).filter(|second| *second != first);
+        let assignments =
+            [first].into_iter().chain(second).map(|column| self.assignment(column, choices)).collect();
+        let filter = self.filter(self.some_index(choices), choices);
+        Statement::Update(Box::new(Update {
+            table: TableRef::named(TABLE),
+            assignments,
+            filter,
+            returning: returning(choices),
+        }))
+    }
+
+    pub(super) fn delete(&self, choices: &mut dyn Choices) -> Statement {
+        let filter = self.filter(self.some_index(choices), choices);
+        Statement::Delete(Box::new(Delete {
+            table: TableRef::named(TABLE),
+            filter,
+            returning: returning(choices),
+        }))
+    }
+
+    /// A query that needs the heap, or only an index's columns, or none at all. One that `streams` returns
+    /// rows as its scan finds them.
+    pub(super) fn query(&self, streams: bool, choices: &mut dyn Choices) -> Select {
+        let index = self.some_index(choices);
+        let plain_keys = index
+            .iter()
+            .flat_map(|index| &index.keys)
+            .map(|key| &key.expr)
+            .filter(|key| matches!(key, Expr::Column { .. }));
+        // A long key is shown by its end, which is where keys differ.
+        let shown = |key: &Expr| {
+            if *key == Expr::column("k") {
+                Expr::call("right", vec![key.clone(), number(4)])
+            } else {
+                key.clone()
+            }
+        };
+        let star = |name: &str, over: bool| {
+            Expr::Call(Box::new(Call { name: name.into(), star: !over, over, ..Call::default() }))
+        };
+        let items: Vec<_> = match choices.below(6) {
+            0 | 1 if plain_keys.clone().next().is_some() => plain_keys.map(shown).collect(),
+            2 | 3 => vec![if streams { star("row_number", true) } else { star("count", false) }],
+            4 if self.has("pad") => vec![Expr::column("id"), Expr::call("length", vec![Expr::column("pad")])],
+            _ => ["ctid", "id", "a", "v"].map(Expr::column).into(),
+        };
+        let from = Some(Source::Table(TableRef::named(TABLE)));
+        let limit = (!streams && choices.one_in(8)).then(|| number(choices.scaled(8)));
+        Select {
+            items: items.into_iter().map(item).collect(),
+            from,
+            filter: self.filter(index, choices),
+            limit,
+            ..Select::default()
+        }
+    }
+
+    pub(super) fn lock_rows(&self, choices: &mut dyn Choices) -> Statement {
+        use RowLockMode::{KeyShare, NoKeyUpdate, Share, Update};
+        let mode = choices.pick(&[KeyShare, KeyShare, KeyShare, Share, NoKeyUpdate, Update]);
+        let policy = choices.pick(&[
+            WaitPolicy::Block,
+            WaitPolicy::Block,
+            WaitPolicy::Block,
+            WaitPolicy::Skip,
+            WaitPolicy::Error,
+        ]);
+        let order_by = if choices.one_in(8) {
+            ["id", "ctid"].map(|it| Ordered::ascending(Expr::column(it))).into()
+        } else {
+            Vec::new()
+        };
+        let items = vec![item(Expr::column("id")), item(Expr::column("v"))];
+        Statement::Select(Box::new(Select {
+            items,
+            order_by,
+            locking: Some((mode, policy)),
+            ..self.query(false, choices)
+        }))
+    }
+
+    pub(super) fn vacuum(&self, choices: &mut dyn Choices) -> Statement {
+        Statement::Vacuum(Vacuum {
+            tables: vec![TABLE.into()],
+            freeze: choices.one_in(4),
+            disable_page_skipping: choices.one_in(12),
+            index_cleanup: choices.pick(&[
+                None,
+                None,
+                None,
+                None,
+                Some(IndexCleanup::On),
+                Some(IndexCleanup::On),
+                Some(IndexCleanup::Off),
+            ]),
+            truncate: choices.one_in(6).then_some(false),
+            ..Vacuum::default()
+        })
+    }
+}
+
+/// A statement that takes an xid and does nothing else, which moves the horizon on.
+pub(super) fn take_xid() -> Statement {
+    let has_xid = Expr::call("txid_current", Vec::new()).compare(CompareOp::Gt, number(0));
+    Statement::Select(Box::new(Select { items: vec![item(has_xid)], ..Select::default() }))
+}

@@ -1,0 +1,139 @@
+//! Making a failing case as small as it will go while it breaks the same invariant.
+
+mod edits;
+mod present;
+mod simplify;
+
+use std::sync::Arc;
+
+use heapsim_check::Invariant;
+use heapsim_engine::Rules;
+use heapsim_page::BlockSize;
+
+use crate::generate::USUAL_FIRST_XID;
+use crate::{Case, Halt, Silent, Until, run_case};
+
+/// The most candidates tried for one case. A count, not a time, so that the result is the same everywhere.
+const MAX_ATTEMPTS: u32 = 20_000;
+
+struct Shrinker<'a> {
+    rules: &'a Arc<Rules>,
+    invariant: Invariant,
+    best: Case,
+    attempts: u32,
+    successes: u32,
+}
+
+impl Shrinker<'_> {
+    fn still_fails(&self, case: &Case) -> bool {
+        let outcome = run_case(&mut case.simulation(self.rules, true), case, &mut Silent);
+        matches!(outcome, Err(Halt::Violated(failure)) if failure.violation.invariant == self.invariant)
+    }
+
+    /// Keeps what `edit` makes of the case, if that is different and still fails.
+    fn attempt(&mut self, edit: impl FnOnce(&mut Case)) -> bool {
+        let mut candidate = self.best.clone();
+        edit(&mut candidate);
+        if self.attempts == MAX_ATTEMPTS || candidate == self.best {
+            return false;
+        }
+        self.attempts += 1;
+        let fails = self.still_fails(&candidate);
+        if fails {
+            self.best = candidate;
+            self.successes += 1;
+        }
+        fails
+    }
+
+    /// Tries to remove runs of some kind of thing, long runs first and from the end.
+    fn remove_runs(
+        &mut self,
+        count: impl Fn(&Case) -> usize,
+        remove: impl Fn(&mut Case, std::ops::Range<usize>),
+    ) {
+        let mut length = count(&self.best).next_power_of_two();
+        while length > 0 {
+            let mut end = count(&self.best);
+            while end > 0 {
+                let start = end.saturating_sub(length);
+                self.attempt(|case| remove(case, start..end));
+                end = start.min(count(&self.best));
+            }
+            length /= 2;
+        }
+    }
+
+    fn remove_steps(&mut self) {
+        for session in (0..self.best.spec.sessions.len()).rev() {
+            self.attempt(|case| edits::remove_steps(case, |step| step.session == session));
+        }
+        self.remove_runs(
+            |case| case.spec.step_ids().count(),
+            |case, range| {
+                let doomed = case.launch_order()[range].to_vec();
+                edits::remove_steps(case, |step| doomed.contains(&step));
+            },
+        );
+        // BEGIN and its COMMIT are often both needless, although neither can go alone.
+        let steps: Vec<_> = self.best.spec.step_ids().collect();
+        for (at, &first) in steps.iter().enumerate().rev() {
+            let is_control = |case: &Case, step| edits::is_transaction_control(case, step);
+            let later = steps[at + 1..]
+                .iter()
+                .copied()
+                .find(|&it| it.session == first.session && is_control(&self.best, it));
+            if let Some(second) = later.filter(|_| is_control(&self.best, first)) {
+                self.attempt(|case| edits::remove_steps(case, |step| step == first || step == second));
+            }
+        }
+        self.remove_runs(|case| case.spec.setup.len(), |case, range| drop(case.spec.setup.drain(range)));
+    }
+
+    fn remove_pauses(&mut self) {
+        let count = |case: &Case| case.schedule.as_ref().map_or(0, Vec::len);
+        let pauses = |moves: &[crate::Move]| moves.iter().filter(|it| it.until != Until::End).count();
+        self.remove_runs(count, |case, range| {
+            edits::moves(case)[range].iter_mut().for_each(|it| it.until = Until::End)
+        });
+        for at in (0..count(&self.best)).rev() {
+            if at < count(&self.best) && pauses(&edits::moves(&mut self.best)[at..=at]) > 0 {
+                self.attempt(|case| edits::merge_with_next_move(case, at));
+            }
+        }
+        self.attempt(edits::drop_idle_moves);
+    }
+
+    fn simplify_statements(&mut self) {
+        // An edit that works leaves another at its position, so the position only advances on failure.
+        let mut position = 0;
+        while position < simplify::count(&self.best) && self.attempts < MAX_ATTEMPTS {
+            position += usize::from(!self.attempt(|case| simplify::apply(case, position)));
+        }
+    }
+}
+
+/// Shrinks a case that breaks `invariant`, names its sessions and steps, and gives it a teardown.
+///
+/// If isolationtester's own order shows the violation too, the result has a permutation and no schedule.
+pub fn shrink(rules: &Arc<Rules>, case: Case, invariant: Invariant) -> Case {
+    let mut shrinker = Shrinker { rules, invariant, best: case, attempts: 0, successes: 0 };
+    loop {
+        let before = shrinker.successes;
+        shrinker.remove_steps();
+        shrinker.remove_pauses();
+        shrinker.attempt(|case| case.first_xid = USUAL_FIRST_XID);
+        // Anyone has a server with the default block size.
+        shrinker.attempt(|case| case.block_size = BlockSize::default());
+        shrinker.simplify_statements();
+        if shrinker.successes == before {
+            break;
+        }
+    }
+    shrinker.attempts = 0;
+    shrinker.attempt(present::add_teardown);
+    present::add_permutation(&mut shrinker.best);
+    shrinker.attempt(|case| case.schedule = None);
+    present::add_names(&mut shrinker.best);
+    shrinker.best
+}

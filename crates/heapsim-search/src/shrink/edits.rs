@@ -1,0 +1,59 @@
+//! Edits to a case's steps and schedule that keep the two consistent.
+
+use heapsim_scenario::{Statement, StepId};
+
+use crate::{Case, Move, Until};
+
+pub(super) fn moves(case: &mut Case) -> &mut Vec<Move> {
+    case.schedule.get_or_insert_default()
+}
+
+pub(super) fn is_transaction_control(case: &Case, id: StepId) -> bool {
+    let step = case.spec.sessions.get(id.session).and_then(|session| session.steps.get(id.step));
+    step.is_some_and(|step| {
+        matches!(*step.query.statements, [Statement::Begin(_) | Statement::Commit | Statement::Rollback])
+    })
+}
+
+/// Removes steps with their moves, and any session that is left with none. A spec needs one step to stay.
+pub(super) fn remove_steps(case: &mut Case, is_doomed: impl Fn(StepId) -> bool) {
+    let kept: Vec<_> = case.spec.step_ids().filter(|step| !is_doomed(*step)).collect();
+    if kept.is_empty() {
+        return;
+    }
+    let sessions: Vec<_> = kept.chunk_by(|a, b| a.session == b.session).collect();
+    let renumbered = |id: StepId| {
+        let session = sessions.iter().position(|steps| steps[0].session == id.session)?;
+        Some(StepId { session, step: sessions[session].binary_search(&id).ok()? })
+    };
+    moves(case).retain_mut(|turn| renumbered(turn.step).map(|step| turn.step = step).is_some());
+    let rebuilt = sessions.iter().map(|steps| heapsim_scenario::Session {
+        steps: steps.iter().map(|id| case.spec.step(*id).clone()).collect(),
+        ..case.spec.sessions[steps[0].session].clone()
+    });
+    case.spec.sessions = rebuilt.collect();
+}
+
+/// Removes a pause, and lets its step run on to where its next move would have taken it.
+pub(super) fn merge_with_next_move(case: &mut Case, at: usize) {
+    let moves = moves(case);
+    let removed = moves.remove(at);
+    // The next move counted its arrivals from the pause. If that was at the same point, they add up.
+    if let Some(Move { until: Until::Point(next, count), .. }) =
+        moves[at..].iter_mut().find(|it| it.step == removed.step)
+        && let Until::Point(point, earlier) = removed.until
+        && point == *next
+    {
+        *count += earlier;
+    }
+}
+
+/// Removes each move to the end of a step but the first. The others matter only if the step had to wait.
+pub(super) fn drop_idle_moves(case: &mut Case) {
+    let mut seen = Vec::new();
+    moves(case).retain(|turn| {
+        let repeats = turn.until == Until::End && seen.contains(turn);
+        seen.push(*turn);
+        !repeats
+    });
+}

@@ -1,0 +1,209 @@
+//! Small edits inside statements. They are numbered in the order in which one walk over the case meets them.
+
+use heapsim_scenario::{
+    BinaryOp, CreateTable, Expr, InsertSource, Literal, Query, Select, SelectItem, Source, Statement,
+    Storage, Vacuum,
+};
+
+use crate::Case;
+
+/// Counts the edits that it is offered, and makes the one whose number it is waiting for.
+struct Walk {
+    offered: usize,
+    wanted: Option<usize>,
+}
+
+impl Walk {
+    fn offer(&mut self, applies: bool, edit: impl FnOnce()) {
+        if applies {
+            if self.wanted == Some(self.offered) {
+                edit();
+            }
+            self.offered += 1;
+        }
+    }
+
+    fn reset<T: Default + PartialEq>(&mut self, value: &mut T) {
+        self.offer(*value != T::default(), || *value = T::default());
+    }
+
+    /// Offers to remove each item, as long as more than `least` are left.
+    fn thin<T>(&mut self, items: &mut Vec<T>, least: usize) {
+        for at in (0..items.len()).rev() {
+            self.offer(items.len() > least, || drop(items.remove(at)));
+        }
+    }
+
+    fn expr(&mut self, expr: &mut Expr) {
+        match expr {
+            Expr::Literal(Literal::Int(number)) => {
+                for smaller in [1, *number / 2, *number * 7 / 8] {
+                    self.offer(0 < smaller && smaller < *number, || *number = smaller);
+                }
+            }
+            Expr::Binary(op, left, right) => {
+                // A comparison's sides have another type than it has; those of these operators do not.
+                let keeps_type =
+                    !matches!(op, BinaryOp::Compare(_) | BinaryOp::Contains | BinaryOp::JsonFieldText);
+                let mut replacement = None;
+                self.offer(keeps_type, || replacement = Some((**left).clone()));
+                self.offer(keeps_type, || replacement = Some((**right).clone()));
+                self.expr(left);
+                self.expr(right);
+                if let Some(simpler) = replacement {
+                    *expr = simpler;
+                }
+            }
+            Expr::Between { low, high, .. } => [low, high].into_iter().for_each(|it| self.expr(it)),
+            Expr::In { list, .. } => {
+                self.thin(list, 1);
+                list.iter_mut().for_each(|it| self.expr(it));
+            }
+            Expr::Call(call) => call.args.iter_mut().for_each(|it| self.expr(it)),
+            Expr::Cast(operand, _) => self.expr(operand),
+            _ => {}
+        }
+    }
+
+    fn filter(&mut self, filter: &mut Option<Expr>) {
+        self.reset(filter);
+        filter.iter_mut().for_each(|it| self.expr(it));
+    }
+
+    fn select(&mut self, select: &mut Select) {
+        self.reset(&mut select.limit);
+        self.reset(&mut select.order_by);
+        self.filter(&mut select.filter);
+        if let Some(Source::Functions(functions)) = &mut select.from {
+            functions.iter_mut().flat_map(|it| &mut it.args).for_each(|it| self.expr(it));
+        } else {
+            self.thin(&mut select.items, 1);
+        }
+        for item in &mut select.items {
+            if let SelectItem::Expr(expr, _) = item {
+                self.expr(expr);
+            }
+        }
+    }
+
+    fn table(&mut self, table: &mut CreateTable) {
+        self.thin(&mut table.keys, 0);
+        self.reset(&mut table.options);
+        table.columns.iter_mut().for_each(|column| self.reset::<Option<Storage>>(&mut column.storage));
+    }
+
+    fn vacuum(&mut self, vacuum: &mut Vacuum) {
+        self.reset(&mut vacuum.freeze);
+        self.reset(&mut vacuum.disable_page_skipping);
+        self.reset(&mut vacuum.index_cleanup);
+        self.reset(&mut vacuum.truncate);
+    }
+
+    fn statement(&mut self, statement: &mut Statement) {
+        match statement {
+            Statement::Select(select) | Statement::Declare { query: select, .. } => self.select(select),
+            Statement::Insert(insert) => {
+                self.reset(&mut insert.returning);
+                self.reset(&mut insert.on_conflict);
+                match &mut insert.source {
+                    InsertSource::Select(select) => self.select(select),
+                    InsertSource::Values(rows) => {
+                        self.thin(rows, 1);
+                        rows.iter_mut().flatten().for_each(|it| self.expr(it));
+                    }
+                }
+            }
+            Statement::Update(update) => {
+                self.reset(&mut update.returning);
+                self.thin(&mut update.assignments, 1);
+                self.filter(&mut update.filter);
+                update.assignments.iter_mut().for_each(|it| self.expr(&mut it.value));
+            }
+            Statement::Delete(delete) => {
+                self.reset(&mut delete.returning);
+                self.filter(&mut delete.filter);
+            }
+            Statement::CreateIndex(index) => {
+                self.reset(&mut index.predicate);
+                self.reset(&mut index.include);
+                self.reset(&mut index.options);
+                self.reset(&mut index.unique);
+                self.reset(&mut index.concurrently);
+                self.reset(&mut index.method);
+                self.thin(&mut index.keys, 1);
+                for key in &mut index.keys {
+                    self.offer(key.descending || key.nulls_first, || {
+                        (key.descending, key.nulls_first) = (false, false)
+                    });
+                }
+            }
+            Statement::Fetch { count, .. } => {
+                self.offer(count.is_some_and(|it| it > 1), || *count = count.map(|it| it / 2))
+            }
+            Statement::CreateTable(table) => self.table(table),
+            Statement::Vacuum(vacuum) => self.vacuum(vacuum),
+            Statement::Begin(isolation) => self.reset(isolation),
+            _ => {}
+        }
+    }
+
+    fn case(&mut self, case: &mut Case) {
+        let mut columns = Vec::new();
+        edit_statements(case, |statements| {
+            if let [Statement::CreateTable(table)] = &statements[..] {
+                columns.extend(table.columns.iter().skip(1).map(|column| column.name.clone()));
+            }
+        });
+        for column in columns {
+            self.offer(true, || {
+                edit_statements(case, |all| all.iter_mut().for_each(|it| drop_column(it, &column)))
+            });
+        }
+        case.spec.sessions.iter_mut().for_each(|session| self.reset(&mut session.setup));
+        edit_statements(case, |statements| {
+            self.thin(statements, 1);
+            statements.iter_mut().for_each(|statement| self.statement(statement));
+        });
+    }
+}
+
+fn edit_statements(case: &mut Case, mut edit: impl FnMut(&mut Vec<Statement>)) {
+    let of_sessions = case
+        .spec
+        .sessions
+        .iter_mut()
+        .flat_map(|it| it.setup.iter_mut().chain(it.steps.iter_mut().map(|step| &mut step.query)));
+    for query in case.spec.setup.iter_mut().chain(of_sessions) {
+        let mut statements = query.statements.to_vec();
+        edit(&mut statements);
+        *query = Query::from(statements);
+    }
+}
+
+/// Takes a column out of the table and out of the rows inserted. Other uses of it become errors.
+fn drop_column(statement: &mut Statement, name: &str) {
+    match statement {
+        Statement::CreateTable(table) => table.columns.retain(|column| column.name != name),
+        Statement::Insert(insert) => {
+            let Some(at) = insert.columns.iter().position(|column| column == name) else { return };
+            insert.columns.remove(at);
+            match &mut insert.source {
+                InsertSource::Values(rows) => rows.iter_mut().for_each(|row| drop(row.remove(at))),
+                InsertSource::Select(select) => drop(select.items.remove(at)),
+            }
+        }
+        _ => {}
+    }
+}
+
+/// How many edits there are.
+pub(super) fn count(case: &Case) -> usize {
+    let mut walk = Walk { offered: 0, wanted: None };
+    walk.case(&mut case.clone());
+    walk.offered
+}
+
+/// Makes the edit with this number.
+pub(super) fn apply(case: &mut Case, number: usize) {
+    Walk { offered: 0, wanted: Some(number) }.case(case);
+}

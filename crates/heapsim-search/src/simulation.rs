@@ -1,0 +1,225 @@
+//! A world with its checker.
+
+use std::sync::Arc;
+
+use heapsim_check::{Checker, Invariant, Violation};
+use heapsim_engine::{BackendId, Event, Observer, Pacer, PageId, Point, Progress, Rules, Status, World};
+use heapsim_page::{BlockSize, TransactionId};
+use heapsim_scenario::{ErrorKind, Query, Reply, SqlError, StepId};
+
+/// A violation, and where it happened.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// What is wrong.
+    pub violation: Violation,
+    /// The number of the step after which it was found, from 1.
+    pub step_number: u64,
+    /// The query that was running.
+    pub query: Query,
+    /// Its step, if it is one of a spec's.
+    pub step: Option<StepId>,
+    /// Where that step ended.
+    pub progress: Progress,
+}
+
+/// Why a run ended early.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    /// An invariant is broken.
+    Violated(Box<Failure>),
+    /// A statement needs something that is not modelled, which only showed against the schema or the data.
+    Refused {
+        /// The statement's line, if it came from a file.
+        line: Option<u32>,
+        /// The feature.
+        feature: String,
+    },
+    /// isolationtester would give up: a setup block failed, or steps wait for each other for ever.
+    Abandoned {
+        /// The line of the query at fault, if it came from a file.
+        line: Option<u32>,
+        /// Why.
+        reason: String,
+    },
+}
+
+/// Counts statements and watches for refusals, on the way to the checker.
+struct Listener<'a> {
+    checker: Option<&'a mut Checker>,
+    statements: &'a mut u64,
+    refusal: Option<SqlError>,
+}
+
+impl Observer for Listener<'_> {
+    #[inline]
+    fn observe(&mut self, backend: BackendId, event: Event<'_>) {
+        match event {
+            Event::StatementEnded => *self.statements += 1,
+            Event::Failed(error) if error.kind == ErrorKind::Unsupported => {
+                self.refusal = Some(error.clone())
+            }
+            _ => {}
+        }
+        if let Some(checker) = &mut self.checker {
+            checker.observe(backend, event);
+        }
+    }
+}
+
+/// A world that is checked after every step.
+#[derive(Clone, Debug)]
+pub struct Simulation {
+    world: World,
+    checker: Option<Checker>,
+    /// What each backend was last sent.
+    queries: Vec<(Query, Option<StepId>)>,
+    changed: Vec<PageId>,
+    statements: u64,
+    steps: u64,
+    /// The number of a step, and the world before it once it has come.
+    kept: Option<(u64, Option<World>)>,
+}
+
+impl Simulation {
+    /// An empty database with `backends` connections. Without `checked`, no invariant is tested.
+    pub fn new(
+        rules: &Arc<Rules>,
+        block_size: BlockSize,
+        first_xid: TransactionId,
+        backends: usize,
+        checked: bool,
+    ) -> Self {
+        Self {
+            world: World::new(rules.clone(), block_size, first_xid, backends),
+            checker: checked.then(Checker::default),
+            queries: vec![(Query::default(), None); backends],
+            changed: Vec::new(),
+            statements: 0,
+            steps: 0,
+            kept: None,
+        }
+    }
+
+    /// The database as it is now.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub(crate) fn world_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+
+    /// How many statements have ended.
+    pub fn statements(&self) -> u64 {
+        self.statements
+    }
+
+    /// How many times a backend has been run and the invariants checked.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    /// Asks for a copy of the world as it is before the step with this number. A run that failed there is
+    /// repeated in this way to draw its pages, so that no other run pays for copies.
+    pub fn keep_world_before(&mut self, step_number: u64) {
+        self.kept = Some((step_number, None));
+    }
+
+    /// The copy that [`Self::keep_world_before`] asked for.
+    pub fn kept_world(&self) -> Option<&World> {
+        self.kept.as_ref()?.1.as_ref()
+    }
+
+    pub(crate) fn submit(&mut self, backend: BackendId, query: &Query, step: Option<StepId>) {
+        self.world.submit(backend, query);
+        self.queries[backend.index()] = (query.clone(), step);
+    }
+
+    fn line_of(&self, backend: BackendId) -> Option<u32> {
+        let lines = &self.queries[backend.index()].0.origin.as_ref()?.lines;
+        lines.get(self.world.statement_position(backend)).or(lines.last()).copied()
+    }
+
+    pub(crate) fn abandon(&self, backend: BackendId, reason: String) -> Halt {
+        Halt::Abandoned { line: self.line_of(backend), reason }
+    }
+
+    pub(crate) fn violated(&self, backend: BackendId, progress: Progress, violation: Violation) -> Halt {
+        let (query, step) = self.queries[backend.index()].clone();
+        Halt::Violated(Box::new(Failure { violation, step_number: self.steps, query, step, progress }))
+    }
+
+    /// Runs a runnable backend for one step, and checks the invariants.
+    pub(crate) fn step(
+        &mut self,
+        backend: BackendId,
+        pacer: Option<&mut dyn Pacer>,
+    ) -> Result<Progress, Halt> {
+        self.steps += 1;
+        if let Some((number, kept)) = &mut self.kept
+            && *number == self.steps
+        {
+            *kept = Some(self.world.clone());
+        }
+        let mut listener =
+            Listener { checker: self.checker.as_mut(), statements: &mut self.statements, refusal: None };
+        let progress = self.world.step(backend, pacer, &mut listener);
+        if let Some(error) = listener.refusal {
+            return Err(Halt::Refused { line: self.line_of(backend), feature: error.message.clone() });
+        }
+        if let Some(checker) = &mut self.checker {
+            self.world.take_changed_pages(&mut self.changed);
+            let verdict = checker.after_step(&self.world, &self.changed);
+            verdict.map_err(|violation| self.violated(backend, progress, *violation))?;
+        }
+        Ok(progress)
+    }
+
+    /// [`Self::step`] for a generated scenario, whose statements are all short: one that goes on and on is in a
+    /// loop.
+    pub(crate) fn step_bounded(
+        &mut self,
+        backend: BackendId,
+        mut pauses_at: impl FnMut(Point) -> bool,
+    ) -> Result<Progress, Halt> {
+        const MAX_POINTS: u32 = 20_000_000;
+        let mut passed = 0;
+        let mut pacer = |point| {
+            passed += 1;
+            passed > MAX_POINTS || pauses_at(point)
+        };
+        let progress = self.step(backend, Some(&mut pacer))?;
+        if passed > MAX_POINTS {
+            let message = format!("a statement is still running after {MAX_POINTS} page accesses");
+            return Err(self.violated(backend, progress, *Violation::new(Invariant::Progress, message)));
+        }
+        Ok(progress)
+    }
+
+    /// Runs a query to its end, on a connection that nobody is expected to be in the way of.
+    ///
+    /// # Errors
+    /// The run cannot go on. An SQL error is a reply, not one of these.
+    pub fn execute(&mut self, backend: BackendId, query: &Query) -> Result<Vec<Reply>, Halt> {
+        Ok(self.execute_in_detail(backend, query)?.into_iter().map(|(_, reply)| reply).collect())
+    }
+
+    /// [`Self::execute`], giving each reply with the position of its statement.
+    pub(crate) fn execute_in_detail(
+        &mut self,
+        backend: BackendId,
+        query: &Query,
+    ) -> Result<Vec<(usize, Reply)>, Halt> {
+        self.submit(backend, query, None);
+        while self.world.status(backend) == Status::Runnable {
+            self.step(backend, None)?;
+        }
+        if self.world.status(backend) != Status::Idle {
+            return Err(self.abandon(
+                backend,
+                "this would wait for ever for a transaction that a session left open".into(),
+            ));
+        }
+        Ok(self.world.take_replies(backend))
+    }
+}
