@@ -1,0 +1,70 @@
+//! Builds PostgreSQL at each block size from a source tree that the user has.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// The directories, beside the server's own, whose programs and extensions `heapsim diff` and the specs use.
+const EXTRAS: [&str; 7] = [
+    "contrib/amcheck",
+    "contrib/btree_gist",
+    "contrib/pageinspect",
+    "contrib/pg_freespacemap",
+    "contrib/pg_visibility",
+    "contrib/pg_walinspect",
+    "src/test/isolation",
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// PostgreSQL's source tree, which is not written to
+    #[arg(long, value_name = "DIR")]
+    source: PathBuf,
+    /// Where to install; each size gets a folder such as 8k
+    #[arg(long, value_name = "DIR", default_value = "target/pg")]
+    out: PathBuf,
+    /// The block sizes, in kB
+    #[arg(long, value_name = "KB", num_args = 1.., default_values = ["1", "2", "4", "8", "16", "32"])]
+    #[arg(value_parser = ["1", "2", "4", "8", "16", "32"])]
+    sizes: Vec<String>,
+    /// The C compiler's flags; the default builds fastest
+    #[arg(long, default_value = "-O0", allow_hyphen_values = true)]
+    cflags: String,
+}
+
+fn run_logged(command: &mut Command, build: &Path) -> Result<()> {
+    let path = build.join("build.log");
+    let log = File::options().create(true).append(true).open(&path)?;
+    let status = command.current_dir(build).stdout(log.try_clone()?).stderr(log).status();
+    let status = status.with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    ensure!(status.success(), "{command:?} failed; see {} (it needs bison, flex and perl)", path.display());
+    Ok(())
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let configure = std::path::absolute(args.source.join("configure"))?;
+    ensure!(
+        configure.is_file(),
+        "{} is not a PostgreSQL source tree: it has no configure",
+        args.source.display()
+    );
+    let jobs = format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from));
+    for size in &args.sizes {
+        let prefix = std::path::absolute(args.out.join(format!("{size}k")))?;
+        let build = prefix.join("build");
+        fs::create_dir_all(&build).with_context(|| format!("cannot create {}", build.display()))?;
+        eprintln!("building {size}k");
+        let mut command = Command::new(&configure);
+        command.arg("--prefix").arg(&prefix).arg(format!("--with-blocksize={size}"));
+        command.args(["--without-icu", "--without-readline", "--without-zlib"]);
+        run_logged(command.arg(format!("CFLAGS={}", args.cflags)), &build)?;
+        for directory in ["."].into_iter().chain(EXTRAS) {
+            run_logged(Command::new("make").args([&jobs, "-C", directory, "install"]), &build)?;
+        }
+        fs::remove_dir_all(&build)?;
+        println!("{}", prefix.join("bin").display());
+    }
+    Ok(())
+}
