@@ -162,7 +162,7 @@ impl Storage {
 
     /// The relation stored in `file`, unless it has been dropped.
     pub fn get(&self, file: FileId) -> Option<&Relation> {
-        self.relations[file.slot as usize].as_ref().filter(|relation| relation.id == file)
+        self.relations.get(file.slot as usize)?.as_ref().filter(|relation| relation.id == file)
     }
 
     #[inline]

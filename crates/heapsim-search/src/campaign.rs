@@ -2,12 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use heapsim_engine::{Mark, Rules};
 use heapsim_page::BlockSize;
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::distinct::Distinct;
 use crate::{Case, Failure, Profile, RandomRun, run_seed};
@@ -22,6 +23,20 @@ pub enum Limit {
     Runs(u64),
     /// After this long. The runs counted are still the first so many.
     Time(Duration),
+}
+
+/// One of several parts of a campaign, which share its runs out in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    /// Which part, from 0.
+    pub index: u64,
+    /// How many parts there are.
+    pub count: u64,
+}
+
+impl Shard {
+    /// The campaign in one part.
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
 }
 
 /// What some runs did.
@@ -53,7 +68,7 @@ pub struct Summary {
     pub by_block_size: [Totals; 6],
     /// For each block size and each of [`Mark::ALL`], how many runs reached it.
     pub marks: [[u64; Mark::ALL.len()]; 6],
-    /// A hash of every run's results and final state, in order.
+    /// The sum of a hash of each run's seed, results and final state. The shards' digests add up to the whole's.
     pub digest: u64,
     /// The run that ended the campaign, if one did.
     pub finding: Option<Finding>,
@@ -79,13 +94,14 @@ impl Summary {
         totals.steps += run.totals.steps;
         run.marks.iter().for_each(|mark| self.marks[run.block_size as usize][mark as usize] += 1);
         self.distinct.insert(run.digest);
-        self.digest = xxhash_rust::xxh3::xxh3_64_with_seed(&run.digest.to_le_bytes(), self.digest);
+        self.digest = self.digest.wrapping_add(xxh3_64_with_seed(&run.digest.to_le_bytes(), run.seed));
         self.finding = run.finding.map(|finding| *finding);
     }
 }
 
 /// What is kept of one run.
 struct Outcome {
+    seed: u64,
     block_size: BlockSize,
     totals: Totals,
     marks: heapsim_engine::Marks,
@@ -106,11 +122,16 @@ pub struct Campaign {
     pub limit: Limit,
     /// How many threads to use.
     pub jobs: usize,
+    /// Which of the runs to do. [`Limit::Runs`] counts those of all shards.
+    pub shard: Shard,
+    /// Set from outside to end the campaign early.
+    pub stop: Arc<AtomicBool>,
 }
 
 impl Campaign {
-    /// The seed of the run at `index`. The stride keeps campaigns with neighbouring seeds from sharing runs.
-    pub fn seed_of(&self, index: u64) -> u64 {
+    /// The seed of this shard's run at `index`. The stride keeps campaigns with neighbouring seeds from sharing runs.
+    fn seed_of(&self, index: u64) -> u64 {
+        let index = index.wrapping_mul(self.shard.count).wrapping_add(self.shard.index);
         self.seed.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
@@ -122,6 +143,7 @@ impl Campaign {
         });
         let (block_size, totals) = (case.block_size, Totals { runs: 1, statements, steps });
         Outcome {
+            seed,
             block_size,
             totals,
             marks,
@@ -138,7 +160,7 @@ impl Campaign {
         let pool =
             rayon::ThreadPoolBuilder::new().num_threads(self.jobs).build().map_err(std::io::Error::other)?;
         let (end, deadline) = match self.limit {
-            Limit::Runs(runs) => (runs, None),
+            Limit::Runs(runs) => (runs.saturating_sub(self.shard.index).div_ceil(self.shard.count), None),
             Limit::Time(time) => (u64::MAX, Instant::now().checked_add(time)),
         };
         // No run from this index on is needed. It only falls, so every run before it does get done.
@@ -161,7 +183,8 @@ impl Campaign {
             };
             let work = |index: u64| {
                 let outcome = self.run_one(index);
-                if outcome.finding.is_some() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+                if outcome.finding.is_some() || is_late || self.stop.load(Ordering::Relaxed) {
                     end.fetch_min(index + 1, Ordering::Relaxed);
                 }
                 (index, outcome)

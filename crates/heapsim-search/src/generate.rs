@@ -16,7 +16,7 @@ use self::session::{Mix, generate_session};
 use crate::{Case, Choices};
 
 /// The first xid of most runs.
-pub(crate) const USUAL_FIRST_XID: TransactionId = TransactionId(1000);
+pub const USUAL_FIRST_XID: TransactionId = TransactionId(1000);
 
 /// What the generator may draw.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,13 +13,15 @@ mod schedule;
 mod shrink;
 mod simulation;
 mod tester;
+mod watch;
 
-pub use campaign::{Campaign, Finding, Limit, Summary, Totals};
+pub use campaign::{Campaign, Finding, Limit, Shard, Summary, Totals};
 pub use case::{Case, Move, Until};
 pub use choice::{Choices, Seeded};
-pub use generate::{Profile, generate};
+pub use generate::{Profile, USUAL_FIRST_XID, generate};
 pub use random::{RandomRun, run_random, run_seed};
 pub use schedule::run_case;
 pub use shrink::shrink;
-pub use simulation::{Failure, Halt, Simulation};
+pub use simulation::{Failure, Halt, Moment, Simulation};
 pub use tester::{Entry, Silent, Transcript, count_permutations};
+pub use watch::{PageState, Watch};

@@ -7,19 +7,28 @@ use heapsim_engine::{BackendId, Event, Observer, Pacer, PageId, Point, Progress,
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{ErrorKind, Query, Reply, SqlError, StepId};
 
+use crate::Watch;
+
+/// One step of a run.
+#[derive(Clone, Debug)]
+pub struct Moment {
+    /// Its number, from 1.
+    pub number: u64,
+    /// The query that was running.
+    pub query: Query,
+    /// The query's place in its spec, if it is one of the spec's steps.
+    pub step: Option<StepId>,
+    /// Where the query had got to afterwards.
+    pub progress: Progress,
+}
+
 /// A violation, and where it happened.
 #[derive(Clone, Debug)]
 pub struct Failure {
     /// What is wrong.
     pub violation: Violation,
-    /// The number of the step after which it was found, from 1.
-    pub step_number: u64,
-    /// The query that was running.
-    pub query: Query,
-    /// Its step, if it is one of a spec's.
-    pub step: Option<StepId>,
-    /// Where that step ended.
-    pub progress: Progress,
+    /// The step after which it was found.
+    pub moment: Moment,
 }
 
 /// Why a run ended early.
@@ -76,8 +85,7 @@ pub struct Simulation {
     changed: Vec<PageId>,
     statements: u64,
     steps: u64,
-    /// The number of a step, and the world before it once it has come.
-    kept: Option<(u64, Option<World>)>,
+    watches: Vec<Watch>,
 }
 
 impl Simulation {
@@ -96,7 +104,7 @@ impl Simulation {
             changed: Vec::new(),
             statements: 0,
             steps: 0,
-            kept: None,
+            watches: Vec::new(),
         }
     }
 
@@ -119,15 +127,15 @@ impl Simulation {
         self.steps
     }
 
-    /// Asks for a copy of the world as it is before the step with this number. A run that failed there is
-    /// repeated in this way to draw its pages, so that no other run pays for copies.
-    pub fn keep_world_before(&mut self, step_number: u64) {
-        self.kept = Some((step_number, None));
+    /// Follows these pages from now on. A run that failed is repeated in this way to draw its pages, so that no
+    /// other run pays for copies.
+    pub fn watch(&mut self, pages: &[PageId]) {
+        self.watches = pages.iter().map(|&page| Watch::new(page)).collect();
     }
 
-    /// The copy that [`Self::keep_world_before`] asked for.
-    pub fn kept_world(&self) -> Option<&World> {
-        self.kept.as_ref()?.1.as_ref()
+    /// The pages that [`Self::watch`] named.
+    pub fn watches(&self) -> &[Watch] {
+        &self.watches
     }
 
     pub(crate) fn submit(&mut self, backend: BackendId, query: &Query, step: Option<StepId>) {
@@ -144,9 +152,13 @@ impl Simulation {
         Halt::Abandoned { line: self.line_of(backend), reason }
     }
 
-    pub(crate) fn violated(&self, backend: BackendId, progress: Progress, violation: Violation) -> Halt {
+    fn moment(&self, backend: BackendId, progress: Progress) -> Moment {
         let (query, step) = self.queries[backend.index()].clone();
-        Halt::Violated(Box::new(Failure { violation, step_number: self.steps, query, step, progress }))
+        Moment { number: self.steps, query, step, progress }
+    }
+
+    pub(crate) fn violated(&self, backend: BackendId, progress: Progress, violation: Violation) -> Halt {
+        Halt::Violated(Box::new(Failure { violation, moment: self.moment(backend, progress) }))
     }
 
     /// Runs a runnable backend for one step, and checks the invariants.
@@ -156,15 +168,15 @@ impl Simulation {
         pacer: Option<&mut dyn Pacer>,
     ) -> Result<Progress, Halt> {
         self.steps += 1;
-        if let Some((number, kept)) = &mut self.kept
-            && *number == self.steps
-        {
-            *kept = Some(self.world.clone());
-        }
         let mut listener =
             Listener { checker: self.checker.as_mut(), statements: &mut self.statements, refusal: None };
         let progress = self.world.step(backend, pacer, &mut listener);
-        if let Some(error) = listener.refusal {
+        let refusal = listener.refusal;
+        for at in 0..self.watches.len() {
+            let moment = self.moment(backend, progress);
+            self.watches[at].update(self.world.storage(), moment);
+        }
+        if let Some(error) = refusal {
             return Err(Halt::Refused { line: self.line_of(backend), feature: error.message.clone() });
         }
         if let Some(checker) = &mut self.checker {

@@ -20,6 +20,8 @@ const PATIENCE_MILLIS: u64 = 360_000;
 pub enum Entry<'a> {
     /// A permutation starts.
     Permutation(&'a [StepId]),
+    /// A setup or teardown block starts.
+    Block(&'a Query),
     /// A step ended without having been reported before.
     Ran(StepId),
     /// A step has to wait.
@@ -69,6 +71,7 @@ fn run_block(
     out: &mut dyn Transcript,
 ) -> Result<Option<Reply>, Halt> {
     let backend = session.map_or(CONTROL, backend_of);
+    out.record(Entry::Block(query));
     let mut replies = sim.execute_in_detail(backend, query)?;
     let error = replies.pop_if(|(_, reply)| matches!(reply, Reply::Error(_))).map(|(_, error)| error);
     for (position, reply) in &replies {

@@ -20,7 +20,7 @@ impl InputErrorKind {
 
 /// A file that is refused before any of it runs. It prints as `3:7: not supported: joins`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-#[error("{line}:{column}: {}{message}", kind.prefix())]
+#[error("{line}:{column}: {}", self.description())]
 pub struct InputError {
     /// The line, from 1.
     pub line: u32,
@@ -33,6 +33,11 @@ pub struct InputError {
 }
 
 impl InputError {
+    /// The error without its position.
+    pub fn description(&self) -> String {
+        format!("{}{}", self.kind.prefix(), self.message)
+    }
+
     /// An error at the position that follows the text `before`.
     pub(crate) fn after(before: &str, kind: InputErrorKind, message: impl Into<String>) -> Self {
         let last_line = before.rsplit('\n').next().unwrap_or_default();

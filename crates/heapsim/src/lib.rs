@@ -1,1 +1,62 @@
 //! A deterministic simulator and model checker for PostgreSQL's heap.
+//!
+//! A [`Simulator`] runs a [`Scenario`] on real page bytes, and checks its invariants after every step:
+//!
+//! ```
+//! use heapsim::{BlockSize, Scenario, Simulator};
+//!
+//! let scenario = Scenario::parse(
+//!     "hot.sql",
+//!     "CREATE TABLE t (id int PRIMARY KEY, v int);
+//!      INSERT INTO t VALUES (1, 0);
+//!      UPDATE t SET v = 1;
+//!      VACUUM t;",
+//! )?;
+//! let outcome = Simulator::new().block_size(BlockSize::Kb1).run(&scenario)?;
+//! outcome.assert_holds();
+//! assert!(outcome.layout().contains("1  redirect to 2"));
+//! # Ok::<(), heapsim::Error>(())
+//! ```
+//!
+//! It also makes up scenarios and schedules of its own, and shrinks the first that goes wrong:
+//!
+//! ```
+//! let buggy = heapsim::Simulator::new().fault("vacuum-skips-an-index")?;
+//! let campaign = buggy.fuzz().runs(10_000).run()?;
+//! let finding = campaign.finding().expect("the planted bug is found");
+//! assert!(buggy.replay(finding.case())?.violation().is_some());
+//! # Ok::<(), heapsim::Error>(())
+//! ```
+
+mod error;
+mod files;
+mod fuzz;
+mod header;
+mod layout;
+mod outcome;
+mod report;
+mod scenario;
+mod simulator;
+mod sizes;
+mod transcript;
+
+pub use error::Error;
+pub use fuzz::{Campaign, Finding, Fuzz, Totals};
+pub use heapsim_page::BlockSize;
+pub use outcome::Outcome;
+pub use report::Violation;
+pub use scenario::Scenario;
+pub use simulator::{Simulator, faults, invariants, models};
+pub use sizes::{SizeDependence, size_dependences};
+pub use transcript::Stream;
+
+/// What a design of your own is written against. Give it to [`Simulator::model`].
+pub mod model {
+    pub use heapsim_engine::{
+        ChainLink, FullLeaf, Index, Liveness, Model, NewEntry, PruneFacts, PrunePlan, Table, UpdateFacts,
+        UpdatePlan,
+    };
+    pub use heapsim_models::Pg18;
+    pub use heapsim_page::{HeapTuple, Infomask, Infomask2, LinePointer, OffsetNumber, Page, TupleHeader};
+    pub use heapsim_scenario::{ColumnSet, SqlResult};
+}

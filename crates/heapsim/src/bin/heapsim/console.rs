@@ -1,0 +1,57 @@
+//! Standard output and standard error, and the ways in which a command ends.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+/// What a command found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Holds,
+    Fails,
+}
+
+impl Verdict {
+    pub(crate) fn fails_if(condition: bool) -> Self {
+        if condition { Self::Fails } else { Self::Holds }
+    }
+}
+
+/// Why a command could not do its job.
+#[derive(Debug)]
+pub(crate) struct Failure(pub(crate) String);
+
+impl From<heapsim::Error> for Failure {
+    fn from(error: heapsim::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub(crate) type Ending = Result<Verdict, Failure>;
+
+/// Writes to standard output. A reader that has gone away changes neither the work nor the exit status.
+pub(crate) fn print(text: impl Display) -> Result<(), Failure> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.to_string().as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error. If that fails, there is nowhere left to say so.
+pub(crate) fn note(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", text.to_string().trim_end_matches('\n'));
+}
+
+/// `1 run`, `1,024 runs`.
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+/// `word` as a shell would need it.
+pub(crate) fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-+%".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''")) }
+}

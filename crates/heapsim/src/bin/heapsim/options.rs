@@ -1,0 +1,68 @@
+//! The options that several commands share.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use heapsim::{BlockSize, Error, Scenario, Simulator};
+
+/// The value of `--block-size`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sizes {
+    One(BlockSize),
+    All,
+}
+
+impl FromStr for Sizes {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text.eq_ignore_ascii_case("all") {
+            return Ok(Self::All);
+        }
+        text.parse().map(Self::One).map_err(|_| "choose from 1k, 2k, 4k, 8k, 16k, 32k and all")
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Common {
+    /// The block size: 1k, 2k, 4k, 8k, 16k, 32k or all
+    #[arg(long, value_name = "SIZE")]
+    pub(crate) block_size: Option<Sizes>,
+    /// The design to run; see `heapsim list models`
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// A bug to plant, which may be given more than once; see `heapsim list faults`
+    #[arg(long = "fault", value_name = "NAME")]
+    faults: Vec<String>,
+    /// Prints one JSON object instead of text
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Common {
+    /// A simulator with these options. `--block-size all` is left to the caller.
+    pub(crate) fn simulator(&self) -> Result<Simulator, Error> {
+        let mut simulator = self.model.iter().try_fold(Simulator::new(), |it, name| it.model_named(name))?;
+        if let Some(Sizes::One(size)) = self.block_size {
+            simulator = simulator.block_size(size);
+        }
+        self.faults.iter().try_fold(simulator, |it, name| it.fault(name))
+    }
+
+    /// `simulator` once, or under `--block-size all` once for each size.
+    pub(crate) fn at_each_size(&self, simulator: Simulator) -> Vec<Simulator> {
+        match self.block_size {
+            Some(Sizes::All) => BlockSize::ALL.map(|size| simulator.clone().block_size(size)).into(),
+            _ => vec![simulator],
+        }
+    }
+}
+
+/// Reads a file, or for `-` standard input.
+pub(crate) fn read_scenario(path: &Path) -> Result<Scenario, Error> {
+    if path == Path::new("-") {
+        Scenario::from_reader("<stdin>", std::io::stdin())
+    } else {
+        Scenario::read(path)
+    }
+}

@@ -1,0 +1,120 @@
+//! `heapsim replay`
+
+use std::path::{Path, PathBuf};
+
+use heapsim::{Outcome, Scenario, Violation};
+use serde_json::{Value, json};
+
+use crate::console::{Ending, Failure, Verdict, print};
+use crate::options::{Common, read_scenario};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  heapsim replay heapsim-out/case.spec
+  heapsim replay heapsim-out/case.spec --no-faults    # is the planted bug to blame?
+  heapsim replay seeds --expect")]
+pub(crate) struct Args {
+    /// Kept cases, or folders to search for .spec and .sql files
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Succeeds if each case ends as its header says, even with a violation
+    #[arg(long)]
+    expect: bool,
+    /// Leaves out the faults that the headers name
+    #[arg(long, conflicts_with = "faults")]
+    no_faults: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// The cases under `path`, in the order of their names.
+fn find_cases(path: &Path) -> Result<Vec<PathBuf>, Failure> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut found = Vec::new();
+    for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
+        let entry = entry.map_err(|error| Failure(format!("cannot read {}: {error}", path.display())))?;
+        if !entry.file_type().is_dir()
+            && entry.path().extension().is_some_and(|it| it == "spec" || it == "sql")
+        {
+            found.push(entry.into_path());
+        }
+    }
+    if found.is_empty() {
+        Err(Failure(format!("{} holds no .spec or .sql file", path.display())))
+    } else {
+        Ok(found)
+    }
+}
+
+struct Replayed<'a> {
+    case: &'a Scenario,
+    outcome: Outcome,
+}
+
+impl Replayed<'_> {
+    fn found(&self) -> Option<&'static str> {
+        self.outcome.violation().map(Violation::invariant)
+    }
+
+    fn is_as_expected(&self) -> bool {
+        self.found() == self.case.expected_violation()
+    }
+
+    fn to_json(&self) -> Value {
+        json!({
+            "case": self.case.name(),
+            "block_size": self.outcome.block_size().to_string(),
+            "expected": self.case.expected_violation(),
+            "found": self.found(),
+            "as_expected": self.is_as_expected(),
+            "output": self.outcome.output(),
+        })
+    }
+
+    fn print(&self, expect: bool) -> Result<(), Failure> {
+        if let Some(violation) = self.outcome.violation().filter(|_| !(expect && self.is_as_expected())) {
+            let transcript: String = self.outcome.transcript().map(|(_, text)| text).collect();
+            print(format_args!("{}\n\n{violation}\n", transcript.trim_end()))?;
+        }
+        let verdict = |broken: Option<&str>| broken.map_or("holds".into(), |name| format!("violates {name}"));
+        let comparison = match self.case.expected_violation() {
+            _ if self.is_as_expected() && expect => ", as expected".into(),
+            expected if !self.is_as_expected() && (expect || self.case.is_kept_case()) => {
+                format!(", but its header says that it {}", verdict(expected))
+            }
+            _ => String::new(),
+        };
+        let (name, size) = (self.case.name(), self.outcome.block_size());
+        print(format_args!("{name} at {size}: {}{comparison}\n", verdict(self.found())))
+    }
+}
+
+pub(crate) fn run(args: &Args) -> Ending {
+    let simulator = args.common.simulator()?;
+    let simulators =
+        args.common.at_each_size(if args.no_faults { simulator.without_faults() } else { simulator });
+    let paths = args.paths.iter().map(|path| find_cases(path)).collect::<Result<Vec<_>, _>>()?;
+    let cases = paths.iter().flatten().map(|path| read_scenario(path)).collect::<Result<Vec<_>, _>>()?;
+    let (mut fails, mut results, mut violations) = (false, Vec::new(), Vec::new());
+    for (case, simulator) in cases.iter().flat_map(|case| simulators.iter().map(move |it| (case, it))) {
+        let replayed = Replayed { case, outcome: simulator.replay(case)? };
+        fails |= if args.expect { !replayed.is_as_expected() } else { replayed.found().is_some() };
+        if args.common.json {
+            results.push(replayed.to_json());
+            violations.extend(replayed.outcome.violation().map(crate::json::violation).map(
+                |mut violation| {
+                    violation["case"] = case.name().into();
+                    violation
+                },
+            ));
+        } else {
+            replayed.print(args.expect)?;
+        }
+    }
+    if args.common.json {
+        crate::json::print(&json!({ "cases": results, "violations": violations }))?;
+    }
+    Ok(Verdict::fails_if(fails))
+}

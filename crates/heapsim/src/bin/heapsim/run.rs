@@ -1,0 +1,109 @@
+//! `heapsim run`
+
+use std::path::PathBuf;
+
+use heapsim::{Outcome, SizeDependence, Stream, size_dependences};
+use serde_json::{Value, json};
+
+use crate::console::{Ending, Failure, Verdict, count, note, print};
+use crate::options::{Common, read_scenario};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  heapsim run hot.sql --block-size 1k --dump pages
+  heapsim run race.spec --fault btree-ios-drops-pin
+  heapsim run regress.sql --block-size all    # which output depends on the block size?")]
+pub(crate) struct Args {
+    /// A .sql script or a .spec file; - for standard input
+    file: PathBuf,
+    /// The xid that the first transaction gets [default: 1000]
+    #[arg(long, value_name = "N")]
+    next_xid: Option<u32>,
+    /// Writes the tables, visibility maps and btrees there, as PostgreSQL would store them
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    /// Tests no invariant
+    #[arg(long)]
+    no_check: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn print_transcript(outcome: &Outcome) -> Result<(), Failure> {
+    let pieces: Vec<_> = outcome.transcript().collect();
+    for run in pieces.chunk_by(|a, b| a.0 == b.0) {
+        let text: String = run.iter().map(|(_, text)| *text).collect();
+        if run[0].0 == Stream::Output { print(text)? } else { note(text) }
+    }
+    Ok(())
+}
+
+fn print_dependences(dependences: &[SizeDependence]) -> Result<(), Failure> {
+    dependences.iter().try_for_each(|it| print(format_args!("{it}\n")))?;
+    match dependences.len() {
+        0 => print("The output is the same at all six block sizes.\n"),
+        some => {
+            print(format_args!("The output of {} depends on the block size.\n", count(some, "statement")))
+        }
+    }
+}
+
+fn to_json(outcomes: &[Outcome], dependences: &[SizeDependence]) -> Value {
+    let run = |outcome: &Outcome| {
+        json!({
+            "block_size": outcome.block_size().to_string(),
+            "output": outcome.output(),
+            "messages": outcome.messages(),
+            "statements": outcome.statements(),
+            "steps": outcome.steps(),
+        })
+    };
+    let dependence = |it: &SizeDependence| {
+        let outputs = it.outputs.iter().map(|(sizes, output)| {
+            json!({ "block_sizes": Value::from_iter(sizes.iter().map(ToString::to_string)), "output": output })
+        });
+        json!({ "line": it.line, "sql": it.sql, "permutation": it.permutation, "outputs": Value::from_iter(outputs) })
+    };
+    json!({
+        "runs": Value::from_iter(outcomes.iter().map(run)),
+        "size_dependences": Value::from_iter(dependences.iter().map(dependence)),
+        "violations": Value::from_iter(outcomes.iter().filter_map(Outcome::violation).map(crate::json::violation)),
+    })
+}
+
+pub(crate) fn run(args: &Args) -> Ending {
+    let mut simulator =
+        args.next_xid.into_iter().try_fold(args.common.simulator()?, |it, xid| it.next_xid(xid))?;
+    if args.no_check {
+        simulator = simulator.without_checks();
+    }
+    let scenario = read_scenario(&args.file)?;
+    let simulators = args.common.at_each_size(simulator);
+    let outcomes = simulators.iter().map(|it| it.run(&scenario)).collect::<Result<Vec<_>, _>>()?;
+    let dependences = if outcomes.len() > 1 { size_dependences(&outcomes) } else { Vec::new() };
+    match &outcomes[..] {
+        _ if args.common.json => crate::json::print(&to_json(&outcomes, &dependences))?,
+        [outcome] => print_transcript(outcome)?,
+        _ => print_dependences(&dependences)?,
+    }
+    let violations: Vec<_> = outcomes.iter().filter_map(Outcome::violation).collect();
+    violations.iter().for_each(note);
+    if violations.is_empty() {
+        let statements = count(outcomes.iter().map(Outcome::statements).sum::<u64>(), "statement");
+        note(format_args!(
+            "heapsim: {statements}; {}",
+            if args.no_check { "not checked" } else { "every invariant held" }
+        ));
+    }
+    if scenario.is_kept_case() {
+        note("heapsim: this is a kept case; `heapsim replay` runs it with the settings in its header");
+    }
+    for (outcome, folder) in outcomes.iter().filter_map(|outcome| Some((outcome, args.dump.as_ref()?))) {
+        outcome.dump(if outcomes.len() > 1 {
+            folder.join(outcome.block_size().to_string())
+        } else {
+            folder.clone()
+        })?;
+    }
+    Ok(Verdict::fails_if(!violations.is_empty() || !dependences.is_empty()))
+}

@@ -1,0 +1,65 @@
+//! Why something could not be run at all. A broken invariant is not one of these, but a [`crate::Violation`].
+
+use std::fmt;
+use std::path::Path;
+
+use heapsim_sql::InputError;
+
+/// Bad input, SQL that heapsim does not model, or a file that cannot be read or written.
+///
+/// It prints as `FILE:LINE:COLUMN: MESSAGE`, with as much of the position as is known.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    file: Option<String>,
+    line: Option<u32>,
+    column: Option<u32>,
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { file: None, line: None, column: None, message: message.into() }
+    }
+
+    pub(crate) fn at(file: &str, line: Option<u32>, message: impl Into<String>) -> Self {
+        Self { file: Some(file.into()), line, ..Self::new(message) }
+    }
+
+    pub(crate) fn input(file: &str, error: &InputError) -> Self {
+        Self { column: Some(error.column), ..Self::at(file, Some(error.line), error.description()) }
+    }
+
+    pub(crate) fn io(verb: &str, path: &Path, error: &std::io::Error) -> Self {
+        Self::new(format!("cannot {verb} {}: {error}", path.display()))
+    }
+
+    /// The line at fault, from 1.
+    pub fn line(&self) -> Option<u32> {
+        self.line
+    }
+
+    /// What is wrong, without the position.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{file}:")?;
+            [self.line, self.column].iter().flatten().try_for_each(|number| write!(f, "{number}:"))?;
+            f.write_str(" ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// The same as `Display`, since this is what a test that returns the error shows.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

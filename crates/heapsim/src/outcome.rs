@@ -1,0 +1,108 @@
+//! How a run ended.
+
+use std::path::Path;
+
+use heapsim_page::{BlockSize, Page};
+use heapsim_search::Simulation;
+
+use crate::files::{file_name, write_whole};
+use crate::layout::{Shape, draw_relation, relations};
+use crate::transcript::Transcript;
+use crate::{Error, Stream, Violation};
+
+/// What a run printed, whether the invariants held, and the pages that it left.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Outcome {
+    sim: Simulation,
+    pub(crate) transcript: Transcript,
+    violation: Option<Violation>,
+}
+
+impl Outcome {
+    pub(crate) fn new(sim: Simulation, transcript: Transcript, violation: Option<Violation>) -> Self {
+        Self { sim, transcript, violation }
+    }
+
+    /// The broken invariant that ended the run, if one did.
+    pub fn violation(&self) -> Option<&Violation> {
+        self.violation.as_ref()
+    }
+
+    /// Fails a test with the report, if an invariant was broken.
+    #[track_caller]
+    pub fn assert_holds(&self) {
+        if let Some(violation) = &self.violation {
+            panic!("{violation}");
+        }
+    }
+
+    /// All that psql or isolationtester would have printed, in order.
+    pub fn transcript(&self) -> impl Iterator<Item = (Stream, &str)> {
+        self.transcript.pieces().map(|(stream, _, text)| (stream, text))
+    }
+
+    fn printed_to(&self, stream: Stream) -> String {
+        self.transcript().filter(|(it, _)| *it == stream).map(|(_, text)| text).collect()
+    }
+
+    /// The standard output of `psql -X -q` or of isolationtester.
+    pub fn output(&self) -> String {
+        self.printed_to(Stream::Output)
+    }
+
+    /// Their standard error, which is where psql shows errors and notices.
+    pub fn messages(&self) -> String {
+        self.printed_to(Stream::Messages)
+    }
+
+    /// The block size that it ran at.
+    pub fn block_size(&self) -> BlockSize {
+        self.sim.world().storage().block_size()
+    }
+
+    /// How many statements ended.
+    pub fn statements(&self) -> u64 {
+        self.sim.statements()
+    }
+
+    /// How many times a connection was run and the invariants were checked.
+    pub fn steps(&self) -> u64 {
+        self.sim.steps()
+    }
+
+    /// The names of the coverage marks that it reached.
+    pub fn marks(&self) -> Vec<&'static str> {
+        self.sim.world().marks().iter().map(|mark| mark.name()).collect()
+    }
+
+    /// Every page of every committed table and index as text, for snapshots and for mail.
+    pub fn layout(&self) -> String {
+        let world = self.sim.world();
+        let drawn: Vec<_> =
+            relations(world).map(|(shape, relation)| draw_relation(shape, relation)).collect();
+        drawn.join("\n")
+    }
+
+    /// Writes each table, visibility map and btree to `folder` as PostgreSQL would store it, as `t`, `t_vm` and
+    /// `t_pkey`. Other kinds of index have no real pages here.
+    ///
+    /// # Errors
+    /// A file cannot be written.
+    pub fn dump(&self, folder: impl AsRef<Path>) -> Result<(), Error> {
+        let (folder, world) = (folder.as_ref(), self.sim.world());
+        std::fs::create_dir_all(folder).map_err(|error| Error::io("create", folder, &error))?;
+        let taken: Vec<_> = relations(world).map(|(shape, _)| file_name(shape.name())).collect();
+        for (shape, relation) in relations(world).filter(|(shape, _)| shape.has_real_pages()) {
+            let name = file_name(shape.name());
+            write_whole(folder, &name, relation.pages().map(|(_, page)| page.bytes()))?;
+            let map: Vec<_> = relation.vm().pages(self.block_size()).collect();
+            if matches!(shape, Shape::Heap(_)) && !map.is_empty() {
+                // `file_name` never spells an underscore this way, so no relation can have taken the second name.
+                let fork = if taken.contains(&format!("{name}_vm")) { "%5Fvm" } else { "_vm" };
+                write_whole(folder, &format!("{name}{fork}"), map.iter().map(Page::bytes))?;
+            }
+        }
+        Ok(())
+    }
+}

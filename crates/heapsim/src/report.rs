@@ -1,0 +1,144 @@
+//! The report of a broken invariant.
+
+use std::fmt::{self, Write};
+
+use heapsim_check::Invariant;
+use heapsim_engine::Progress;
+use heapsim_page::BlockSize;
+use heapsim_scenario::Spec;
+use heapsim_search::{Failure, Moment, PageState, Simulation, Watch};
+use similar::{ChangeTag, TextDiff};
+
+use crate::layout::{Shape, draw_page, fit};
+
+/// How many unchanged lines of a page are drawn around a changed one.
+const CONTEXT_LINES: usize = 6;
+/// How many lines of a page are drawn at most.
+const MAX_PAGE_LINES: usize = 60;
+/// How many characters of a statement are shown at most.
+const MAX_SQL_CHARS: usize = 200;
+
+/// A broken invariant. It prints as a report that draws the pages involved.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    invariant: Invariant,
+    message: String,
+    row: Option<String>,
+    block_size: BlockSize,
+    step: u64,
+    place: String,
+    sql: String,
+    pages: Vec<String>,
+}
+
+/// Names a step by its number, its name in the spec or its line, and how far it got.
+fn describe(moment: &Moment, spec: &Spec) -> String {
+    let name = moment.step.map(|step| spec.step(step).name.clone());
+    let line =
+        moment.query.origin.as_ref().and_then(|it| it.lines.first()).map(|line| format!("line {line}"));
+    let progress = match moment.progress {
+        Progress::Finished => None,
+        Progress::Paused(point) => Some(format!("paused at {point}")),
+        Progress::Blocked => Some("waiting".into()),
+    };
+    format!(
+        "step {} ({})",
+        moment.number,
+        [name, line, progress].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    )
+}
+
+/// The last change to a page, as a diff of its drawings.
+fn draw_change(watch: &Watch, spec: &Spec, sim: &Simulation) -> Option<String> {
+    let (shape, moment) = (Shape::of_file(sim.world(), watch.id.0)?, watch.changed_at.as_ref()?);
+    let draw = |state: &Option<PageState>| match state {
+        Some(state) => draw_page(shape, watch.id.1, &state.page, state.map),
+        None => format!("{} block {}: does not exist\n", shape.name(), watch.id.1),
+    };
+    let (before, after) = (draw(&watch.before), draw(&watch.after));
+    let diff = TextDiff::from_lines(&before, &after);
+    let changes: Vec<_> = diff.iter_all_changes().collect();
+    let is_shown = |at: usize| {
+        let near = &changes[at.saturating_sub(CONTEXT_LINES)..changes.len().min(at + CONTEXT_LINES + 1)];
+        at < CONTEXT_LINES
+            || changes.len() <= MAX_PAGE_LINES / 2
+            || near.iter().any(|it| it.tag() != ChangeTag::Equal)
+    };
+    let mut text = format!("Before (-) and after (+) its last change, in {}:\n", describe(moment, spec));
+    let mut next = 0;
+    for at in (0..changes.len()).filter(|&at| is_shown(at)).take(MAX_PAGE_LINES).chain([changes.len()]) {
+        if at > next {
+            let _ = writeln!(text, "    .. {} more lines", at - next);
+        }
+        text.extend(changes.get(at).map(|change| format!("{} {}", change.tag(), change.value())));
+        next = at + 1;
+    }
+    Some(text)
+}
+
+impl Violation {
+    /// `watched` is the failed run done again, watching the pages that `failure` names.
+    pub(crate) fn new(failure: &Failure, spec: &Spec, watched: &Simulation) -> Self {
+        let mut pages = Vec::new();
+        for page in watched.watches().iter().filter_map(|watch| draw_change(watch, spec, watched)) {
+            if !pages.contains(&page) {
+                pages.push(page);
+            }
+        }
+        Self {
+            invariant: failure.violation.invariant,
+            message: failure.violation.message.clone(),
+            row: failure.violation.row.clone(),
+            block_size: watched.world().storage().block_size(),
+            step: failure.moment.number,
+            place: describe(&failure.moment, spec),
+            sql: failure.moment.query.to_string(),
+            pages,
+        }
+    }
+
+    /// Which of [`crate::invariants`] is broken.
+    pub fn invariant(&self) -> &'static str {
+        self.invariant.name()
+    }
+
+    /// What is wrong.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The row involved, with its table, TID and values, if it is known.
+    pub fn row(&self) -> Option<&str> {
+        self.row.as_deref()
+    }
+
+    /// The block size of the run.
+    pub fn block_size(&self) -> BlockSize {
+        self.block_size
+    }
+
+    /// The number of the step after which it was found, from 1.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// The SQL that was running.
+    pub fn sql(&self) -> &str {
+        &self.sql
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "violation of {}: {}", self.invariant, self.message)?;
+        writeln!(f, "  invariant: {}", self.invariant.description())?;
+        self.row.iter().try_for_each(|row| writeln!(f, "  row:       {row}"))?;
+        writeln!(f, "  found at:  {}, block size {}", self.place, self.block_size)?;
+        writeln!(
+            f,
+            "  running:   {}",
+            fit(&self.sql.split_whitespace().collect::<Vec<_>>().join(" "), MAX_SQL_CHARS)
+        )?;
+        self.pages.iter().try_for_each(|page| write!(f, "\n{page}"))
+    }
+}

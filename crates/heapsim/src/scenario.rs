@@ -1,0 +1,107 @@
+//! Scripts, specs and kept cases, read from text.
+
+use std::io::Read;
+use std::path::Path;
+
+use heapsim_engine::World;
+use heapsim_scenario::{Script, Spec};
+use heapsim_sql::MAX_FILE_BYTES;
+
+use crate::Error;
+use crate::header::Header;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    Script(Script),
+    Spec(Spec),
+}
+
+/// A psql script or an isolationtester spec. With `heapsim:` header lines it is a kept case.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    name: String,
+    text: String,
+    pub(crate) body: Body,
+    pub(crate) header: Option<Header>,
+}
+
+impl Scenario {
+    /// Reads `text`. Messages call it `name`, whose ending `.sql` or `.spec` says what it is; with any other
+    /// name the text decides.
+    ///
+    /// # Errors
+    /// It is malformed, or uses something that heapsim does not model.
+    pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
+        Self::from_reader(name, text.as_bytes())
+    }
+
+    /// Reads a file, as [`Self::parse`] reads text.
+    ///
+    /// # Errors
+    /// As for [`Self::parse`], or the file cannot be read.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let file = std::fs::File::open(path).map_err(|error| Error::io("read", path, &error))?;
+        Self::from_reader(&path.to_string_lossy(), file)
+    }
+
+    /// Reads UTF-8 or UTF-16 from `reader`, as [`Self::parse`] reads text.
+    ///
+    /// # Errors
+    /// As for [`Self::parse`], or the reader fails.
+    pub fn from_reader(name: &str, reader: impl Read) -> Result<Self, Error> {
+        let mut bytes = Vec::new();
+        // One byte past the limit is enough to be refused for it.
+        let read = reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
+        read.map_err(|error| Error::io("read", name.as_ref(), &error))?;
+        let refuse = |error| Error::input(name, &error);
+        let text = heapsim_sql::decode(&bytes).map_err(refuse)?;
+        let is_spec = match Path::new(name).extension().map(|it| it.to_ascii_lowercase()) {
+            Some(ending) if ending == "spec" => true,
+            Some(ending) if ending == "sql" => false,
+            _ => heapsim_sql::looks_like_spec(&text),
+        };
+        let (header, body) = if is_spec {
+            let spec = heapsim_sql::read_spec(&text).map_err(refuse)?;
+            check_sessions(name, &spec)?;
+            (Header::read(name, &text, Some(&spec))?, Body::Spec(spec))
+        } else {
+            (Header::read(name, &text, None)?, Body::Script(heapsim_sql::read_script(&text).map_err(refuse)?))
+        };
+        Ok(Self { name: name.into(), text, body, header })
+    }
+
+    /// The name that it was read under.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it has `heapsim:` header lines.
+    pub fn is_kept_case(&self) -> bool {
+        self.header.is_some()
+    }
+
+    /// Whether its header gives an order that isolationtester cannot follow, such as a pause inside a statement.
+    pub fn has_schedule(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| !header.moves.is_empty())
+    }
+
+    /// The invariant that its header says it breaks.
+    pub fn expected_violation(&self) -> Option<&'static str> {
+        self.header.as_ref()?.expected.map(|invariant| invariant.name())
+    }
+}
+
+fn check_sessions(name: &str, spec: &Spec) -> Result<(), Error> {
+    // One connection is for setup and teardown.
+    let most = World::MAX_BACKENDS - 1;
+    spec.sessions.get(most).map_or(Ok(()), |session| {
+        let line = session.steps[0].query.origin.as_ref().map(|origin| origin.last_line);
+        Err(Error::at(name, line, format!("not supported: more than {most} sessions")))
+    })
+}
