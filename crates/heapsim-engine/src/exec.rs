@@ -97,6 +97,10 @@ impl Machine {
             (Statement::Explain(explained), _) => {
                 let plan =
                     cx.plan(explained)?.ok_or_else(|| SqlError::unsupported("EXPLAIN of this statement"))?;
+                // The executor is started, and so a statement that could write uses up its command id.
+                if !matches!(&plan, Plan::Select(select) if select.locking.is_none()) {
+                    cx.session.txn.use_cid();
+                }
                 cx.reply(Reply::Rows(explain(&plan)));
                 return Ok(None);
             }

@@ -98,6 +98,11 @@ impl LockTable {
         !self.held.iter().chain(&self.queue[..place]).any(|it| it.conflicts_with(request))
     }
 
+    /// Whether anyone holds or is waiting for this lock.
+    pub(crate) fn anyone_wants(&self, tag: LockTag, mode: LockMode) -> bool {
+        self.held.iter().chain(&self.queue).any(|it| (it.tag, it.mode) == (tag, mode))
+    }
+
     pub(crate) fn is_waiting(&self, backend: BackendId) -> bool {
         self.queue.iter().any(|it| it.backend == backend)
     }

@@ -4,16 +4,16 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use heapsim_page::{BlockSize, MultiXactId, TransactionId};
-use heapsim_scenario::{Parameter, Query, Reply, SqlError};
+use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::backend::Backend;
 use crate::context::{Cx, deadlock_detected};
-use crate::lock::LockTable;
+use crate::lock::{LockTable, LockTag};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::xact::{MultiXacts, TransactionLog};
-use crate::{Catalog, Fault, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point, Storage};
+use crate::{Catalog, Fault, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point, Storage, Table};
 
 /// Names a backend, in the order of connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,7 +93,7 @@ impl World {
             storage: Storage::new(block_size),
             catalog: Arc::new(Catalog::new()),
             log: TransactionLog::new(first_xid),
-            multis: MultiXacts::default(),
+            multis: MultiXacts::new(MultiXactId(1)),
             locks: LockTable::default(),
             procs: vec![Proc::default(); backends],
             counters: Vec::new(),
@@ -106,6 +106,17 @@ impl World {
             backends: vec![(Session::new(first_xid), Backend::default()); backends],
             marks: Marks::default(),
         }
+    }
+
+    /// Makes the first multixact `first` rather than 1, before any has been made. The counter does not wrap.
+    pub fn start_multixacts_at(&mut self, first: MultiXactId) {
+        assert_eq!(self.db.multis.next(), MultiXactId(1));
+        self.db.multis = MultiXacts::new(first);
+    }
+
+    /// Whether a new reader of `table` would have to wait for a lock.
+    pub fn keeps_readers_out(&self, table: &Table) -> bool {
+        self.db.locks.anyone_wants(LockTag::Table(table.oid), LockMode::AccessExclusive)
     }
 
     /// Sends `query` to an idle backend. Nothing runs until [`Self::step`].

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::distinct::Distinct;
-use crate::{Case, Failure, Profile, RandomRun, run_seed};
+use crate::{Case, Failure, Profile, RandomRun, nth_seed, run_seed};
 
 /// Runs are counted in order a batch at a time. A larger batch idles threads less and reports progress later.
 const RUNS_PER_JOB_AND_BATCH: u64 = 256;
@@ -129,10 +129,10 @@ pub struct Campaign {
 }
 
 impl Campaign {
-    /// The seed of this shard's run at `index`. The stride keeps campaigns with neighbouring seeds from sharing runs.
+    /// The seed of this shard's run at `index`.
     fn seed_of(&self, index: u64) -> u64 {
         let index = index.wrapping_mul(self.shard.count).wrapping_add(self.shard.index);
-        self.seed.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        nth_seed(self.seed, index)
     }
 
     fn run_one(&self, index: u64) -> Outcome {

@@ -23,6 +23,11 @@ impl Seeded {
     }
 }
 
+/// The seed of run `index` of a series. The stride keeps series with neighbouring seeds from sharing runs.
+pub fn nth_seed(first: u64, index: u64) -> u64 {
+    first.wrapping_add(index.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
 impl Choices for Seeded {
     #[inline]
     fn below(&mut self, bound: u32) -> u32 {

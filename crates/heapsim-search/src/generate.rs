@@ -9,11 +9,11 @@ mod session;
 mod statements;
 
 use heapsim_page::{BlockSize, TransactionId};
-use heapsim_scenario::Spec;
+use heapsim_scenario::{Spec, StepId};
 
 use self::schema::Schema;
 use self::session::{Mix, generate_session};
-use crate::{Case, Choices};
+use crate::{Case, Choices, Move, Until};
 
 /// The first xid of most runs.
 pub const USUAL_FIRST_XID: TransactionId = TransactionId(1000);
@@ -49,4 +49,18 @@ pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
     let sessions =
         (0..count).map(|at| generate_session(&mut schema, &shared, at == 0, steps, choices)).collect();
     Case { block_size, first_xid, spec: Spec { setup, sessions, ..Spec::default() }, schedule: None }
+}
+
+/// A scenario whose schedule interleaves whole steps, as a real server can be made to.
+pub fn generate_in_order(profile: &Profile, choices: &mut dyn Choices) -> Case {
+    let mut case = generate(profile, choices);
+    let mut left: Vec<_> = case.spec.sessions.iter().map(|session| session.steps.len() as u32).collect();
+    let turn = |_| {
+        let session = choices.weighted(&left);
+        let step = case.spec.sessions[session].steps.len() - left[session] as usize;
+        left[session] -= 1;
+        Move { step: StepId { session, step }, until: Until::End }
+    };
+    case.schedule = Some(case.spec.step_ids().map(turn).collect());
+    case
 }

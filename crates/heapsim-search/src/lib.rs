@@ -17,11 +17,11 @@ mod watch;
 
 pub use campaign::{Campaign, Finding, Limit, Shard, Summary, Totals};
 pub use case::{Case, Move, Until};
-pub use choice::{Choices, Seeded};
-pub use generate::{Profile, USUAL_FIRST_XID, generate};
+pub use choice::{Choices, Seeded, nth_seed};
+pub use generate::{Profile, USUAL_FIRST_XID, generate, generate_in_order};
 pub use random::{RandomRun, run_random, run_seed};
 pub use schedule::run_case;
-pub use shrink::shrink;
+pub use shrink::{minimize, shrink, to_plain_spec};
 pub use simulation::{Failure, Halt, Moment, Simulation};
-pub use tester::{Entry, Silent, Transcript, count_permutations};
+pub use tester::{Entry, Silent, Transcript, count_permutations, permutations};
 pub use watch::{PageState, Watch};

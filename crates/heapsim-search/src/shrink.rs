@@ -9,6 +9,7 @@ use std::sync::Arc;
 use heapsim_check::Invariant;
 use heapsim_engine::Rules;
 use heapsim_page::BlockSize;
+use heapsim_scenario::Spec;
 
 use crate::generate::USUAL_FIRST_XID;
 use crate::{Case, Halt, Silent, Until, run_case};
@@ -17,28 +18,22 @@ use crate::{Case, Halt, Silent, Until, run_case};
 const MAX_ATTEMPTS: u32 = 20_000;
 
 struct Shrinker<'a> {
-    rules: &'a Arc<Rules>,
-    invariant: Invariant,
+    still_fails: &'a mut dyn FnMut(&Case) -> bool,
     best: Case,
-    attempts: u32,
+    attempts_left: u32,
     successes: u32,
 }
 
 impl Shrinker<'_> {
-    fn still_fails(&self, case: &Case) -> bool {
-        let outcome = run_case(&mut case.simulation(self.rules, true), case, &mut Silent);
-        matches!(outcome, Err(Halt::Violated(failure)) if failure.violation.invariant == self.invariant)
-    }
-
     /// Keeps what `edit` makes of the case, if that is different and still fails.
     fn attempt(&mut self, edit: impl FnOnce(&mut Case)) -> bool {
         let mut candidate = self.best.clone();
         edit(&mut candidate);
-        if self.attempts == MAX_ATTEMPTS || candidate == self.best {
+        if self.attempts_left == 0 || candidate == self.best {
             return false;
         }
-        self.attempts += 1;
-        let fails = self.still_fails(&candidate);
+        self.attempts_left -= 1;
+        let fails = (self.still_fails)(&candidate);
         if fails {
             self.best = candidate;
             self.successes += 1;
@@ -107,17 +102,15 @@ impl Shrinker<'_> {
     fn simplify_statements(&mut self) {
         // An edit that works leaves another at its position, so the position only advances on failure.
         let mut position = 0;
-        while position < simplify::count(&self.best) && self.attempts < MAX_ATTEMPTS {
+        while position < simplify::count(&self.best) && self.attempts_left > 0 {
             position += usize::from(!self.attempt(|case| simplify::apply(case, position)));
         }
     }
 }
 
-/// Shrinks a case that breaks `invariant`, names its sessions and steps, and gives it a teardown.
-///
-/// If isolationtester's own order shows the violation too, the result has a permutation and no schedule.
-pub fn shrink(rules: &Arc<Rules>, case: Case, invariant: Invariant) -> Case {
-    let mut shrinker = Shrinker { rules, invariant, best: case, attempts: 0, successes: 0 };
+/// The smallest case that at most `attempts` edits find for which `still_fails`.
+pub fn minimize(case: Case, attempts: u32, still_fails: &mut dyn FnMut(&Case) -> bool) -> Case {
+    let mut shrinker = Shrinker { still_fails, best: case, attempts_left: attempts, successes: 0 };
     loop {
         let before = shrinker.successes;
         shrinker.remove_steps();
@@ -127,13 +120,31 @@ pub fn shrink(rules: &Arc<Rules>, case: Case, invariant: Invariant) -> Case {
         shrinker.attempt(|case| case.block_size = BlockSize::default());
         shrinker.simplify_statements();
         if shrinker.successes == before {
-            break;
+            return shrinker.best;
         }
     }
-    shrinker.attempts = 0;
+}
+
+/// Shrinks a case that breaks `invariant`, names its sessions and steps, and gives it a teardown.
+///
+/// If isolationtester's own order shows the violation too, the result has a permutation and no schedule.
+pub fn shrink(rules: &Arc<Rules>, case: Case, invariant: Invariant) -> Case {
+    let still_fails = &mut |case: &Case| {
+        let outcome = run_case(&mut case.simulation(rules, true), case, &mut Silent);
+        matches!(outcome, Err(Halt::Violated(failure)) if failure.violation.invariant == invariant)
+    };
+    let best = minimize(case, MAX_ATTEMPTS, still_fails);
+    let mut shrinker = Shrinker { still_fails, best, attempts_left: MAX_ATTEMPTS, successes: 0 };
     shrinker.attempt(present::add_teardown);
     present::add_permutation(&mut shrinker.best);
     shrinker.attempt(|case| case.schedule = None);
     present::add_names(&mut shrinker.best);
     shrinker.best
+}
+
+/// The spec of a case that has no pauses, with names and its one permutation.
+pub fn to_plain_spec(mut case: Case) -> Spec {
+    present::add_permutation(&mut case);
+    present::add_names(&mut case);
+    case.spec
 }

@@ -113,7 +113,8 @@ impl Simulation {
         &self.world
     }
 
-    pub(crate) fn world_mut(&mut self) -> &mut World {
+    /// The database, to interrupt a backend or take its replies.
+    pub fn world_mut(&mut self) -> &mut World {
         &mut self.world
     }
 
@@ -138,7 +139,8 @@ impl Simulation {
         &self.watches
     }
 
-    pub(crate) fn submit(&mut self, backend: BackendId, query: &Query, step: Option<StepId>) {
+    /// Sends a query to an idle backend. `step` is its place in a spec.
+    pub fn submit(&mut self, backend: BackendId, query: &Query, step: Option<StepId>) {
         self.world.submit(backend, query);
         self.queries[backend.index()] = (query.clone(), step);
     }
@@ -206,6 +208,18 @@ impl Simulation {
             return Err(self.violated(backend, progress, *Violation::new(Invariant::Progress, message)));
         }
         Ok(progress)
+    }
+
+    /// Runs backends until all are idle or waiting, lowest first.
+    ///
+    /// # Errors
+    /// The run cannot go on.
+    pub fn settle(&mut self) -> Result<(), Halt> {
+        let backends = (0..self.queries.len() as u8).map(BackendId);
+        while let Some(backend) = backends.clone().find(|it| self.world.status(*it) == Status::Runnable) {
+            self.step(backend, None)?;
+        }
+        Ok(())
     }
 
     /// Runs a query to its end, on a connection that nobody is expected to be in the way of.

@@ -354,6 +354,24 @@ fn next_order(order: &mut [usize]) -> bool {
     true
 }
 
+/// The spec's permutations, or else every order of its steps.
+pub fn permutations(spec: &Spec) -> impl Iterator<Item = Vec<Launch>> {
+    let first =
+        spec.permutations.is_empty().then(|| spec.step_ids().map(|id| id.session).collect::<Vec<_>>());
+    let orders = std::iter::successors(first, |order| {
+        let mut next = order.clone();
+        next_order(&mut next).then_some(next)
+    });
+    let launches = |order: Vec<usize>| {
+        let launch = |(at, &session): (usize, &usize)| {
+            let step = order[..at].iter().filter(|it| **it == session).count();
+            Launch { step: StepId { session, step }, blockers: Vec::new() }
+        };
+        order.iter().enumerate().map(launch).collect()
+    };
+    spec.permutations.iter().cloned().chain(orders.map(launches))
+}
+
 /// Runs the spec's permutations, or every order of its steps, one after the other on one server.
 pub(crate) fn run_permutations(
     sim: &mut Simulation,
@@ -361,21 +379,5 @@ pub(crate) fn run_permutations(
     out: &mut dyn Transcript,
 ) -> Result<(), Halt> {
     let notices = &mut vec![0; spec.sessions.len()];
-    if !spec.permutations.is_empty() {
-        return spec
-            .permutations
-            .iter()
-            .try_for_each(|launches| run_permutation(sim, spec, launches, notices, out));
-    }
-    let mut order: Vec<_> = spec.step_ids().map(|id| id.session).collect();
-    loop {
-        let launch = |(at, &session): (usize, &usize)| {
-            let step = order[..at].iter().filter(|it| **it == session).count();
-            Launch { step: StepId { session, step }, blockers: Vec::new() }
-        };
-        run_permutation(sim, spec, &order.iter().enumerate().map(launch).collect::<Vec<_>>(), notices, out)?;
-        if !next_order(&mut order) {
-            return Ok(());
-        }
-    }
+    permutations(spec).try_for_each(|launches| run_permutation(sim, spec, &launches, notices, out))
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heapsim_scenario::{Blocker, Launch, Name, Query, Session, Spec, Step, StepId};
+use heapsim_scenario::{Blocker, Launch, Name, Query, Session, Spec, Statement, Step, StepId};
 
 use crate::lexer::{self, Broken, Kind, is_space, prefix_length};
+use crate::parser::Parsed;
 use crate::source::{File, QueryText};
-use crate::{InputError, encoding, literal};
+use crate::{InputError, copy_data, encoding, literal};
 
 const KEYWORDS: [&str; 6] = ["notices", "permutation", "session", "setup", "step", "teardown"];
 
@@ -158,6 +159,9 @@ impl<'a> Reader<'a> {
         let trimmed = |c| c != '\n' && is_space(c);
         let start = open + 1 + prefix_length(inside, trimmed);
         let sql = inside[..length].trim_matches(trimmed);
+        // isolationtester cannot feed a COPY. A kept case that needs one has the data after the block's first line.
+        let has_data = sql.ends_with("\n\\.\n");
+        let sql = if has_data { sql.lines().next().unwrap_or(sql) } else { sql };
 
         let mut text = QueryText::default();
         let mut at = 0;
@@ -173,9 +177,23 @@ impl<'a> Reader<'a> {
                 return Err(self.file.malformed(open + 1 + length, message));
             }
         }
-        let statements = text.parse(self.file)?;
-        if let Some(copy) = statements.iter().find(|parsed| parsed.copy_format.is_some()) {
-            return Err(self.file.unsupported(copy.offset, "COPY in a spec"));
+        let mut statements = text.parse(self.file)?;
+        match &mut statements[..] {
+            [Parsed { statement: Statement::Copy(copy), copy_format: Some(format), .. }] if has_data => {
+                let end;
+                (copy.rows, end) = copy_data::read(self.file, start + sql.len(), format)?;
+                if end != open + length {
+                    return Err(self.file.malformed(end, "a block must end on the line after its COPY data"));
+                }
+            }
+            _ if has_data => {
+                return Err(self.file.malformed(start, "only a lone COPY can be followed by data"));
+            }
+            all => {
+                if let Some(copy) = all.iter().find(|parsed| parsed.copy_format.is_some()) {
+                    return Err(self.file.unsupported(copy.offset, "COPY in a spec"));
+                }
+            }
         }
         self.advance(length + 2);
         Ok(text.into_query(self.file, statements, start + sql.len().saturating_sub(1)))

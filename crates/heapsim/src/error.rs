@@ -29,6 +29,11 @@ impl Error {
         Self { column: Some(error.column), ..Self::at(file, Some(error.line), error.description()) }
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn in_file(self, file: &str) -> Self {
+        Self { file: self.file.map(|_| file.into()), ..self }
+    }
+
     pub(crate) fn io(verb: &str, path: &Path, error: &std::io::Error) -> Self {
         Self::new(format!("cannot {verb} {}: {error}", path.display()))
     }

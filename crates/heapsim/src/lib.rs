@@ -28,6 +28,8 @@
 //! # Ok::<(), heapsim::Error>(())
 //! ```
 
+#[cfg(feature = "server")]
+pub mod diff;
 mod error;
 mod files;
 mod fuzz;

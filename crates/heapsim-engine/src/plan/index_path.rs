@@ -106,7 +106,9 @@ impl IndexPath {
             if !predicate.is_empty() && implies(predicate, conjunct) {
                 implied.insert(position);
             } else if let Some(condition) = conditions_for(index, conjunct) {
-                conditions.extend(condition);
+                // A GIN entry has one key, so it can be tested for only one. The heap tuple is tested for all.
+                conditions
+                    .extend(condition.filter(|_| index.method != IndexMethod::Gin || conditions.is_empty()));
                 quals.push(conjunct.clone());
                 covered.insert(position);
             }

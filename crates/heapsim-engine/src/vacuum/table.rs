@@ -74,7 +74,7 @@ impl TableVacuum {
         let age =
             |parameter, cap: u32| if self.freeze { 0 } else { cx.session.settings.get(parameter).min(cap) };
         let xid_at = |age| cx.db.log.next().xid().back(age);
-        // The multixact counter starts at 1 and never wraps here, so nothing is older than a negative id.
+        // The multixact counter never wraps here, so nothing is older than a negative id.
         let multi_at = |age| MultiXactId(cx.db.multis.next().0.saturating_sub(age));
         let before = cx.db.storage.relation(self.table.file).stats;
         let cutoffs = Cutoffs {

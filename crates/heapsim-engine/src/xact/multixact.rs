@@ -30,17 +30,24 @@ impl Member {
     }
 }
 
-/// The members of every multixact, from id 1.
-#[derive(Clone, Debug, Default, Hash)]
-pub(crate) struct MultiXacts(Vec<Arc<[Member]>>);
+/// The members of every multixact.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct MultiXacts {
+    first: MultiXactId,
+    members: Vec<Arc<[Member]>>,
+}
 
 impl MultiXacts {
+    pub(crate) fn new(first: MultiXactId) -> Self {
+        Self { first, members: Vec::new() }
+    }
+
     pub(crate) fn next(&self) -> MultiXactId {
-        MultiXactId(self.0.len() as u32 + 1)
+        MultiXactId(self.first.0 + self.members.len() as u32)
     }
 
     pub(crate) fn members(&self, multi: MultiXactId) -> &[Member] {
-        self.0.get((multi.0 as usize).wrapping_sub(1)).map_or(&[], |members| members)
+        self.members.get(multi.0.wrapping_sub(self.first.0) as usize).map_or(&[], |members| members)
     }
 
     /// Everyone whom the tuple's xmax names, whatever has become of them, unless it is hinted invalid.
@@ -79,7 +86,7 @@ impl Cx<'_> {
             return cache[cache.len() - 1];
         }
         let multi = self.db.multis.next();
-        self.db.multis.0.push(Arc::from(&*members));
+        self.db.multis.members.push(Arc::from(&*members));
         if cache.len() == CACHE_SIZE {
             cache.remove(0);
         }

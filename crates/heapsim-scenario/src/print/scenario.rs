@@ -36,22 +36,22 @@ fn write_script_query(f: &mut Formatter<'_>, query: &Query) -> fmt::Result {
         writeln!(f, "{query}")?;
     }
     query.statements.iter().try_for_each(|statement| match statement {
-        Statement::Copy(copy) => write_copy_data(f, copy),
+        Statement::Copy(copy) => writeln!(f, "{}\\.", copy.data()),
         _ => Ok(()),
     })
 }
 
-fn write_copy_data(f: &mut Formatter<'_>, copy: &CopyFrom) -> fmt::Result {
-    let field = |field: &Option<String>| match field {
-        None => "\\N".to_owned(),
-        Some(text) => {
-            text.replace('\\', "\\\\").replace('\t', "\\t").replace('\n', "\\n").replace('\r', "\\r")
-        }
-    };
-    for row in &copy.rows {
-        writeln!(f, "{}", joined(row.iter().map(field), "\t"))?;
+impl CopyFrom {
+    /// The rows in COPY's text format, without the line that ends them.
+    pub fn data(&self) -> String {
+        let field = |field: &Option<String>| match field {
+            None => "\\N".to_owned(),
+            Some(text) => {
+                text.replace('\\', "\\\\").replace('\t', "\\t").replace('\n', "\\n").replace('\r', "\\r")
+            }
+        };
+        self.rows.iter().map(|row| format!("{}\n", joined(row.iter().map(field), "\t"))).collect()
     }
-    writeln!(f, "\\.")
 }
 
 fn write_echo(f: &mut Formatter<'_>, text: &str) -> fmt::Result {
@@ -100,6 +100,9 @@ fn without_closing_braces(sql: &str) -> String {
 }
 
 fn write_block(f: &mut Formatter<'_>, label: &str, query: &Query) -> fmt::Result {
+    if let [statement @ Statement::Copy(copy)] = &*query.statements {
+        return writeln!(f, "{label} {{ {statement};\n{}\\.\n}}", copy.data().replace('}', "\\175"));
+    }
     let mut sql = query.to_string();
     if sql.contains('}') {
         sql = without_closing_braces(&joined(&*query.statements, "; ").to_string()) + ";";

@@ -15,6 +15,8 @@ use crate::Choices;
 pub(super) const TABLE: &str = "t";
 /// About what a row takes beside its two long columns.
 const ROW_OVERHEAD: u32 = 56;
+/// No index tuple can be over 8191 bytes, whatever the block size.
+const MAX_KEY_LENGTH: u32 = 8000;
 
 /// Columns of the other types, some of which a table has.
 const EXTRAS: [(&str, Type); 7] = [
@@ -57,7 +59,11 @@ impl Schema {
         } else {
             (block / choices.pick(&[8, 6, 12, 5, 20, 30, 3])).saturating_sub(ROW_OVERHEAD)
         };
-        let key_length = if choices.one_in(4) { 0 } else { width.min(block / 4) * choices.between(1, 4) / 4 };
+        let key_length = if choices.one_in(4) {
+            0
+        } else {
+            width.min(block / 4).min(MAX_KEY_LENGTH) * choices.between(1, 4) / 4
+        };
         let fillfactor = if is_long {
             Some(10)
         } else {

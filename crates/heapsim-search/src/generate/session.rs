@@ -12,6 +12,7 @@ use crate::Choices;
 enum Operation {
     InsertOne,
     InsertMany,
+    Copy,
     Upsert,
     UpdateUnindexed,
     UpdateAny,
@@ -33,9 +34,10 @@ enum Operation {
 }
 
 /// Each operation with its greatest weight.
-const OPERATIONS: [(Operation, u32); 20] = [
+const OPERATIONS: [(Operation, u32); 21] = [
     (Operation::InsertOne, 60),
     (Operation::InsertMany, 60),
+    (Operation::Copy, 10),
     (Operation::Upsert, 40),
     (Operation::UpdateUnindexed, 120),
     (Operation::UpdateAny, 120),
@@ -142,6 +144,18 @@ impl Writer<'_> {
         self.push([statement]);
     }
 
+    fn truncate(&mut self) {
+        let reloads = self.choices.one_in(2);
+        if reloads {
+            self.begin();
+        }
+        self.push([Statement::Truncate(vec![TABLE.into()])]);
+        if reloads {
+            let copy = self.schema.copy(true, self.choices);
+            self.push([copy]);
+        }
+    }
+
     fn operate(&mut self, operation: Operation) {
         match operation {
             Operation::Vacuum | Operation::CreateIndex => self.end(),
@@ -152,6 +166,7 @@ impl Writer<'_> {
         let statement = match operation {
             Operation::InsertOne => schema.insert_one(choices),
             Operation::InsertMany => schema.insert_many(choices),
+            Operation::Copy => schema.copy(false, choices),
             Operation::Upsert => schema.upsert(choices),
             Operation::UpdateUnindexed => schema.update(Some("v"), choices),
             Operation::UpdateAny => schema.update(None, choices),
@@ -193,7 +208,7 @@ impl Writer<'_> {
                     cascade: false,
                 }
             }
-            Operation::Truncate => Statement::Truncate(vec![TABLE.into()]),
+            Operation::Truncate => return self.truncate(),
             Operation::ChoosePlan => {
                 let settings = choose_plan(choices);
                 return self.push(settings);

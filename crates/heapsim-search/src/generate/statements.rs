@@ -1,9 +1,9 @@
 //! Generated statements.
 
 use heapsim_scenario::{
-    BinaryOp, Call, CompareOp, ConflictTarget, Delete, Expr, FunctionRef, IndexCleanup, Insert, InsertSource,
-    OnConflict, Ordered, Parameter, RowLockMode, Select, SelectItem, Source, Statement, TableRef, Update,
-    Vacuum, WaitPolicy,
+    BinaryOp, Call, CompareOp, ConflictTarget, CopyFrom, Delete, Expr, FunctionRef, IndexCleanup, Insert,
+    InsertSource, NoEnvironment, OnConflict, Ordered, Parameter, RowLockMode, Scope, Select, SelectItem,
+    Source, Statement, TableRef, Update, Vacuum, WaitPolicy,
 };
 
 use super::expressions::{number, set};
@@ -65,6 +65,21 @@ impl Schema {
     pub(super) fn insert_many(&mut self, choices: &mut dyn Choices) -> Statement {
         let count = choices.scaled((self.rows_per_page * 3).min(60));
         self.insert_series(count, if choices.one_in(6) { -1 } else { 1 })
+    }
+
+    pub(super) fn copy(&mut self, freeze: bool, choices: &mut dyn Choices) -> Statement {
+        let first = self.next_id;
+        self.next_id += choices.scaled((self.rows_per_page * 4).min(60));
+        let field = |column: &str, id| {
+            let value =
+                Scope(&[]).bind(&self.value_of(column, number(id)), "COPY").expect("it is a constant");
+            Some(value.ty().format(&value.eval(&[], &mut NoEnvironment).expect("it is in range")))
+        };
+        let columns: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();
+        let rows = (first..self.next_id)
+            .map(|id| columns.iter().map(|column| field(column, id)).collect())
+            .collect();
+        Statement::Copy(Box::new(CopyFrom { table: TABLE.into(), columns, freeze, rows }))
     }
 
     /// An id that exists, or one of the next few, which other sessions may be trying too.

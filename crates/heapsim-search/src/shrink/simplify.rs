@@ -1,8 +1,8 @@
 //! Small edits inside statements. They are numbered in the order in which one walk over the case meets them.
 
 use heapsim_scenario::{
-    BinaryOp, CreateTable, Expr, InsertSource, Literal, Query, Select, SelectItem, Source, Statement,
-    Storage, Vacuum,
+    BinaryOp, CopyFrom, CreateTable, Expr, Insert, InsertSource, Literal, Query, Select, SelectItem, Source,
+    Statement, Storage, TableRef, Vacuum,
 };
 
 use crate::Case;
@@ -113,6 +113,18 @@ impl Walk {
                     }
                 }
             }
+            Statement::Copy(copy) => {
+                let half = copy.rows.len() / 2;
+                self.offer(half > 1, || copy.rows.truncate(half));
+                self.thin(&mut copy.rows, 1);
+                self.reset(&mut copy.freeze);
+                // isolationtester cannot feed a COPY.
+                let mut insert = None;
+                self.offer(!copy.rows.is_empty(), || insert = Some(as_insert(copy)));
+                if let Some(insert) = insert {
+                    *statement = insert;
+                }
+            }
             Statement::Update(update) => {
                 self.reset(&mut update.returning);
                 self.thin(&mut update.assignments, 1);
@@ -167,6 +179,13 @@ impl Walk {
     }
 }
 
+fn as_insert(copy: &CopyFrom) -> Statement {
+    let value = |field: &Option<String>| field.as_ref().map_or(Expr::Literal(Literal::Null), Expr::text);
+    let source = InsertSource::Values(copy.rows.iter().map(|row| row.iter().map(value).collect()).collect());
+    let (table, columns) = (TableRef::named(&copy.table), copy.columns.clone());
+    Statement::Insert(Box::new(Insert { table, columns, source, on_conflict: None, returning: Vec::new() }))
+}
+
 fn edit_statements(case: &mut Case, mut edit: impl FnMut(&mut Vec<Statement>)) {
     let of_sessions = case
         .spec
@@ -180,17 +199,31 @@ fn edit_statements(case: &mut Case, mut edit: impl FnMut(&mut Vec<Statement>)) {
     }
 }
 
+fn remove_name(names: &mut Vec<String>, name: &str) -> Option<usize> {
+    names.iter().position(|it| it == name).filter(|_| names.len() > 1).inspect(|&at| drop(names.remove(at)))
+}
+
+/// A statement from a file may have fewer values than columns.
+fn remove_at<T>(items: &mut Vec<T>, at: usize) {
+    if at < items.len() && items.len() > 1 {
+        items.remove(at);
+    }
+}
+
 /// Takes a column out of the table and out of the rows inserted. Other uses of it become errors.
 fn drop_column(statement: &mut Statement, name: &str) {
     match statement {
         Statement::CreateTable(table) => table.columns.retain(|column| column.name != name),
         Statement::Insert(insert) => {
-            let Some(at) = insert.columns.iter().position(|column| column == name) else { return };
-            insert.columns.remove(at);
+            let Some(at) = remove_name(&mut insert.columns, name) else { return };
             match &mut insert.source {
-                InsertSource::Values(rows) => rows.iter_mut().for_each(|row| drop(row.remove(at))),
-                InsertSource::Select(select) => drop(select.items.remove(at)),
+                InsertSource::Values(rows) => rows.iter_mut().for_each(|row| remove_at(row, at)),
+                InsertSource::Select(select) => remove_at(&mut select.items, at),
             }
+        }
+        Statement::Copy(copy) => {
+            let Some(at) = remove_name(&mut copy.columns, name) else { return };
+            copy.rows.iter_mut().for_each(|row| remove_at(row, at));
         }
         _ => {}
     }

@@ -1,7 +1,13 @@
 //! Standard output and standard error, and the ways in which a command ends.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish};
+
+/// How often a line of progress is written when standard error is not a terminal.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What a command found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,4 +60,28 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
 pub(crate) fn quoted(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-+%".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''")) }
+}
+
+/// Shows how far a long command has got, on standard error, until it is dropped.
+pub(crate) struct Progress {
+    spinner: ProgressBar,
+    started: Instant,
+    logged: Instant,
+}
+
+impl Progress {
+    pub(crate) fn start() -> Self {
+        let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        Self { spinner, started: Instant::now(), logged: Instant::now() }
+    }
+
+    pub(crate) fn show(&mut self, done: String) {
+        let line = format!("{} s: {done}", self.started.elapsed().as_secs());
+        if std::io::stderr().is_terminal() {
+            self.spinner.set_message(line);
+        } else if self.logged.elapsed() >= LOG_INTERVAL {
+            self.logged = Instant::now();
+            note(line);
+        }
+    }
 }

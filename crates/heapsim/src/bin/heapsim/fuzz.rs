@@ -1,7 +1,7 @@
 //! `heapsim fuzz`
 
 use std::fmt::Write;
-use std::io::IsTerminal;
+
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,14 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use heapsim::{BlockSize, Campaign, Finding, Fuzz, Totals};
-use indicatif::{HumanCount, ProgressBar};
+use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
-use crate::console::{Ending, Failure, Verdict, count, note, print, quoted};
+use crate::console::{Ending, Progress, Verdict, count, note, print, quoted};
 use crate::options::Common;
 
-/// How often a line of progress is written when standard error is not a terminal.
-const LOG_INTERVAL: Duration = Duration::from_secs(5);
 /// More threads than this are surely a slip of the finger.
 const MAX_JOBS: usize = 4096;
 
@@ -76,20 +74,11 @@ pub(crate) fn stop_on_interrupt() -> Arc<AtomicBool> {
     stop
 }
 
-fn run_showing_progress(fuzz: &Fuzz, started: Instant) -> Result<Campaign, Failure> {
-    let (spinner, mut logged) = (ProgressBar::new_spinner(), started);
-    let campaign = fuzz.run_with_progress(|totals| {
-        let (runs, statements) = (count(totals.runs, "run"), count(totals.statements, "statement"));
-        let line = format!("{} s: {runs}, {statements}", started.elapsed().as_secs());
-        if std::io::stderr().is_terminal() {
-            spinner.set_message(line);
-        } else if logged.elapsed() >= LOG_INTERVAL {
-            logged = Instant::now();
-            note(line);
-        }
-    });
-    spinner.finish_and_clear();
-    Ok(campaign?)
+fn run_showing_progress(fuzz: &Fuzz) -> Result<Campaign, heapsim::Error> {
+    let mut progress = Progress::start();
+    fuzz.run_with_progress(|it| {
+        progress.show(format!("{}, {}", count(it.runs, "run"), count(it.statements, "statement")))
+    })
 }
 
 fn unreached(campaign: &Campaign, size: Option<BlockSize>) -> Vec<&'static str> {
@@ -166,7 +155,7 @@ pub(crate) fn run(args: &Args) -> Ending {
     fuzz = args.jobs.into_iter().fold(fuzz, Fuzz::jobs);
     fuzz = args.shard.into_iter().try_fold(fuzz, |it, (index, count)| it.shard(index, count))?;
     let started = Instant::now();
-    let campaign = run_showing_progress(&fuzz, started)?;
+    let campaign = run_showing_progress(&fuzz)?;
     let seconds = started.elapsed().as_secs_f64();
     // The case is printed even if it cannot be written, so that it is not lost.
     let written = campaign.finding().map(|finding| finding.write_to(&args.out)).transpose();

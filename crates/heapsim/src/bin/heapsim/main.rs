@@ -1,6 +1,7 @@
 //! The `heapsim` program. It uses only the library's public API.
 
 mod console;
+mod diff;
 mod fuzz;
 mod json;
 mod list;
@@ -25,6 +26,8 @@ enum Command {
     Run(run::Args),
     /// Runs kept cases again, with the settings and the schedule in their headers
     Replay(replay::Args),
+    /// Runs a file or generated scenarios on the model and on a real server, and compares results and pages
+    Diff(diff::Args),
     /// Lists the models, faults or invariants
     List(list::Args),
 }
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
         Command::Fuzz(args) => fuzz::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::List(args) => list::run(&args),
     };
     ExitCode::from(match ending {

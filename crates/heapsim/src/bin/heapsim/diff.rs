@@ -1,0 +1,138 @@
+//! `heapsim diff`
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use heapsim::diff::{Comparison, Server};
+use serde_json::{Value, json};
+
+use crate::console::{Ending, Failure, Progress, Verdict, count, note, print, quoted};
+use crate::fuzz::stop_on_interrupt;
+use crate::options::{Common, Sizes, read_scenario};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("server").required(true), after_help = "Examples:
+  heapsim diff --pg-bin \"$(pg_config --bindir)\" --runs 500
+  heapsim diff hot.sql --pg postgresql://postgres@localhost/postgres")]
+pub(crate) struct Args {
+    /// A script or spec; without one, scenarios are generated
+    file: Option<PathBuf>,
+    /// Starts a private cluster with the programs in this folder, and removes it afterwards
+    #[arg(long, value_name = "DIR", group = "server")]
+    pg_bin: Option<PathBuf>,
+    /// Works in a scratch database on this server, as a superuser, and drops it afterwards
+    #[arg(long, value_name = "URL", group = "server")]
+    pg: Option<String>,
+    /// The seed of the first scenario, from which the others' follow
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "file")]
+    seed: u64,
+    /// How many scenarios to generate
+    #[arg(long, value_name = "N", default_value_t = 100, conflicts_with = "file")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    runs: u64,
+    /// The most connections in a generated scenario
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "file")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=4))]
+    sessions: u32,
+    /// Where to write a shrunk scenario
+    #[arg(long, value_name = "DIR", default_value = "heapsim-out")]
+    out: PathBuf,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn to_json(server: &Server, comparison: &Comparison, seconds: f64, path: Option<&Path>) -> Value {
+    let difference = comparison.difference.iter().map(|it| {
+        json!({
+            "field": it.field,
+            "server": it.server,
+            "model": it.model,
+            "sql": it.sql,
+            "line": it.line,
+            "seed": it.seed,
+            "due_to_plans": it.is_due_to_plans,
+            "shrunk": it.shrunk.text(),
+            "case": path.map(Path::to_string_lossy),
+        })
+    });
+    json!({
+        "server_version": server.version(),
+        "block_size": server.block_size().to_string(),
+        "warnings": server.warnings(),
+        "runs": comparison.scenarios,
+        "statements": comparison.statements,
+        "pages": comparison.pages,
+        "replanned": comparison.replanned,
+        "skipped": comparison.skipped,
+        "seconds": seconds,
+        "differences": Value::from_iter(difference),
+    })
+}
+
+fn summary(it: &Comparison) -> String {
+    format!(
+        "{}, {}, {}",
+        count(it.scenarios, "scenario"),
+        count(it.statements, "statement"),
+        count(it.pages, "page")
+    )
+}
+
+fn print_text(server: &Server, comparison: &Comparison, path: Option<&Path>) -> Result<(), Failure> {
+    print(format_args!(
+        "PostgreSQL {} at {}: {}\n",
+        server.version(),
+        server.block_size(),
+        summary(comparison)
+    ))?;
+    if let (replanned @ 1.., skipped) | (replanned, skipped @ 1..) =
+        (comparison.replanned, comparison.skipped)
+    {
+        print(format_args!(
+            "where the planners differed: {replanned} run as sequential scans, {skipped} left out\n"
+        ))?;
+    }
+    let Some(difference) = &comparison.difference else { return print("no difference\n") };
+    let origin = difference.seed.map_or(String::new(), |seed| format!(" from seed {seed}"));
+    let place = path.map_or(String::new(), |path| format!(", in {}", quoted(&path.to_string_lossy())));
+    print(format_args!("\n{difference}\nShrunk{origin}{place}:\n\n{}", difference.shrunk.text()))
+}
+
+pub(crate) fn run(args: &Args) -> Ending {
+    let (simulator, scenario) =
+        (args.common.simulator()?, args.file.as_deref().map(read_scenario).transpose()?);
+    // From here on a signal must not end the program at once, or the cluster or the database would be left.
+    let stop = stop_on_interrupt();
+    let mut server = match (&args.pg_bin, &args.pg) {
+        (Some(bin), _) => Server::start(bin)?,
+        (None, url) => Server::connect(url.as_deref().unwrap_or_default())?,
+    };
+    server.stop_when(stop.clone());
+    if args.common.block_size.is_some_and(|it| it != Sizes::One(server.block_size())) {
+        let advice = "`cargo xtask pg` builds servers with the others";
+        return Err(Failure(format!("this server's only block size is {}; {advice}", server.block_size())));
+    }
+    server.warnings().iter().for_each(|warning| note(format_args!("heapsim: warning: {warning}")));
+    let (started, mut progress) = (Instant::now(), Progress::start());
+    let comparison = match &scenario {
+        Some(scenario) => server.compare(&simulator, scenario),
+        None => server.compare_generated(&simulator, args.seed, args.runs, args.sessions, |it| {
+            progress.show(summary(it))
+        }),
+    }?;
+    drop(progress);
+    if stop.load(std::sync::atomic::Ordering::Relaxed) && comparison.difference.is_none() {
+        return Err(Failure(format!("interrupted after {}", summary(&comparison))));
+    }
+    let written = comparison.difference.as_ref().map(|it| it.write_to(&args.out)).transpose();
+    let path = written.as_ref().ok().and_then(Option::as_deref);
+    if args.common.json {
+        crate::json::print(&to_json(&server, &comparison, started.elapsed().as_secs_f64(), path))?;
+    } else {
+        print_text(&server, &comparison, path)?;
+    }
+    if let Err(error) = written {
+        note(format_args!("heapsim: {error}"));
+    }
+    Ok(Verdict::fails_if(comparison.difference.is_some()))
+}

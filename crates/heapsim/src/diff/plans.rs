@@ -1,0 +1,52 @@
+//! Telling whether two planners chose alike, and leaving them no choice.
+
+use heapsim_engine::{BackendId, World};
+use heapsim_scenario::{Parameter, Query, Source, Statement};
+
+use super::connection::Answer;
+
+const SEQUENTIAL_ONLY: [(Parameter, u32); 4] = [
+    (Parameter::EnableSeqScan, 1),
+    (Parameter::EnableIndexScan, 0),
+    (Parameter::EnableBitmapScan, 0),
+    (Parameter::EnableTidScan, 0),
+];
+
+/// The EXPLAIN of a query that is one statement and scans a table.
+pub(super) fn explain(query: &Query) -> Option<Query> {
+    let [statement] = &*query.statements else { return None };
+    let scans = match statement {
+        Statement::Select(query) | Statement::Declare { query, .. } => {
+            matches!(query.from, Some(Source::Table(_)))
+        }
+        other => matches!(other, Statement::Update(_) | Statement::Delete(_)),
+    };
+    scans.then(|| Query::from([Statement::Explain(Box::new(statement.clone()))]))
+}
+
+/// What of an EXPLAIN decides which pages are read, and in what order: the nodes, and how many conditions each
+/// index tests.
+pub(super) fn outline(explained: &Answer) -> Vec<String> {
+    let essence = |line: &String| match line.trim().split_once(": ") {
+        None => Some(line.clone()),
+        Some(("Index Cond", conditions)) => Some(conditions.matches(" AND ").count().to_string()),
+        Some(_) => None,
+    };
+    explained.rows.iter().filter_map(essence).collect()
+}
+
+fn set_all(settings: [(Parameter, u32); 4]) -> Query {
+    Query::from(settings.map(|(parameter, value)| Statement::Set {
+        parameter,
+        value: Some(value.into()),
+        local: false,
+    }))
+}
+
+/// The query that leaves only sequential scans, and the one that brings back `backend`'s present settings.
+pub(super) fn force_sequential(world: &World, backend: BackendId) -> (Query, Query) {
+    (
+        set_all(SEQUENTIAL_ONLY),
+        set_all(SEQUENTIAL_ONLY.map(|(parameter, _)| (parameter, world.parameter(backend, parameter)))),
+    )
+}
