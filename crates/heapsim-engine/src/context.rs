@@ -176,6 +176,7 @@ impl<'a> Cx<'a> {
 
     /// Finds and locks a table. After a wait the name is looked up again, so the definition is current.
     pub(crate) fn open_table(&mut self, name: &str, mode: LockMode) -> Run<Arc<Table>> {
+        self.accept_invalidations();
         let table = self.find_table(name)?;
         self.lock(LockTag::Table(table.oid), mode)?;
         Ok(table)
@@ -192,7 +193,8 @@ impl<'a> Cx<'a> {
         self.accept_invalidations();
     }
 
-    /// Reads this backend's messages, as it does when it starts a transaction or takes a new table lock.
+    /// Reads this backend's messages, as it does when it starts a transaction, names a table or takes a new
+    /// table lock.
     pub(crate) fn accept_invalidations(&mut self) {
         let invalid = &mut self.db.procs[self.id.index()].invalidations;
         if !invalid.is_empty() {

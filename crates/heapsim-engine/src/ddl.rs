@@ -16,6 +16,7 @@ use std::sync::Arc;
 use heapsim_page::Oid;
 use heapsim_scenario::{LockMode, Name, ObjectKind, Reply, SqlError, SqlResult, Statement, TriggerFunction};
 
+use crate::FileId;
 use crate::catalog::Named;
 use crate::context::{Cx, Run};
 use crate::exec::Cursors;
@@ -94,8 +95,8 @@ impl Cx<'_> {
         self.catalog_mut().put_table(id, depth, oid, table)
     }
 
-    fn refuse_if_in_use(table: &Table, name: &str, command: &str, cursors: &Cursors) -> SqlResult<()> {
-        if cursors.any_reads(table.oid) {
+    fn refuse_if_in_use(file: FileId, name: &str, command: &str, cursors: &Cursors) -> SqlResult<()> {
+        if cursors.any_reads(file) {
             let message = format!(
                 "cannot {command} \"{name}\" because it is being used by active queries in this session"
             );
@@ -113,7 +114,7 @@ impl Cx<'_> {
     ) -> Run<Arc<Table>> {
         self.find_table(name).map_err(SqlError::without_position)?;
         let table = self.open_table(name, mode)?;
-        Self::refuse_if_in_use(&table, name, command, cursors)?;
+        Self::refuse_if_in_use(table.file, name, command, cursors)?;
         Ok(table)
     }
 
@@ -153,7 +154,7 @@ impl Cx<'_> {
                 }
                 (Some(named), _) => {
                     self.lock(LockTag::Table(named.table().oid), LockMode::AccessExclusive)?;
-                    Self::refuse_if_in_use(named.table(), name, command, cursors)?;
+                    Self::refuse_if_in_use(named.file(), name, command, cursors)?;
                 }
             }
         }
@@ -225,7 +226,7 @@ impl Cx<'_> {
             .into());
         };
         table.triggers.insert(place, Trigger { name: name.clone(), function: function.clone() });
-        self.catalog_commands(1);
+        self.catalog_commands(1 + u32::from(table.triggers.len() == 1));
         Ok(self.define(table).map(drop)?)
     }
 }

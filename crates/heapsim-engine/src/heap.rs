@@ -19,5 +19,5 @@ pub(crate) use place::BulkInsert;
 pub(crate) use prune::{Pruned, plan_prune};
 pub use row::decode_inline;
 pub(crate) use row::{compare_datum, datum_of, stored_datums};
-pub(crate) use write::{HeapDelete, HeapUpdate, NewVersion, Written, view};
+pub(crate) use write::{HeapDelete, HeapUpdate, InsertOptions, NewVersion, Written, view};
 pub(crate) use xmax::Refusal;

@@ -61,6 +61,17 @@ pub(crate) enum Access {
     Bitmap(BitmapPath),
 }
 
+impl Access {
+    /// The indexes that it reads, in order.
+    pub(crate) fn paths(&self) -> Vec<&IndexPath> {
+        match self {
+            Self::Nothing | Self::Sequential { .. } | Self::Tids(..) => Vec::new(),
+            Self::Index(path) | Self::IndexOnly(path) => vec![path],
+            Self::Bitmap(path) => path.leaves(),
+        }
+    }
+}
+
 /// How one table is read.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct ScanPlan {

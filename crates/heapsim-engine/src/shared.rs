@@ -124,7 +124,9 @@ impl Shared {
     pub(crate) fn reorder_queues(&mut self, backend: BackendId) -> bool {
         let before = self.locks.clone();
         let mut waiters = self.awaited_by(backend);
-        waiters.sort_by_key(|waiter| (*waiter != backend, *waiter));
+        // PostgreSQL tries first the waiter that is furthest along the cycle from the one who looks.
+        waiters.reverse();
+        waiters.sort_by_key(|waiter| *waiter == backend);
         for waiter in waiters {
             if self.is_in_cycle(waiter) && self.locks.promote(waiter) && !self.is_in_cycle(backend) {
                 return true;

@@ -81,7 +81,7 @@ impl VacuumCommand {
                         self.queue.insert(1, (oid, true));
                     }
                     if let Some(table) = if is_toast { main.toast.clone() } else { Some(main) } {
-                        self.phase = Phase::Work(Box::new(TableVacuum::new(cx, table, oid, &self.options)));
+                        self.phase = Phase::Work(Box::new(TableVacuum::new(cx, table, &self.options)));
                     }
                 }
                 Phase::Work(work) => {

@@ -45,7 +45,8 @@ pub struct Comparison {
     pub statements: u64,
     /// The pages that were read from the server, counting each again after each query.
     pub pages: u64,
-    /// The generated queries for which the two planners chose differently, and which ran as sequential scans.
+    /// The generated queries that ran as sequential scans, because the two planners chose differently or chose
+    /// the order of a hash or GiST index.
     pub replanned: u64,
     /// The generated queries that were left out because even then the plans differed.
     pub skipped: u64,

@@ -83,7 +83,7 @@ impl Cx<'_> {
         self.append_entry(index, &[min, max, Value::Bool(summary.has_nulls)], start)
     }
 
-    pub(super) fn widen_summary(
+    pub(crate) fn widen_summary(
         &mut self,
         index: &Index,
         value: &Value,
@@ -99,6 +99,12 @@ impl Cx<'_> {
         self.store_summary(index, block, summary)?;
         self.page_mut(index.file, place.block).delete_items(&[place.offset]);
         Ok(())
+    }
+
+    /// Gives an empty summary to each range below `end`, for a build to widen.
+    pub(crate) fn open_summaries(&mut self, index: &Index, end: BlockNumber) -> SqlResult<()> {
+        let starts = (0..end.0.max(1)).step_by(index.pages_per_range() as usize).map(BlockNumber);
+        starts.into_iter().try_for_each(|start| self.store_summary(index, start, Summary::default()))
     }
 
     /// Summarizes the ranges that have no summary, and counts them. Without `partial`, the range that the

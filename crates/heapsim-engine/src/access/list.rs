@@ -116,6 +116,10 @@ impl ListScan {
             let tuples = page.offsets().rev().filter_map(|offset| page.index_tuple(offset));
             let matches = tuples.filter(|tuple| self.conditions.iter().all(|it| it.accepts(index, *tuple)));
             self.matches = matches.map(|tuple| tuple.bytes().to_vec()).collect();
+            // A hash page keeps equal keys newest first.
+            if index.method == IndexMethod::Hash {
+                self.matches.reverse();
+            }
             if self.keeps_pin {
                 cx.pin(PinRole::Leaf, index.file, self.next);
             }

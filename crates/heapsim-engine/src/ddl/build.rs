@@ -65,6 +65,10 @@ impl Cx<'_> {
         visible.into_iter().map(|tid| self.indexable(table, tid, &roots)).collect()
     }
 
+    pub(super) fn start_build(&mut self, table: &Table, index: &Index) -> SqlResult<()> {
+        if index.is_summarizing() { self.open_summaries(index, self.end_of(table.file)) } else { Ok(()) }
+    }
+
     /// Takes a version into a build. A btree's entries are gathered to be sorted; other kinds add theirs now.
     pub(super) fn feed_build(
         &mut self,
@@ -77,6 +81,7 @@ impl Cx<'_> {
         let fed = self.with_index_datums(table, index, view(&row.tuple), |cx, datums| match index.method {
             IndexMethod::Btree => form_entry(cx.block_size(), index, datums, row.root)
                 .map(|tuple| entries.push(BuildEntry { tuple, alive })),
+            IndexMethod::Brin => cx.widen_summary(index, &values_of(index, datums)[0], row.root.block),
             _ => cx.add_to_list(index, &values_of(index, datums), row.root),
         });
         fed.map(drop)
@@ -90,7 +95,7 @@ impl Cx<'_> {
     ) -> SqlResult<()> {
         match index.method {
             IndexMethod::Btree => self.build_btree(table, index, entries),
-            IndexMethod::Brin => self.summarize(table, index, true).map(drop),
+
             _ => Ok(()),
         }
     }
@@ -98,6 +103,7 @@ impl Cx<'_> {
     /// Indexes every version that someone may see, and says whether it met a broken chain.
     pub(super) fn build_index(&mut self, table: &Table, index: &Index) -> SqlResult<bool> {
         let horizon = self.compute_horizon();
+        self.start_build(table, index)?;
         let (mut entries, mut broken) = (Vec::new(), false);
         for block in (0..self.end_of(table.file).0).map(BlockNumber) {
             let roots = root_offsets(self.page(table.file, block), &self.db.multis);

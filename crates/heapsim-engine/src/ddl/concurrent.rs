@@ -125,7 +125,10 @@ impl ConcurrentBuild {
                     }
                     let snapshot = cx.fresh_snapshot();
                     match index.state {
-                        IndexState::Live => Phase::Build(self.pass(cx, snapshot), Vec::new()),
+                        IndexState::Live => {
+                            cx.start_build(&table, &index)?;
+                            Phase::Build(self.pass(cx, snapshot), Vec::new())
+                        }
                         _ if index.is_summarizing() => Phase::ReadIndex(snapshot, IndexVacuum::Nothing),
                         _ => Phase::ReadIndex(snapshot, IndexVacuum::start(cx, &index, true)),
                     }

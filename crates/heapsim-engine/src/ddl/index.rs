@@ -184,11 +184,10 @@ impl Cx<'_> {
     ) -> SqlResult<Arc<Table>> {
         let Some(name) = self.name_index(table, create, constraint)? else { return Ok(table.clone()) };
         let mut index = self.new_index(table, create, name, constraint)?;
-        self.catalog_commands(1);
+        self.catalog_commands(2);
         if self.build_index(table, &index)? {
             self.mark(Mark::BrokenHotChain);
             index.usable_after = Some(self.xid());
-            self.catalog_commands(1);
         }
         self.define_index(table, index)
     }

@@ -246,9 +246,13 @@ impl Cx<'_> {
 
     /// The same table in new, empty files. Old snapshots see it empty too.
     fn emptied(&mut self, table: &Table) -> SqlResult<Table> {
+        // PostgreSQL empties in place the files that this very subtransaction made, which writes less catalog.
+        let own = (table.file, self.xid());
+        self.session.txn.redefined.push(table.file);
+        let replacing = u32::from(!self.session.txn.new_files.contains(&own));
         let mut new = Table { file: self.new_heap(), indexes: Vec::new(), ..table.clone() };
         new.toast = table.toast.as_ref().map(|toast| self.emptied(toast).map(Arc::new)).transpose()?;
-        self.catalog_commands(1);
+        self.catalog_commands(replacing);
         for index in &table.indexes {
             let index = Index {
                 file: self.db.storage.create(ClassStats::default()),
@@ -256,7 +260,7 @@ impl Cx<'_> {
                 ..Index::clone(index)
             };
             self.build_index(&new, &index)?;
-            self.catalog_commands(1);
+            self.catalog_commands(1 + replacing);
             new.indexes.push(Arc::new(index));
         }
         Ok(new)

@@ -23,10 +23,17 @@ fn normalized(mut tids: Bitmap) -> Bitmap {
     tids
 }
 
+fn intersect(a: Bitmap, b: Bitmap) -> Bitmap {
+    let in_both = a.iter().filter(|it| holds(&b, **it)).chain(b.iter().filter(|it| holds(&a, **it)));
+    normalized(in_both.copied().collect())
+}
+
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct BitmapBuild {
     /// What each index scanned so far gave, in the order of the plan's leaves.
     done: Vec<Bitmap>,
+    /// What each search of the present index gave.
+    searched: Vec<Bitmap>,
     running: Option<(IndexScan, Bitmap)>,
 }
 
@@ -41,13 +48,15 @@ impl BitmapBuild {
                     .push(pages.into_iter().map(|block| ItemPointer::new(block, OffsetNumber(0))).collect());
                 continue;
             }
-            let (scan, tids) = self.running.get_or_insert_with(|| {
-                (IndexScan::new(index, leaf.conditions.clone(), false, false), Vec::new())
-            });
-            while let Some(tid) = scan.advance(cx, index)? {
-                tids.push(tid);
+            for conditions in &leaf.searches()[self.searched.len()..] {
+                let start = || (IndexScan::new(index, conditions.clone(), false, false), Vec::new());
+                let (scan, tids) = self.running.get_or_insert_with(start);
+                while let Some(tid) = scan.advance(cx, index)? {
+                    tids.push(tid);
+                }
+                self.searched.extend(self.running.take().map(|(_, tids)| normalized(tids)));
             }
-            self.done.extend(self.running.take().map(|(_, tids)| normalized(tids)));
+            self.done.extend(self.searched.drain(..).reduce(intersect));
         }
         Ok(combine(cx, path, &mut self.done.drain(..)))
     }
@@ -62,11 +71,6 @@ fn combine(cx: &mut Cx<'_>, path: &BitmapPath, leaves: &mut impl Iterator<Item =
         }
         BitmapPath::And(parts) => {
             cx.mark(Mark::BitmapAnd);
-            let intersect = |a: Bitmap, b: Bitmap| {
-                let in_both =
-                    a.iter().filter(|it| holds(&b, **it)).chain(b.iter().filter(|it| holds(&a, **it)));
-                normalized(in_both.copied().collect())
-            };
             parts.iter().map(|part| combine(cx, part, leaves)).reduce(intersect).unwrap_or_default()
         }
     }

@@ -3,14 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use heapsim_page::CommandId;
 use heapsim_scenario::{CopyFrom, LockMode, Scalar, SqlError, SqlResult, Value};
 
 use super::entries::EntryInserts;
 use super::modify_plan::{full_row, target_columns};
 use super::{Cursors, Env};
 use crate::context::{Cx, Run};
-use crate::heap::BulkInsert;
+use crate::heap::{BulkInsert, InsertOptions};
 use crate::{Event, Point, Table};
 
 /// A batch ends after this many rows, or this many bytes of input.
@@ -24,7 +23,7 @@ pub(crate) struct CopyRun {
     targets: Vec<usize>,
     /// Each of the table's columns in terms of a line's fields.
     columns: Vec<Scalar>,
-    cid: CommandId,
+    options: InsertOptions,
     bulk: BulkInsert,
     /// How many lines have been stored.
     lines: usize,
@@ -49,15 +48,14 @@ impl CopyRun {
         if let Some(obstacle) = obstacle {
             return Err(SqlError::new(format!("cannot perform COPY FREEZE because {obstacle}")).into());
         }
-        let mut bulk = BulkInsert::default();
-        bulk.skip_fsm = made_by.is_some();
+
         Ok(Self {
             table,
             copy: Arc::new(copy.clone()),
             targets,
             columns,
-            cid: txn.use_cid(),
-            bulk,
+            options: InsertOptions { cid: txn.use_cid(), frozen: copy.freeze, skip_fsm: made_by.is_some() },
+            bulk: BulkInsert::default(),
             lines: 0,
             unindexed: VecDeque::new(),
         })
@@ -112,17 +110,17 @@ impl CopyRun {
                 .sum::<usize>()
                 .saturating_sub(1);
         }
-        let mut toasted = Vec::with_capacity(batch.len());
-        for (_, tuple) in &mut batch {
-            let stored = cx.prepare_insert(&self.table, tuple, self.cid, self.copy.freeze)?;
-            self.bulk.pending.push_back(stored.as_ref().unwrap_or(tuple).len());
-            toasted.push(stored);
-        }
+        let prepare = |(_, tuple): &mut (_, Vec<u8>)| cx.prepare_insert(&self.table, tuple, self.options);
+        let toasted = batch.iter_mut().map(prepare).collect::<SqlResult<Vec<_>>>()?;
+        self.bulk.start_batch(
+            batch.iter().zip(&toasted).map(|((_, tuple), it)| it.as_ref().unwrap_or(tuple).len()),
+        );
         for ((values, tuple), toasted) in batch.into_iter().zip(toasted) {
             let tid = cx.place_insert(
                 &self.table,
                 toasted.as_ref().unwrap_or(&tuple),
                 &values,
+                self.options,
                 Some(&mut self.bulk),
             )?;
             self.unindexed.push_back(EntryInserts::for_row(&self.table, tid, tuple));

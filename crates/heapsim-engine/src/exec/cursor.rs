@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{Oid, TransactionId};
+use heapsim_page::TransactionId;
 use heapsim_scenario::{Name, Reply, ResultSet, SqlError, SqlResult, Value};
 
 use super::select::SelectRun;
 use super::{Machine, SelectPlan, keep_row};
+use crate::FileId;
 use crate::PortalId;
 use crate::context::{Cx, Run};
 use crate::xact::Snapshot;
@@ -54,8 +55,11 @@ impl Cursors {
         self.0.iter().filter(|cursor| cursor.query.is_some()).map(|cursor| cursor.xmin)
     }
 
-    pub(crate) fn any_reads(&self, table: Oid) -> bool {
-        self.0.iter().filter_map(|cursor| cursor.query.as_ref()?.table()).any(|it| it.oid == table)
+    /// Whether any of them has this table or index open.
+    pub(crate) fn any_reads(&self, file: FileId) -> bool {
+        let mut scans = self.0.iter().filter_map(|cursor| cursor.query.as_ref()?.scan_plan());
+        scans
+            .any(|plan| plan.table.file == file || plan.access.paths().iter().any(|it| it.index.file == file))
     }
 
     pub(crate) fn declare(

@@ -69,10 +69,6 @@ impl ModifyRun {
                 Source::Scan(Scan::new(cx, scan.clone(), snapshot.clone()))
             }
         };
-        // An INSERT takes its index locks anew each time, and so reads its invalidation messages.
-        if !plan.table.indexes.is_empty() && matches!(plan.kind, ModifyKind::Insert(_)) {
-            cx.accept_invalidations();
-        }
         let cid = cx.session.txn.use_cid();
         Self {
             plan,
@@ -112,7 +108,7 @@ impl ModifyRun {
             RowState::Insert => {
                 cx.pause(Point::InsertTuple)?;
                 let (values, tuple) = &mut self.proposed;
-                let tid = cx.insert_tuple(table, tuple, values, self.cid)?;
+                let tid = cx.insert_tuple(table, tuple, values, self.cid.into())?;
                 if plan.on_conflict.is_none() {
                     return Ok(Some(RowState::Index(EntryInserts::for_row(
                         table,
@@ -167,6 +163,10 @@ impl ModifyRun {
     }
 
     fn next_row(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> Run<Option<RowState>> {
+        // The row that ON CONFLICT met has a slot of its own, which is cleared after each conflict.
+        if plan.on_conflict.is_some() {
+            [PinRole::LockSlot, PinRole::OldSlot].into_iter().for_each(|role| cx.unpin(role));
+        }
         let evaluate = |cx: &mut Cx<'_>, columns: &[Scalar], row: &[Value]| {
             columns.iter().map(|value| value.eval(row, &mut Env::new(cx))).collect::<SqlResult<Vec<_>>>()
         };
@@ -268,11 +268,8 @@ impl ModifyRun {
                 row.extend_from_slice(&self.proposed.0);
                 let passes = filter.map_or(Ok(true), |filter| filter.holds(&row, &mut Env::on_row(cx, table, &row)))?;
                 cx.mark(Mark::ConflictUpdated);
-                let next = if passes { start_change(cx, plan, tid, &row)? } else { RowState::Next };
-                // The existing row has a slot of its own, which is cleared after each conflict.
-                [PinRole::LockSlot, PinRole::OldSlot].into_iter().for_each(|role| cx.unpin(role));
-                Ok(next)
-            }
+                if passes { start_change(cx, plan, tid, &row) } else { Ok(RowState::Next) }
+}
             (LockOutcome::Refused(refusal), Source::Scan(_)) => after_refusal(cx, asked, refusal, mode_by_set_list(plan)),
             (LockOutcome::Refused(Refusal::Invisible), _) if cx.is_own(cx.tuple(table, asked)?.header().raw_xmin) => {
                 Err(SqlError::new("ON CONFLICT DO UPDATE command cannot affect row a second time").with_hint(

@@ -252,14 +252,15 @@ impl Scan {
             let entries = IndexScan::new(&path.index, path.conditions.clone(), index_only, keeps_pin);
             State::Entries(Box::new(EntryScan { entries, pending: None }))
         };
-        let (state, paths) = match &plan.access {
-            Access::Nothing => (State::Done, Vec::new()),
-            Access::Sequential { .. } => (State::Pages(PageScan::default()), Vec::new()),
-            Access::Tids(..) => (State::Tids(0), Vec::new()),
-            Access::Index(path) => (entries(path, false), vec![path]),
-            Access::IndexOnly(path) => (entries(path, true), vec![path]),
-            Access::Bitmap(path) => (State::Building(Box::default()), path.leaves()),
+        let state = match &plan.access {
+            Access::Nothing => State::Done,
+            Access::Sequential { .. } => State::Pages(PageScan::default()),
+            Access::Tids(..) => State::Tids(0),
+            Access::Index(path) => entries(path, false),
+            Access::IndexOnly(path) => entries(path, true),
+            Access::Bitmap(_) => State::Building(Box::default()),
         };
+        let paths = plan.access.paths();
         let rechecks = paths.iter().any(|path| path.is_lossy());
         let index_columns = paths.iter().fold(ColumnSet::EMPTY, |all, path| all | path.index.inputs);
         let tested = if rechecks { &plan.conjuncts[..] } else { &[] };

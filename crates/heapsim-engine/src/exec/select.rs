@@ -12,6 +12,7 @@ use super::{Env, SelectPlan, SourcePlan, keep_row};
 use crate::context::{Cx, Run};
 use crate::heap::{LockOutcome, Refusal, RowLocker};
 use crate::inspect::FunctionScan;
+use crate::plan::ScanPlan;
 use crate::xact::Snapshot;
 use crate::{Event, Mark, Table};
 
@@ -92,8 +93,8 @@ impl SelectRun {
         self.plan.select.projection.columns.clone()
     }
 
-    pub(super) fn table(&self) -> Option<&Table> {
-        table_of(&self.plan)
+    pub(super) fn scan_plan(&self) -> Option<&ScanPlan> {
+        if let SourcePlan::Table(scan) = &self.plan.source { Some(scan) } else { None }
     }
 
     /// The next row of the result.

@@ -77,7 +77,9 @@ impl Cx<'_> {
         }
         if let Some(assignments) = &plan.triggers {
             let mut old = vec![Value::Null; table.scope.len()];
-            self.read_row(table, tid, table.all_columns(), &mut old)?;
+            // Only what the body reads is fetched, since reading a long value can prune its TOAST table.
+            let read = assignments.iter().flat_map(|(_, value)| value.columns().iter());
+            self.read_row(table, tid, read.map(|column| column % table.columns.len()).collect(), &mut old)?;
             let mut both = [&old[..table.columns.len()], &old[..table.columns.len()]].concat();
             changes.iter().for_each(|(column, value)| both[*column] = value.clone());
             for (column, value) in assignments {

@@ -1,5 +1,7 @@
 //! Choosing the page for a new tuple.
 
+use std::collections::VecDeque;
+
 use heapsim_page::{
     BlockNumber, HeapTuple, ItemPointer, LINE_POINTER_SIZE, PAGE_HEADER_SIZE, Page, PageFlags, VmBits,
     maxalign,
@@ -17,10 +19,12 @@ const MAX_TOTAL_BYTES: usize = 16 << 30;
 /// What COPY remembers between tuples. It extends the table by many pages at once.
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct BulkInsert {
-    /// Whether the table is new in this transaction, so that its free space map is not worth asking.
-    pub(crate) skip_fsm: bool,
     /// The lengths of the batch's tuples that have no page yet.
-    pub(crate) pending: std::collections::VecDeque<usize>,
+    pending: VecDeque<usize>,
+    /// How many more pages the batch is expected to fill, once its first tuple has one.
+    pages_wanted: Option<u32>,
+    /// Whether the present page was empty, in which case that estimate still holds.
+    started_empty: bool,
     current: Option<BlockNumber>,
     /// The pages added and not yet used.
     spare: std::ops::Range<u32>,
@@ -28,13 +32,22 @@ pub(crate) struct BulkInsert {
 }
 
 impl BulkInsert {
-    /// How many pages with `capacity` bytes each the pending tuples will fill.
-    fn pages_wanted(&self, capacity: usize) -> u32 {
+    pub(crate) fn start_batch(&mut self, lengths: impl Iterator<Item = usize>) {
+        (self.pending, self.pages_wanted) = (lengths.collect(), None);
+    }
+
+    /// Works out how many pages with `capacity` bytes each the pending tuples will fill.
+    fn estimate_pages(&mut self, capacity: usize) {
         let sizes = self.pending.iter().map(|&len| maxalign(len) + LINE_POINTER_SIZE);
-        let fill = |(pages, used), size| {
-            if used + size > capacity { (pages + 1, size) } else { (pages, used + size) }
+        // PostgreSQL's count wraps around at a tuple that is larger than the capacity, and so stops growing.
+        let fill = |(pages, left): (u32, usize), size| match left.checked_sub(size) {
+            Some(left) => (pages, left),
+            None => (pages + 1, capacity.wrapping_sub(size)),
         };
-        sizes.fold((1, 0), fill).0
+        self.pages_wanted = Some(match self.pages_wanted.filter(|_| self.started_empty) {
+            Some(pages) => (pages - 1).max(1),
+            None => sizes.fold((1, capacity), fill).0,
+        });
     }
 }
 
@@ -44,6 +57,7 @@ impl Cx<'_> {
         &mut self,
         table: &Table,
         len: usize,
+        use_fsm: bool,
         mut bulk: Option<&mut BulkInsert>,
     ) -> SqlResult<BlockNumber> {
         let (file, size, len) = (table.file, self.block_size(), maxalign(len));
@@ -51,11 +65,20 @@ impl Cx<'_> {
         if len > largest {
             return Err(SqlError::new(format!("row is too big: size {len}, maximum size {largest}")));
         }
+        let reserved = size.reserved_by(table.fillfactor());
+        if let Some(bulk) = &mut bulk {
+            let same_batch = bulk.current.filter(|_| bulk.pages_wanted.is_some());
+            if let Some(block) =
+                same_batch.filter(|&it| len + reserved <= self.page(file, it).heap_free_space())
+            {
+                bulk.pending.pop_front();
+                return Ok(block);
+            }
+            bulk.estimate_pages(size.bytes() - PAGE_HEADER_SIZE - reserved);
+        }
         // A large tuple with a low fillfactor would fit nowhere, so a nearly empty page is good enough.
         let nearly_empty = largest - size.max_heap_tuples() / 8 * LINE_POINTER_SIZE;
-        let wanted = (len + size.reserved_by(table.fillfactor())).min(nearly_empty).max(len);
-        let use_fsm = !bulk.as_ref().is_some_and(|bulk| bulk.skip_fsm);
-
+        let wanted = (len + reserved).min(nearly_empty).max(len);
         let cached = self.session.target_blocks.iter().find(|(it, _)| *it == file).map(|(_, block)| *block);
         let mut candidate = bulk.as_ref().and_then(|bulk| bulk.current).or(cached);
         if candidate.is_none() && use_fsm {
@@ -64,7 +87,7 @@ impl Cx<'_> {
         candidate = candidate.or_else(|| self.end_of(file).0.checked_sub(1).map(BlockNumber));
         // Each page that proves too full is recorded as such, so the map cannot offer it again.
         let block = loop {
-            let Some(block) = candidate else { break self.extend_heap(table, bulk.as_deref_mut())? };
+            let Some(block) = candidate else { break self.extend_heap(table, use_fsm, bulk.as_deref_mut())? };
             if self.linked_page(file, block)?.is_new() {
                 *self.page_mut(file, block) = Page::new(size, 0);
             }
@@ -89,6 +112,7 @@ impl Cx<'_> {
         };
         if let Some(bulk) = bulk {
             bulk.current = Some(block);
+            bulk.started_empty = self.page(file, block).max_offset().0 == 0;
             bulk.pending.pop_front();
         }
         if cached != Some(block) {
@@ -98,15 +122,19 @@ impl Cx<'_> {
         Ok(block)
     }
 
-    fn extend_heap(&mut self, table: &Table, bulk: Option<&mut BulkInsert>) -> SqlResult<BlockNumber> {
+    fn extend_heap(
+        &mut self,
+        table: &Table,
+        use_fsm: bool,
+        bulk: Option<&mut BulkInsert>,
+    ) -> SqlResult<BlockNumber> {
         if self.db.storage.total_bytes() > MAX_TOTAL_BYTES {
             return Err(SqlError::unsupported(format!("more than {} GB of pages", MAX_TOTAL_BYTES >> 30)));
         }
         let (file, size) = (table.file, self.block_size());
         let first = self.db.storage.extend(file, Page::new(size, 0));
         let Some(bulk) = bulk else { return Ok(first) };
-        let wanted =
-            bulk.pages_wanted(size.bytes() - PAGE_HEADER_SIZE - size.reserved_by(table.fillfactor()));
+        let wanted = bulk.pages_wanted.unwrap_or(1);
         let count = wanted.max(bulk.extended_by).min(MAX_BULK_EXTENSION);
         bulk.spare = first.0 + 1..first.0 + count;
         bulk.extended_by += count;
@@ -115,7 +143,7 @@ impl Cx<'_> {
         }
         // Pages beyond this batch's needs are offered to others.
         let (offered, end) = (BlockNumber(first.0 + wanted), self.end_of(file));
-        if !bulk.skip_fsm {
+        if use_fsm {
             let fsm = &mut self.db.storage.relation_mut(file).fsm;
             (offered.0..end.0)
                 .for_each(|block| fsm.record(BlockNumber(block), size.bytes() - PAGE_HEADER_SIZE));

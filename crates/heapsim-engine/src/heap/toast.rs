@@ -8,11 +8,13 @@ use std::sync::Arc;
 use heapsim_page::{
     CommandId, Datum, HeapTuple, Infomask, ItemPointer, Oid, ToastPointer, TupleHeader, maxalign,
 };
-use heapsim_scenario::{SqlError, SqlResult, Storage, Value};
+use heapsim_scenario::{LockMode, SqlError, SqlResult, Storage, Value};
 
+use super::InsertOptions;
 use super::{HeapDelete, datum_of, stored_datums};
 use crate::btree::{BtreeInsert, UniqueCheck};
 use crate::context::Cx;
+use crate::lock::LockTag;
 use crate::xact::Judge;
 use crate::{Event, Mark, Table};
 
@@ -71,7 +73,7 @@ impl Cx<'_> {
         table: &Table,
         new: HeapTuple<'_>,
         old: Option<ItemPointer>,
-        cid: CommandId,
+        options: InsertOptions,
     ) -> SqlResult<Option<Vec<u8>>> {
         if old.is_none() && !self.needs_toast(new) {
             return Ok(None);
@@ -95,21 +97,21 @@ impl Cx<'_> {
             tuple.compress(self, column);
             let too_long_alone = tuple.datums[column].varlena_size() > Some(target - header_size);
             if let Some(toast) = table.toast.as_ref().filter(|_| too_long_alone) {
-                tuple.datums[column] = self.store_chunks(toast, &tuple.datums[column], cid)?;
+                tuple.datums[column] = self.store_chunks(toast, &tuple.datums[column], options)?;
             }
         }
-        self.move_out_of_line(&mut tuple, target, false, cid)?;
+        self.move_out_of_line(&mut tuple, target, false, options)?;
         while let Some(column) = tuple.next_victim(target, true, true) {
             tuple.compress(self, column);
         }
-        self.move_out_of_line(&mut tuple, last_resort, true, cid)?;
+        self.move_out_of_line(&mut tuple, last_resort, true, options)?;
 
         let mut bytes = HeapTuple::form(&table.attributes, &tuple.datums);
         let (mut header, formed) = (new.header(), HeapTuple::new(&bytes).expect("a formed tuple").header());
         header.infomask.set(Infomask::HASEXTERNAL, formed.has(Infomask::HASEXTERNAL));
         header.write(&mut bytes);
         for (_, pointer) in obsolete {
-            self.delete_chunks(table, pointer, cid, false)?;
+            self.delete_chunks(table, pointer, options.cid, false)?;
         }
         Ok(Some(bytes))
     }
@@ -119,12 +121,12 @@ impl Cx<'_> {
         tuple: &mut Shrinking<'_>,
         target: usize,
         main: bool,
-        cid: CommandId,
+        options: InsertOptions,
     ) -> SqlResult<()> {
         while let Some(toast) = &tuple.table.toast
             && let Some(column) = tuple.next_victim(target, main, false)
         {
-            tuple.datums[column] = self.store_chunks(toast, &tuple.datums[column], cid)?;
+            tuple.datums[column] = self.store_chunks(toast, &tuple.datums[column], options)?;
         }
         Ok(())
     }
@@ -151,13 +153,21 @@ impl Cx<'_> {
         pointers.into_iter().try_for_each(|(_, pointer)| self.delete_chunks(table, pointer, cid, withdraw))
     }
 
+    /// A writer's lock keeps VACUUM from shortening the TOAST table. Nobody holds a stronger one for longer
+    /// than a step, so there is never a wait.
+    fn lock_toast_for_writing(&mut self, toast: &Table) {
+        let is_granted = self.try_lock(LockTag::Table(toast.oid), LockMode::RowExclusive);
+        assert!(is_granted);
+    }
+
     fn store_chunks(
         &mut self,
         toast: &Arc<Table>,
         datum: &Datum<'_>,
-        cid: CommandId,
+        options: InsertOptions,
     ) -> SqlResult<Datum<'static>> {
         self.mark(Mark::ValueToasted);
+        self.lock_toast_for_writing(toast);
         let (bytes, raw_size): (&[u8], _) = match datum {
             Datum::Compressed(bytes) => {
                 (bytes, bytes.first_chunk().map_or(0, |size| u32::from_le_bytes(*size)))
@@ -173,7 +183,7 @@ impl Cx<'_> {
             let datums: Vec<_> =
                 toast.columns.iter().zip(&values).map(|(column, it)| datum_of(column.ty, it)).collect();
             let mut tuple = HeapTuple::form(&toast.attributes, &datums);
-            let tid = self.insert_tuple(toast, &mut tuple, &values, cid)?;
+            let tid = self.insert_tuple(toast, &mut tuple, &values, options)?;
             let index = &toast.indexes[0];
             let mut insert = BtreeInsert::new(self, index, &datums[..2], tid, false)?;
             self.atomically(|cx| insert.run(cx, toast, index, UniqueCheck::Enforce))?;
@@ -195,6 +205,7 @@ impl Cx<'_> {
         mut visit: impl FnMut(&mut Self, &Arc<Table>, ItemPointer) -> SqlResult<()>,
     ) -> SqlResult<()> {
         let toast = table.toast.as_ref().ok_or_else(|| missing_chunk(table, pointer))?;
+        self.accept_invalidations();
         // Whoever can see the owning tuple can see its chunks, so only failed inserts are skipped.
         let usable =
             |_: Judge<'_>, it: &mut TupleHeader| (!it.xmin_invalid() && it.raw_xmin.is_valid()).then_some(());
@@ -212,6 +223,7 @@ impl Cx<'_> {
         withdraw: bool,
     ) -> SqlResult<()> {
         self.for_each_chunk(table, pointer, |cx, toast, tid| {
+            cx.lock_toast_for_writing(toast);
             if withdraw {
                 return cx.withdraw_tuple(toast, tid, cid);
             }

@@ -18,21 +18,35 @@ pub(crate) fn view(tuple: &[u8]) -> HeapTuple<'_> {
     HeapTuple::new(tuple).expect("a formed tuple")
 }
 
+/// How a command stores new tuples, the chunks of their long values included.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct InsertOptions {
+    pub(crate) cid: CommandId,
+    /// Whether they are visible to everyone at once.
+    pub(crate) frozen: bool,
+    /// Whether the table is new in this transaction, so that its free space map is not worth asking.
+    pub(crate) skip_fsm: bool,
+}
+
+impl From<CommandId> for InsertOptions {
+    fn from(cid: CommandId) -> Self {
+        Self { cid, frozen: false, skip_fsm: false }
+    }
+}
+
 impl Cx<'_> {
-    /// Gives a formed tuple its header, and returns what TOAST makes of it if that is different. A `frozen`
-    /// row is visible to everyone at once.
+    /// Gives a formed tuple its header, and returns what TOAST makes of it if that is different.
     pub(crate) fn prepare_insert(
         &mut self,
         table: &Table,
         tuple: &mut [u8],
-        cid: CommandId,
-        frozen: bool,
+        options: InsertOptions,
     ) -> SqlResult<Option<Vec<u8>>> {
-        let mut header = TupleHeader { raw_xmin: self.xid(), cid, ..view(tuple).header() };
+        let mut header = TupleHeader { raw_xmin: self.xid(), cid: options.cid, ..view(tuple).header() };
         Xmax::NONE.write(&mut header);
-        header.infomask.set(Infomask::XMIN_FROZEN, frozen);
+        header.infomask.set(Infomask::XMIN_FROZEN, options.frozen);
         header.write(tuple);
-        self.toast(table, view(tuple), None, cid)
+        self.toast(table, view(tuple), None, options)
     }
 
     /// Stores a prepared tuple, which holds `values`, as a new row.
@@ -41,14 +55,16 @@ impl Cx<'_> {
         table: &Arc<Table>,
         tuple: &[u8],
         values: &[Value],
+        options: InsertOptions,
         bulk: Option<&mut BulkInsert>,
     ) -> SqlResult<ItemPointer> {
-        let block = self.page_for_tuple(table, tuple.len(), bulk)?;
+        let is_bulk = bulk.is_some();
+        let block = self.page_for_tuple(table, tuple.len(), !options.skip_fsm, bulk)?;
         let tid = self.put_tuple(table.file, block, tuple);
         let xid = Some(view(tuple).header().xmin()).filter(|xid| xid.is_normal());
         if xid.is_some() {
             self.clear_all_visible(table.file, block);
-        } else if self.page(table.file, block).max_offset().0 == 1 {
+        } else if is_bulk && self.page(table.file, block).max_offset().0 == 1 {
             self.cover_with_vm(table.file, block);
             self.set_all_visible(table.file, block, true);
         }
@@ -63,10 +79,10 @@ impl Cx<'_> {
         table: &Arc<Table>,
         tuple: &mut [u8],
         values: &[Value],
-        cid: CommandId,
+        options: InsertOptions,
     ) -> SqlResult<ItemPointer> {
-        let toasted = self.prepare_insert(table, tuple, cid, false)?;
-        self.place_insert(table, toasted.as_deref().unwrap_or(tuple), values, None)
+        let toasted = self.prepare_insert(table, tuple, options)?;
+        self.place_insert(table, toasted.as_deref().unwrap_or(tuple), values, options, None)
     }
 
     /// Makes a speculative insert dead to everyone at once, without aborting its transaction.
@@ -219,8 +235,11 @@ impl HeapUpdate {
             cx.xmax_with_own(&old, self.mode(), false).write_lock(&mut old, tid);
             cx.page_mut(table.file, tid.block).set_tuple_header(tid.offset, &old);
             cx.clear_all_frozen(table.file, tid.block);
-            let toasted =
-                if needs_toast { cx.toast(table, view(&self.new.tuple), Some(tid), cid)? } else { None };
+            let toasted = if needs_toast {
+                cx.toast(table, view(&self.new.tuple), Some(tid), cid.into())?
+            } else {
+                None
+            };
             let may_fit = maxalign(toasted.as_ref().unwrap_or(&self.new.tuple).len()) <= free;
             self.placing = Some(Won { xmax, toasted, may_fit });
         }
@@ -228,7 +247,7 @@ impl HeapUpdate {
         let won = self.placing.take().expect("set above");
         let len = won.toasted.as_ref().unwrap_or(&self.new.tuple).len();
         let fits = won.may_fit && maxalign(len) <= cx.page(table.file, tid.block).heap_free_space();
-        let block = if fits { tid.block } else { cx.page_for_tuple(table, len, None)? };
+        let block = if fits { tid.block } else { cx.page_for_tuple(table, len, true, None)? };
         let old = cx.tuple(table, tid)?.header();
         Ok(Ok(self.store(cx, table, old, &won, block)?))
     }

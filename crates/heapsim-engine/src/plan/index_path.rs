@@ -58,15 +58,16 @@ fn same_order(column: Type, ty: Type) -> bool {
 }
 
 /// What `index` has to look for among its stored values to find the rows that pass `conjunct`.
-fn conditions_for(index: &Index, conjunct: &Scalar) -> Option<Option<KeyCondition>> {
+fn conditions_for(index: &Index, conjunct: &Scalar) -> Option<Vec<KeyCondition>> {
     let column_of = |operand: &Scalar| index.keys().iter().position(|key| key.value == *operand);
     if index.method == IndexMethod::Gin {
         let Scalar::Contains(container, element) = conjunct else { return None };
         let Scalar::Const(value, ty) = &**element else { return None };
         let column = column_of(container).filter(|_| !value.is_null())?;
-        // Every match has all of the keys, so one of them finds a superset.
-        let key = ty.gin_keys(value).into_iter().find(|key| !key.is_null());
-        return Some(key.map(|key| KeyCondition { column, test: KeyTest::Compare(CompareOp::Eq, key) }));
+        let keys = ty.gin_keys(value).into_iter().filter(|key| !key.is_null());
+        return Some(
+            keys.map(|key| KeyCondition { column, test: KeyTest::Compare(CompareOp::Eq, key) }).collect(),
+        );
     }
     let (operand, ty, test) = as_test(conjunct)?;
     let column = column_of(operand).filter(|&at| same_order(index.columns[at].ty, ty))?;
@@ -77,7 +78,7 @@ fn conditions_for(index: &Index, conjunct: &Scalar) -> Option<Option<KeyConditio
         (IndexMethod::Hash, _) | (_, KeyTest::Compare(CompareOp::Ne, _)) => return None,
         (_, test) => test,
     };
-    Some(Some(KeyCondition { column, test }))
+    Some(vec![KeyCondition { column, test }])
 }
 
 /// A scan of one index.
@@ -106,9 +107,7 @@ impl IndexPath {
             if !predicate.is_empty() && implies(predicate, conjunct) {
                 implied.insert(position);
             } else if let Some(condition) = conditions_for(index, conjunct) {
-                // A GIN entry has one key, so it can be tested for only one. The heap tuple is tested for all.
-                conditions
-                    .extend(condition.filter(|_| index.method != IndexMethod::Gin || conditions.is_empty()));
+                conditions.extend(condition);
                 quals.push(conjunct.clone());
                 covered.insert(position);
             }
@@ -122,6 +121,14 @@ impl IndexPath {
             covered: covered | implied,
             implied,
         })
+    }
+
+    /// The searches whose common TIDs are its matches. A GIN entry has one key, so each key takes a search.
+    pub(crate) fn searches(&self) -> Vec<Arc<[KeyCondition]>> {
+        if self.index.method != IndexMethod::Gin || self.conditions.is_empty() {
+            return vec![self.conditions.clone()];
+        }
+        self.conditions.chunks(1).map(Arc::from).collect()
     }
 
     /// Whether its matches may not all pass, so that the heap tuple has to be tested again.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockNumber, ItemPointer, LinePointer, MultiXactId, Oid, VmBits};
+use heapsim_page::{BlockNumber, ItemPointer, LinePointer, MultiXactId, VmBits};
 use heapsim_scenario::{IndexCleanup, LockMode, Parameter, Vacuum};
 
 use super::scan::{HeapScan, visibility_of};
@@ -39,8 +39,6 @@ enum Phase {
 #[derive(Clone, Debug, Hash)]
 pub(super) struct TableVacuum {
     table: Arc<Table>,
-    /// What its locks are taken on: the table, or the owner of a TOAST table.
-    owner: Oid,
     freeze: bool,
     skips_pages: bool,
     index_cleanup: IndexCleanup,
@@ -51,10 +49,9 @@ pub(super) struct TableVacuum {
 }
 
 impl TableVacuum {
-    pub(super) fn new(cx: &Cx<'_>, table: Arc<Table>, owner: Oid, options: &Vacuum) -> Self {
+    pub(super) fn new(cx: &Cx<'_>, table: Arc<Table>, options: &Vacuum) -> Self {
         let truncates = options.truncate.or(table.options.vacuum_truncate);
         Self {
-            owner,
             freeze: options.freeze,
             skips_pages: !options.disable_page_skipping,
             index_cleanup: options
@@ -155,7 +152,7 @@ impl TableVacuum {
                         && empty >= TRUNCATE_MIN_PAGES.min(scan.end.0 / TRUNCATE_ONE_PAGE_IN)
                     {
                         cx.pause(Point::VacuumTruncate)?;
-                        end = truncate(cx, table, self.owner, scan);
+                        end = truncate(cx, table, scan);
                     }
                     record_stats(cx, table, scan, end);
                     self.phase = Phase::Finish;
@@ -205,8 +202,8 @@ fn free_slots(cx: &mut Cx<'_>, table: &Table, slots: &[ItemPointer], cutoffs: &C
 ///
 /// PostgreSQL tries for the lock for five seconds. Nothing else happens meanwhile in a spec, and in a random
 /// schedule the pause before this stands for them.
-fn truncate(cx: &mut Cx<'_>, table: &Table, owner: Oid, scan: &HeapScan) -> BlockNumber {
-    let (tag, mode) = (LockTag::Table(owner), LockMode::AccessExclusive);
+fn truncate(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan) -> BlockNumber {
+    let (tag, mode) = (LockTag::Table(table.oid), LockMode::AccessExclusive);
     if !cx.try_lock(tag, mode) {
         cx.mark(Mark::VacuumTruncateBlocked);
         return scan.end;

@@ -173,6 +173,9 @@ impl Cx<'_> {
                 self.mark(Mark::SubtransactionAborted);
             }
         }
+        // Undoing DDL makes this backend, and no other, reopen the tables.
+        let redefined = &self.session.txn.redefined;
+        self.session.target_blocks.retain(|(file, _)| !redefined.contains(file));
         self.emit(Event::RolledBack { depth });
         self.settle(Ending::Rollback(depth));
         if depth == 1 {

@@ -170,7 +170,8 @@ impl<'a> Lockstep<'a> {
         }
         self.submit(lane, explain)?;
         let (server, model) = self.take_answers(lane)?;
-        Ok(Some(plans::outline(&server) == plans::outline(&model)))
+        let is_modelled = !plans::has_unmodelled_order(self.sim.world(), &model);
+        Ok(Some(is_modelled && plans::outline(&server) == plans::outline(&model)))
     }
 
     /// Makes both sides choose the same plan, and says whether that could be done.

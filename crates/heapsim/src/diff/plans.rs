@@ -1,7 +1,7 @@
 //! Telling whether two planners chose alike, and leaving them no choice.
 
 use heapsim_engine::{BackendId, World};
-use heapsim_scenario::{Parameter, Query, Source, Statement};
+use heapsim_scenario::{Ident, IndexMethod, Parameter, Query, Source, Statement};
 
 use super::connection::Answer;
 
@@ -33,6 +33,15 @@ pub(super) fn outline(explained: &Answer) -> Vec<String> {
         Some(_) => None,
     };
     explained.rows.iter().filter_map(essence).collect()
+}
+
+/// Whether the plan takes rows in the order of a hash or GiST index, whose buckets and trees are not modelled.
+pub(super) fn has_unmodelled_order(world: &World, explained: &Answer) -> bool {
+    let indexes = world.catalog().all_definitions().flat_map(|table| &table.indexes);
+    let mut nodes = indexes
+        .filter(|it| it.method != IndexMethod::Btree)
+        .map(|it| format!("Scan using {} on ", Ident(&it.name)));
+    nodes.any(|node| explained.rows.iter().any(|line| line.contains(&node)))
 }
 
 fn set_all(settings: [(Parameter, u32); 4]) -> Query {
