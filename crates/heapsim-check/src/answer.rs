@@ -12,7 +12,7 @@ use crate::oracle::{History, Tick, Versions};
 use crate::violation::Verdict;
 use crate::{Invariant, Violation};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Returned {
     No,
     /// A row with these values came without a TID. It may really have been another with the same values.
@@ -36,6 +36,13 @@ pub(crate) struct Expectation {
     due: Vec<Due>,
     /// Positions in `due` by the hash of their columns, made when the first row comes without a TID.
     by_value: Option<FxHashMap<u64, Vec<usize>>>,
+}
+
+impl Hash for Expectation {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.due.len().hash(state);
+        self.due.iter().for_each(|due| (due.tid, due.returned).hash(state));
+    }
 }
 
 fn hash_of(columns: ColumnSet, row: &[Value]) -> u64 {

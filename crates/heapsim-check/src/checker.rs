@@ -1,5 +1,6 @@
 //! Feeding the oracle from events, and choosing what to check after a step.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use heapsim_engine::{BackendId, Event, FileId, IndexState, Observer, PageId, PortalId, Table, World};
@@ -7,7 +8,7 @@ use heapsim_page::{BlockNumber, ItemPointer, LinePointer, TransactionId};
 use heapsim_scenario::{ErrorKind, NoEnvironment, Scalar, Value};
 
 use crate::answer::Expectation;
-use crate::heap::{HeapLedger, check_removal};
+use crate::heap::{HeapLedger, check_link, check_removal};
 use crate::index::{HeapView, IndexLedger};
 use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
 use crate::unique::{UniqueKeys, check_refusal};
@@ -49,6 +50,17 @@ pub struct Checker {
     catalog_version: u64,
     /// The first thing that an event showed to be wrong.
     violation: Option<Box<Violation>>,
+}
+
+/// All that decides a later verdict and is not in the world's pages. The ledgers only mirror those.
+impl Hash for Checker {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.history, &self.scans, self.quiet_vacuum).hash(state);
+        for table in &self.tables {
+            table.versions.hash(state);
+            table.indexes.iter().for_each(|index| index.ledger.valid_since.hash(state));
+        }
+    }
 }
 
 impl Observer for Checker {
@@ -174,6 +186,10 @@ impl Checker {
                 let watched =
                     tables.iter().find(|it| it.versions.table.file == *file).expect("a scan keeps its table");
                 scan.row(&watched.versions, tid, row)?;
+            }
+            Event::LinkFollowed { file, from, to } => {
+                let watched = tables.iter().find(|it| it.versions.table.file == file);
+                watched.map_or(Ok(()), |it| check_link(&it.versions, from, to))?;
             }
             Event::ScanExhausted { portal } => self
                 .scans
@@ -337,8 +353,10 @@ impl Watched {
             }
         }
         self.newly_indexed.clear();
+        // With a cleanup delay, VACUUM is meant to leave dead versions.
         self.quietly_vacuumed
             .take()
+            .filter(|_| world.cleanup_delay() == 0)
             .map_or(Ok(()), |cleaned_indexes| self.check_nothing_dead(world, history, cleaned_indexes))
     }
 

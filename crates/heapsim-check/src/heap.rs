@@ -161,6 +161,18 @@ pub(crate) fn check_removal(history: &History, versions: &Versions, tid: ItemPoi
     }
 }
 
+/// The violation for a walk that went from the version at `from` to another row's.
+pub(crate) fn check_link(versions: &Versions, from: ItemPointer, to: OffsetNumber) -> Verdict {
+    let to = ItemPointer::new(from.block, to);
+    match (versions.get(from), versions.get(to)) {
+        (Some(old), Some(new)) if old.row != new.row => {
+            let message = format!("a walk along a chain went from {from} to another row, at {to}");
+            Err(Violation::new(Invariant::Chain, message).on_version(&versions.table, from, &old.values))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn forget_removed(
     history: &History,
     versions: &mut Versions,

@@ -3,24 +3,26 @@
 //! It has no hint bits, command ids or xid arithmetic. A snapshot is the number of commits before it, and a
 //! TID is only the label under which a version is filed.
 
+use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use heapsim_engine::{BackendId, PortalId, Table};
 use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, TransactionId};
 use heapsim_scenario::{Isolation, Value};
-use rustc_hash::FxHashSet;
+
 use smallvec::SmallVec;
 
-/// How many transactions have committed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// How many writing transactions have committed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Tick(u32);
 
 /// Names a row through all its versions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct RowId(pub(crate) u64);
 
 /// What has become of a transaction or savepoint that writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fate {
     Running(BackendId),
     Committed(Tick),
@@ -28,7 +30,7 @@ pub(crate) enum Fate {
 }
 
 /// Who made a version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Maker {
     Xid(TransactionId),
     /// COPY FREEZE: it counts as always having been there.
@@ -54,6 +56,13 @@ pub(crate) struct Version {
 pub(crate) struct Versions {
     pub(crate) table: Arc<Table>,
     by_label: Vec<Vec<Option<Version>>>,
+}
+
+/// The values are left out: they are those of the tuple's bytes.
+impl Hash for Versions {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.iter().for_each(|(tid, it)| (tid, it.row, it.maker, it.deleter, it.is_indexed).hash(state));
+    }
 }
 
 impl Versions {
@@ -116,7 +125,7 @@ impl Versions {
 }
 
 /// What one connection has open.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 struct Connection {
     /// Its running xids, each with the savepoint depth that owns it.
     xids: SmallVec<[(TransactionId, usize); 2]>,
@@ -124,7 +133,7 @@ struct Connection {
     statement_snapshot: Option<Tick>,
     portal_snapshots: SmallVec<[(PortalId, Tick); 2]>,
     in_statement: bool,
-    rows_asked_for: FxHashSet<RowId>,
+    rows_asked_for: BTreeSet<RowId>,
 }
 
 impl Connection {
@@ -142,6 +151,16 @@ pub(crate) struct History {
     /// By distance from the first xid.
     fates: Vec<Fate>,
     connections: Vec<Connection>,
+}
+
+impl Hash for History {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.now, &self.fates).hash(state);
+        // A connection is listed once it has been heard from, which by itself decides nothing.
+        let busy = self.connections.iter().enumerate().filter(|(_, it)| **it != Connection::default());
+        busy.for_each(|connection| connection.hash(state));
+        usize::MAX.hash(state);
+    }
 }
 
 impl History {
@@ -173,7 +192,7 @@ impl History {
     }
 
     pub(crate) fn commit(&mut self, backend: BackendId) {
-        self.now.0 += 1;
+        self.now.0 += u32::from(!self.connection(backend).xids.is_empty());
         self.end(backend, 1, Fate::Committed(self.now));
     }
 

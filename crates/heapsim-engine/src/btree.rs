@@ -72,8 +72,8 @@ impl Cx<'_> {
     /// Stores a new page in a block that VACUUM has freed, or else at the end.
     fn allocate_page(&mut self, file: FileId, page: Page) -> BlockNumber {
         let half = self.block_size().bytes() / 2;
-        while let Some(block) = self.db.storage.relation_mut(file).fsm.search(half) {
-            self.db.storage.relation_mut(file).fsm.record(block, 0);
+        while let Some(block) = self.db.storage.fsm(file).search(half) {
+            self.db.storage.fsm(file).record(block, 0);
             if self.is_recyclable(file, block) {
                 self.mark(Mark::IndexPageReused);
                 self.replace_page(file, block, page);

@@ -14,7 +14,7 @@ use crate::catalog::Named;
 use crate::lock::{Grant, LockTag, Request};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
-use crate::storage::{Counters, PinHolder, PinRole};
+use crate::storage::{Counters, PinHolder, PinRole, is_cleanup_lock};
 use crate::xact::Judge;
 use crate::{
     BackendId, Event, Fault, FileId, Mark, Marks, Model, Observer, Pacer, Point, PortalId, Rules, Table,
@@ -182,33 +182,28 @@ impl<'a> Cx<'a> {
         Ok(table)
     }
 
-    /// Tells every backend to forget what it has cached of `file`.
+    /// Tells every backend, this one too, to forget what it has cached of `file` when it next reads its messages.
     pub(crate) fn invalidate(&mut self, file: FileId) {
-        for proc in &mut self.db.procs {
-            if !proc.invalidations.contains(&file) {
-                proc.invalidations.push(file);
+        for inbox in self.db.invalidations.iter_mut() {
+            if !inbox.contains(&file) {
+                inbox.push(file);
             }
-            proc.invalidations.retain(|it| self.db.storage.get(*it).is_some());
+            inbox.retain(|it| self.db.storage.get(*it).is_some());
         }
-        self.accept_invalidations();
     }
 
     /// Reads this backend's messages, as it does when it starts a transaction, names a table or takes a new
     /// table lock.
     pub(crate) fn accept_invalidations(&mut self) {
-        let invalid = &mut self.db.procs[self.id.index()].invalidations;
-        if !invalid.is_empty() {
-            let storage = &self.db.storage;
-            self.session
-                .target_blocks
-                .retain(|(file, _)| !invalid.contains(file) && storage.get(*file).is_some());
-            invalid.clear();
+        if !self.db.invalidations[self.id.index()].is_empty() {
+            let invalid = std::mem::take(&mut self.db.invalidations[self.id.index()]);
+            self.session.forget(|file| invalid.contains(&file) || self.db.storage.get(file).is_none());
         }
     }
 
     /// Adds to a table's counters, both the cluster's and this transaction's.
     pub(crate) fn count(&mut self, table: Oid, add: impl Fn(&mut Counters)) {
-        for list in [&mut self.db.counters, &mut self.session.txn.counters] {
+        for list in [&mut self.db.counters.tables, &mut self.session.txn.counters] {
             match list.iter_mut().rfind(|(oid, _)| *oid == table) {
                 Some((_, counters)) => add(counters),
                 None => add(&mut list.push_mut((table, Counters::default())).1),
@@ -218,12 +213,12 @@ impl<'a> Cx<'a> {
 
     #[inline]
     pub(crate) fn proc(&self) -> &Proc {
-        &self.db.procs[self.id.index()]
+        &self.db.procs.unnoted()[self.id.index()]
     }
 
     #[inline]
     pub(crate) fn proc_mut(&mut self) -> &mut Proc {
-        &mut self.db.procs[self.id.index()]
+        &mut self.db.procs.adjust()[self.id.index()]
     }
 
     /// Whether `xid` belongs to this transaction and has not been rolled back.
@@ -238,19 +233,19 @@ impl<'a> Cx<'a> {
 
     #[inline]
     pub(crate) fn end_of(&self, file: FileId) -> BlockNumber {
-        self.db.storage.relation(file).end()
+        self.db.storage.end(file)
     }
 
     /// A page that is known to exist.
     #[inline]
     pub(crate) fn page(&self, file: FileId, block: BlockNumber) -> &Page {
-        self.db.storage.page(file, block)
+        self.db.storage.page(file, block).expect("the page exists")
     }
 
     /// A page that a link or an index entry names, which only corruption can put past the end.
     #[inline]
     pub(crate) fn linked_page(&self, file: FileId, block: BlockNumber) -> SqlResult<&Page> {
-        let page = self.db.storage.relation(file).page(block);
+        let page = self.db.storage.page(file, block);
         page.ok_or_else(|| {
             SqlError::internal(format!("could not read block {block}: past the end of the relation"))
         })
@@ -273,6 +268,11 @@ impl<'a> Cx<'a> {
         self.db.storage.set_pin(PinHolder { backend: self.id, portal: self.session.portal, role }, None);
     }
 
+    /// Whether this backend's pin on a page is the only one.
+    pub(crate) fn has_cleanup_lock(&self, file: FileId, block: BlockNumber) -> bool {
+        is_cleanup_lock(self.db.storage.pins_on((file, block)).count())
+    }
+
     /// Drops a portal's pins.
     pub(crate) fn close_portal(&mut self, portal: PortalId) {
         self.db.storage.drop_pins(self.id, portal);
@@ -288,7 +288,7 @@ impl<'a> Cx<'a> {
     /// The header of the tuple at `tid`, if there is one.
     #[inline]
     pub(crate) fn header(&self, file: FileId, tid: ItemPointer) -> Option<TupleHeader> {
-        self.db.storage.relation(file).page(tid.block)?.tuple_header(tid.offset)
+        self.db.storage.page(file, tid.block)?.tuple_header(tid.offset)
     }
 
     /// Applies a visibility rule to the tuple at `tid`, if there is one, and stores the hints that it sets.

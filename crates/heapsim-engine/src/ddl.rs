@@ -77,7 +77,7 @@ impl Cx<'_> {
 
     fn catalog_mut(&mut self) -> &mut Catalog {
         self.catalog_commands(0);
-        Arc::make_mut(&mut self.db.catalog)
+        self.db.catalog.write()
     }
 
     /// Makes `table` the definition that this transaction sees.
@@ -85,7 +85,7 @@ impl Cx<'_> {
         table.indexes_changed();
         let table = Arc::new(table);
         self.put_table(table.oid, Some(table.clone()))?;
-        self.session.target_blocks.retain(|(file, _)| *file != table.file);
+        self.session.forget(|file| file == table.file);
         self.session.txn.redefined.push(table.file);
         Ok(table)
     }
@@ -163,7 +163,7 @@ impl Cx<'_> {
             match self.db.catalog.find(self.id, name) {
                 Some(Named::Table(table)) => {
                     self.put_table(table.oid, None)?;
-                    self.db.counters.retain(|(oid, _)| *oid != table.oid);
+                    self.db.counters.tables.retain(|(oid, _)| *oid != table.oid);
                     self.catalog_commands(table::objects_in(&table));
                 }
                 Some(Named::Index(table, index)) => {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{ItemPointer, TransactionId};
+use heapsim_page::{ItemPointer, OffsetNumber, TransactionId};
 use heapsim_scenario::{ColumnSet, Isolation, Scalar, SqlError, Value};
 
-use crate::{BackendId, Index, Table};
+use crate::{BackendId, FileId, Index, Table};
 
 /// Names what a backend is reading with: its present statement, or one of its cursors.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PortalId(pub(crate) u32);
 
 impl PortalId {
@@ -40,6 +40,8 @@ pub enum Event<'a> {
     ScanOpened { portal: PortalId, table: &'a Arc<Table>, filter: &'a [Scalar], columns: ColumnSet },
     /// It returned `row`, which came from the version at `tid` if it visited the heap.
     ScanRow { portal: PortalId, tid: Option<ItemPointer>, row: &'a [Value] },
+    /// A walk along a chain went from one version to the one at `to`, on the same page.
+    LinkFollowed { file: FileId, from: ItemPointer, to: OffsetNumber },
     /// It has no more rows.
     ScanExhausted { portal: PortalId },
     /// The portal is gone.
@@ -72,6 +74,13 @@ pub enum Event<'a> {
     VacuumStarted { table: &'a Arc<Table> },
     /// VACUUM is done with `table`. With `must_clean_indexes`, it was not allowed to leave dead slots.
     VacuumFinished { table: &'a Arc<Table>, must_clean_indexes: bool },
+}
+
+impl Event<'_> {
+    /// Whether it only says how a scan is getting on, which has no bearing on any other backend.
+    pub fn is_private(&self) -> bool {
+        matches!(self, Self::ScanRow { .. } | Self::LinkFollowed { .. } | Self::ScanExhausted { .. })
+    }
 }
 
 /// Listens to a run. It cannot change it.

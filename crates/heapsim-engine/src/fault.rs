@@ -3,11 +3,20 @@
 named_enum! {
     /// A rule of PostgreSQL broken on purpose, to show that the checks can fail.
     pub enum Fault {
-        BitmapSkipFetch "bitmap-skip-fetch"
-            "a bitmap scan that needs no column counts its TIDs on an all-visible page without reading it",
-        BtreeIosDropsPin "btree-ios-drops-pin"
-            "an index-only scan lets go of its leaf pin once it has copied the entries",
-        VacuumSkipsAnIndex "vacuum-skips-an-index"
-            "dead slots are freed although one index was not cleaned",
+        BitmapSkipFetch "bitmap-skip-fetch" "a bitmap scan that needs no column counts its TIDs on an all-visible page without reading it",
+        GistIosNoInterlock "gist-ios-no-interlock" "vacuuming a GiST index does not wait for a scan that has copied a leaf's entries",
+        BtreeIosDropsPin "btree-ios-drops-pin" "an index-only scan lets go of its leaf pin once it has copied the entries",
+        BtreeKillStaleTid "btree-kill-stale-tid" "a scan that let go of its pin marks entries dead without checking that the leaf is unchanged",
+        IndexVacuumMissesMovedEntry "index-vacuum-misses-moved-entry" "index vacuuming does not go back for entries that a split moved to a block it has passed",
+        VacuumSkipsAnIndex "vacuum-skips-an-index" "dead slots are freed although one index was not cleaned",
+        PruneHorizonMoves "prune-horizon-moves" "one prune judges a tuple twice, and the horizon may move in between",
+        HotChainNoXminCheck "hot-chain-no-xmin-check" "a chain walk takes whatever sits at t_ctid",
+        LockChainNoXminCheck "lock-chain-no-xmin-check" "a row locker follows the first t_ctid link without matching xmin",
+        HorizonUnderflow "horizon-underflow" "subtracting a cleanup delay from the horizon may wrap into the future",
+        HotSkipsSummarizingIndex "hot-skips-summarizing-index" "a HOT update does not widen a BRIN summary",
+        CicNotInHorizon "cic-not-in-horizon" "pruning ignores the snapshot of a concurrent index build",
+        FreezeTheDead "freeze-the-dead" "a version whose updater committed before the horizon is kept, and frozen, while a locker in its multixact runs",
+        LockKeepsAllFrozen "lock-keeps-all-frozen" "locking a row leaves the all-frozen bit set",
+        UpdateMissesAllVisible "update-misses-all-visible" "an update that let go of the page lock does not look at the all-visible flag again",
     }
 }

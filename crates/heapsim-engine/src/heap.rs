@@ -11,11 +11,13 @@ mod toast;
 mod write;
 mod xmax;
 
-pub(crate) use chain::{Found, hot_successor, root_offsets};
+pub(crate) use chain::{Found, hot_successor};
 pub(crate) use freeze::{Cutoffs, OldestKept};
 pub(crate) use index_delete::Candidate;
 pub(crate) use lock::{LockOutcome, RowLocker};
 pub(crate) use place::BulkInsert;
+#[cfg(test)]
+pub(crate) use place::may_skip_heap;
 pub(crate) use prune::{Pruned, plan_prune};
 pub use row::decode_inline;
 pub(crate) use row::{compare_datum, datum_of, stored_datums};

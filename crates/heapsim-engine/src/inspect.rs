@@ -140,7 +140,7 @@ impl Cx<'_> {
         let mut counters = |name: &Value, in_transaction: bool| {
             let oid = self.peek(name)?.table().oid;
             SqlResult::Ok(counters_of(
-                if in_transaction { &self.session.txn.counters } else { &self.db.counters },
+                if in_transaction { &self.session.txn.counters } else { &self.db.counters.tables },
                 oid,
             ))
         };
@@ -173,7 +173,7 @@ impl Cx<'_> {
 
     /// `pg_stat_user_tables`, or its twin for this transaction.
     fn table_statistics(&self, in_transaction: bool) -> Rows {
-        let list = if in_transaction { &self.session.txn.counters } else { &self.db.counters };
+        let list = if in_transaction { &self.session.txn.counters } else { &self.db.counters.tables };
         let row = |table: &Arc<Table>| {
             let Counters { inserted, updated, deleted, hot_updated, new_page_updated } =
                 counters_of(list, table.oid);

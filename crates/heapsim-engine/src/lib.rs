@@ -11,14 +11,18 @@
 mod named;
 
 mod access;
+#[cfg(test)]
+mod atomicity;
 mod backend;
 mod btree;
 mod catalog;
 mod context;
 mod ddl;
+mod digest;
 mod event;
 mod exec;
 mod fault;
+mod footprint;
 mod heap;
 mod inspect;
 mod lock;
@@ -36,8 +40,10 @@ mod xact;
 
 pub use access::{Summary, entry_keys};
 pub use catalog::Catalog;
+pub use digest::{Digested, digest_of};
 pub use event::{Event, Observer, PortalId, Unobserved};
 pub use fault::Fault;
+pub use footprint::Footprint;
 pub use heap::decode_inline;
 pub use mark::{Mark, Marks};
 pub use model::{ChainLink, FullLeaf, Model, NewEntry, PruneFacts, PrunePlan, UpdateFacts, UpdatePlan};

@@ -54,6 +54,7 @@ pub(crate) enum Grant {
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct LockTable {
+    /// In order of their backends, so that equal worlds hash alike.
     held: Vec<Request>,
     /// A backend has at most one request here.
     queue: Vec<Request>,
@@ -75,7 +76,7 @@ impl LockTable {
             self.queue.iter().position(|waiter| waiter.tag == request.tag && held_up_by_us(waiter));
         let place = overtaken.unwrap_or(self.queue.len());
         if self.is_grantable(&request, place) {
-            self.held.push(request);
+            self.hold(request);
             return Grant::Granted;
         }
         if may_wait {
@@ -147,11 +148,16 @@ impl LockTable {
         self.held.iter_mut().filter(|it| it.backend == backend).for_each(|it| it.depth = it.depth.max(1));
     }
 
+    fn hold(&mut self, request: Request) {
+        self.held.insert(self.held.partition_point(|it| it.backend <= request.backend), request);
+    }
+
     fn grant_waiters(&mut self) {
         let mut place = 0;
         while place < self.queue.len() {
             if self.is_grantable(&self.queue[place], place) {
-                self.held.push(self.queue.remove(place));
+                let granted = self.queue.remove(place);
+                self.hold(granted);
             } else {
                 place += 1;
             }

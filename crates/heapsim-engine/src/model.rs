@@ -69,6 +69,15 @@ pub struct ChainLink {
     pub header: TupleHeader,
     /// The xid that updated or deleted it, taken out of its multixact if need be.
     pub updater: TransactionId,
+    pub(crate) made_anything: bool,
+}
+
+impl ChainLink {
+    /// Whether the tuple with the header `next` was made by this version's updater. If not, it is another
+    /// row's, in a slot that was freed.
+    pub fn made(&self, next: &TupleHeader) -> bool {
+        next.xmin() == self.updater || self.made_anything
+    }
 }
 
 /// A page whose tuples have each been judged once.

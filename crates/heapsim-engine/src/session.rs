@@ -52,6 +52,8 @@ pub(crate) struct Session {
     pub(crate) vis: GlobalVis,
     /// The page of each table where this backend last put a tuple, and will try first next time.
     pub(crate) target_blocks: Vec<(FileId, BlockNumber)>,
+    /// The tables that had no visibility map when it looked. It does not look again until it is told to.
+    pub(crate) missing_maps: Vec<FileId>,
     /// The point that it is paused at, which it passes without asking again.
     pub(crate) paused_at: Option<Point>,
     /// The portal that owns the pins taken from now on.
@@ -63,12 +65,19 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    /// Drops what it has cached of the files that are `stale`.
+    pub(crate) fn forget(&mut self, stale: impl Fn(FileId) -> bool) {
+        self.target_blocks.retain(|(file, _)| !stale(*file));
+        self.missing_maps.retain(|file| !stale(*file));
+    }
+
     pub(crate) fn new(first_xid: TransactionId) -> Self {
         Self {
             settings: Settings::default(),
             txn: Transaction::default(),
             vis: GlobalVis::new(first_xid),
             target_blocks: Vec::new(),
+            missing_maps: Vec::new(),
             paused_at: None,
             portal: PortalId::STATEMENT,
             position: 0,

@@ -1,14 +1,13 @@
 //! What all backends share, and who is waiting for whom.
 
-use std::sync::Arc;
-
 use heapsim_page::{ItemPointer, MultiXactId, Oid, TransactionId};
 use smallvec::SmallVec;
 
+use crate::footprint::{Global, Tracked};
 use crate::lock::LockTable;
 use crate::storage::Counters;
 use crate::xact::{MultiXacts, TransactionLog};
-use crate::{BackendId, Catalog, FileId, PageId, Storage};
+use crate::{BackendId, Catalog, Digested, FileId, Footprint, PageId, Storage};
 
 /// What a backend is asleep on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,33 +45,51 @@ pub(crate) struct Proc {
     /// Counts its transactions.
     pub(crate) serial: u32,
     pub(crate) wait: Option<Wait>,
-    /// Tables whose target block it must forget when it next reads its messages.
-    pub(crate) invalidations: Vec<FileId>,
 }
 
 impl Proc {
     pub(crate) fn end_transaction(&mut self) {
-        let invalidations = std::mem::take(&mut self.invalidations);
-        *self = Self { serial: self.serial.wrapping_add(1), invalidations, ..Self::default() };
+        *self = Self { serial: self.serial.wrapping_add(1), ..Self::default() };
     }
 }
 
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Shared {
-    pub(crate) storage: Storage,
-    pub(crate) catalog: Arc<Catalog>,
-    pub(crate) log: TransactionLog,
-    pub(crate) multis: MultiXacts,
-    pub(crate) locks: LockTable,
-    pub(crate) procs: Vec<Proc>,
-    pub(crate) counters: Vec<(Oid, Counters)>,
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct ClusterCounters {
+    pub(crate) tables: Vec<(Oid, Counters)>,
     /// The last `chunk_id` handed out.
     pub(crate) last_toast_value: u32,
     /// How many transactions have read the clock. Each is a second later than the last.
     pub(crate) clock: i64,
 }
 
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Shared {
+    pub(crate) storage: Storage,
+    pub(crate) catalog: Tracked<Digested<Catalog>>,
+    pub(crate) log: Tracked<TransactionLog>,
+    pub(crate) multis: Tracked<MultiXacts>,
+    pub(crate) locks: Tracked<LockTable>,
+    pub(crate) procs: Tracked<Vec<Proc>>,
+    /// For each backend, the files that it must forget about when it next reads its messages.
+    pub(crate) invalidations: Tracked<Vec<Vec<FileId>>>,
+    pub(crate) counters: Tracked<ClusterCounters>,
+    /// How many xids the horizon is held back by.
+    pub(crate) cleanup_delay: u32,
+}
+
 impl Shared {
+    pub(crate) fn take_footprint(&mut self) -> Footprint {
+        let mut footprint = self.storage.take_footprint();
+        footprint.add(Global::Catalog, self.catalog.take_uses());
+        footprint.add(Global::CommitLog, self.log.take_uses());
+        footprint.add(Global::MultiXacts, self.multis.take_uses());
+        footprint.add(Global::Locks, self.locks.take_uses());
+        footprint.add(Global::Procs, self.procs.take_uses());
+        footprint.add(Global::Invalidations, self.invalidations.take_uses());
+        footprint.add(Global::Counters, self.counters.take_uses());
+        footprint
+    }
+
     pub(crate) fn procs(&self) -> impl Iterator<Item = (BackendId, &Proc)> {
         self.procs.iter().enumerate().map(|(at, proc)| (BackendId(at as u8), proc))
     }
@@ -97,7 +114,7 @@ impl Shared {
 
     /// What `backend` is asleep on, if that has not yet come.
     pub(crate) fn unmet_wait(&self, backend: BackendId) -> Option<Wait> {
-        self.procs[backend.index()].wait.filter(|&wait| !self.blockers(backend, wait).is_empty())
+        self.procs.unnoted()[backend.index()].wait.filter(|&wait| !self.blockers(backend, wait).is_empty())
     }
 
     /// The backends that `start` waits for, directly or not, as the deadlock check sees it.
@@ -122,7 +139,7 @@ impl Shared {
     /// Tries to break `backend`'s cycle by letting waiters overtake others in a lock queue. Says whether
     /// that worked; if not, the queue is as it was and someone has to fail.
     pub(crate) fn reorder_queues(&mut self, backend: BackendId) -> bool {
-        let before = self.locks.clone();
+        let before = LockTable::clone(&self.locks);
         let mut waiters = self.awaited_by(backend);
         // PostgreSQL tries first the waiter that is furthest along the cycle from the one who looks.
         waiters.reverse();
@@ -132,7 +149,7 @@ impl Shared {
                 return true;
             }
         }
-        self.locks = before;
+        *self.locks = before;
         false
     }
 }

@@ -7,7 +7,8 @@ use heapsim_page::{
 };
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{BackendId, PortalId};
+use crate::footprint::{Part, Recorder, Use};
+use crate::{BackendId, Footprint, PortalId};
 
 /// Names one relation's storage. TRUNCATE gives a table a new one, and an id is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,18 +56,24 @@ pub(crate) struct Counters {
     pub(crate) new_page_updated: i64,
 }
 
+/// The numbers by which a btree's splits tell a running VACUUM of themselves.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub(crate) struct VacuumCycles {
+    /// That of the VACUUM that is cleaning it, or 0.
+    pub(crate) running: u16,
+    /// That of the last such VACUUM.
+    pub(crate) last: u16,
+}
+
 /// The forks of one table or index.
 #[derive(Clone, Debug, Hash)]
 pub struct Relation {
     id: FileId,
     buffers: Vec<Buffer>,
     vm: VisibilityMap,
-    pub(crate) fsm: FreeSpaceMap,
-    pub(crate) stats: ClassStats,
-    /// The number of the VACUUM that is cleaning this btree, or 0.
-    pub(crate) vacuum_cycle: u16,
-    /// The number that the last such VACUUM had.
-    pub(crate) last_vacuum_cycle: u16,
+    fsm: FreeSpaceMap,
+    stats: ClassStats,
+    cycles: VacuumCycles,
 }
 
 impl Relation {
@@ -102,7 +109,7 @@ impl Relation {
 /// Why a portal holds a pin. It holds at most one for each reason.
 ///
 /// Pruning needs a page's only pin, even within one backend, so each of PostgreSQL's pins shows in the bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum PinRole {
     /// The heap page that a scan is on.
     Page,
@@ -123,7 +130,7 @@ pub(crate) enum PinRole {
 }
 
 /// Who holds a pin, and why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PinHolder {
     pub(crate) backend: BackendId,
     pub(crate) portal: PortalId,
@@ -139,8 +146,10 @@ pub struct Storage {
     block_size: BlockSize,
     relations: Vec<Option<Relation>>,
     generation: u32,
+    /// In order of their holders, so that equal worlds hash alike.
     pins: Vec<(PinHolder, PageId)>,
     changed: Vec<PageId>,
+    recorder: Recorder,
 }
 
 impl Hash for Storage {
@@ -151,7 +160,14 @@ impl Hash for Storage {
 
 impl Storage {
     pub(crate) fn new(block_size: BlockSize) -> Self {
-        Self { block_size, relations: Vec::new(), generation: 0, pins: Vec::new(), changed: Vec::new() }
+        Self {
+            block_size,
+            relations: Vec::new(),
+            generation: 0,
+            pins: Vec::new(),
+            changed: Vec::new(),
+            recorder: Recorder::default(),
+        }
     }
 
     /// The size of every page.
@@ -166,13 +182,56 @@ impl Storage {
     }
 
     #[inline]
-    pub(crate) fn relation(&self, file: FileId) -> &Relation {
+    fn read(&self, file: FileId, part: Part) -> &Relation {
+        self.recorder.note(file.slot, part, Use::Read);
         self.relations[file.slot as usize].as_ref().expect("a lock keeps the relation in being")
     }
 
     #[inline]
-    pub(crate) fn relation_mut(&mut self, file: FileId) -> &mut Relation {
+    fn write(&mut self, file: FileId, part: Part) -> &mut Relation {
+        self.recorder.note(file.slot, part, Use::Write);
         self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being")
+    }
+
+    /// The whole relation. A step that asks for less conflicts with fewer others.
+    pub(crate) fn relation(&self, file: FileId) -> &Relation {
+        self.read(file, Part::Whole)
+    }
+
+    #[inline]
+    pub(crate) fn end(&self, file: FileId) -> BlockNumber {
+        self.read(file, Part::End).end()
+    }
+
+    #[inline]
+    pub(crate) fn map_bits(&self, file: FileId, block: BlockNumber) -> VmBits {
+        self.read(file, Part::MapBits(block)).vm.get(block)
+    }
+
+    /// How many pages the visibility map's file has.
+    #[inline]
+    pub(crate) fn map_size(&self, file: FileId) -> usize {
+        self.read(file, Part::MapSize).vm.page_count(self.block_size)
+    }
+
+    pub(crate) fn fsm(&mut self, file: FileId) -> &mut FreeSpaceMap {
+        &mut self.write(file, Part::FreeSpaceMap).fsm
+    }
+
+    pub(crate) fn stats(&self, file: FileId) -> ClassStats {
+        self.read(file, Part::Stats).stats
+    }
+
+    pub(crate) fn stats_mut(&mut self, file: FileId) -> &mut ClassStats {
+        &mut self.write(file, Part::Stats).stats
+    }
+
+    pub(crate) fn vacuum_cycles(&mut self, file: FileId) -> &mut VacuumCycles {
+        &mut self.write(file, Part::Stats).cycles
+    }
+
+    pub(crate) fn take_footprint(&mut self) -> Footprint {
+        self.recorder.take()
     }
 
     pub(crate) fn create(&mut self, stats: ClassStats) -> FileId {
@@ -188,8 +247,7 @@ impl Storage {
             vm: VisibilityMap::default(),
             fsm: FreeSpaceMap::new(self.block_size),
             stats,
-            vacuum_cycle: 0,
-            last_vacuum_cycle: 0,
+            cycles: VacuumCycles::default(),
         });
         id
     }
@@ -206,15 +264,16 @@ impl Storage {
         self.relations.iter().flatten().map(|it| it.buffers.len()).sum::<usize>() * self.block_size.bytes()
     }
 
-    /// A page that is known to exist.
+    /// The page at `block`, unless that is past the end.
     #[inline]
-    pub(crate) fn page(&self, file: FileId, block: BlockNumber) -> &Page {
-        &self.relation(file).buffers[block.index()].page
+    pub(crate) fn page(&self, file: FileId, block: BlockNumber) -> Option<&Page> {
+        self.read(file, Part::Page(block)).page(block)
     }
 
     /// A page that is known to exist, to write. This is the only way to change one.
     #[inline]
     pub(crate) fn page_mut(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
+        self.recorder.note(file.slot, Part::Page(block), Use::Write);
         let relation =
             self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being");
         let buffer = &mut relation.buffers[block.index()];
@@ -227,15 +286,14 @@ impl Storage {
     }
 
     pub(crate) fn extend(&mut self, file: FileId, page: Page) -> BlockNumber {
-        let relation = self.relation_mut(file);
-        let block = relation.end();
-        relation.buffers.push(Buffer { page, listed: true, digest: None });
+        let block = self.write(file, Part::End).end();
+        self.write(file, Part::Page(block)).buffers.push(Buffer { page, listed: true, digest: None });
         self.changed.push((file, block));
         block
     }
 
     pub(crate) fn truncate(&mut self, file: FileId, end: BlockNumber) {
-        let relation = self.relation_mut(file);
+        let relation = self.write(file, Part::Whole);
         let cut = end.0..relation.end().0;
         relation.buffers.truncate(end.index());
         relation.vm.truncate(end);
@@ -246,16 +304,17 @@ impl Storage {
     /// Replaces a heap page's map bits. The page counts as changed.
     pub(crate) fn put_vm(&mut self, file: FileId, block: BlockNumber, bits: VmBits) {
         self.page_mut(file, block);
-        self.relation_mut(file).vm.put(block, bits);
+        self.write(file, Part::MapBits(block)).vm.put(block, bits);
     }
 
     /// Extends the map to cover `block`, and says whether its file grew.
     pub(crate) fn cover_with_vm(&mut self, file: FileId, block: BlockNumber) -> bool {
-        let size = self.block_size;
-        let vm = &mut self.relation_mut(file).vm;
-        let before = vm.page_count(size);
-        vm.put(block, vm.get(block));
-        vm.page_count(size) > before
+        let before = self.map_size(file);
+        if self.read(file, Part::MapSize).vm.covers(block) {
+            return false;
+        }
+        self.write(file, Part::MapSize).vm.put(block, VmBits::empty());
+        self.map_size(file) > before
     }
 
     /// Moves into `out` the pages written, added or cut off since the last call, in order.
@@ -265,7 +324,8 @@ impl Storage {
         out.sort_unstable();
         out.dedup();
         for &(file, block) in out.iter() {
-            if let Some(buffer) = self.relation_mut(file).buffers.get_mut(block.index()) {
+            let relation = self.relations[file.slot as usize].as_mut();
+            if let Some(buffer) = relation.and_then(|it| it.buffers.get_mut(block.index())) {
                 buffer.listed = false;
             }
         }
@@ -281,22 +341,37 @@ impl Storage {
     /// Moves `holder`'s pin to `page`, or drops it. Returns where it was.
     #[inline]
     pub(crate) fn set_pin(&mut self, holder: PinHolder, page: Option<PageId>) -> Option<PageId> {
-        match (self.pins.iter().position(|(it, _)| *it == holder), page) {
-            (Some(at), Some(page)) => Some(std::mem::replace(&mut self.pins[at].1, page)),
-            (Some(at), None) => Some(self.pins.remove(at).1),
-            (None, page) => {
-                self.pins.extend(page.map(|page| (holder, page)));
+        let before = match (self.pins.binary_search_by_key(&holder, |(it, _)| *it), page) {
+            (Ok(at), Some(page)) => Some(std::mem::replace(&mut self.pins[at].1, page)),
+            (Ok(at), None) => Some(self.pins.remove(at).1),
+            (Err(at), Some(page)) => {
+                self.pins.insert(at, (holder, page));
                 None
             }
+            (Err(_), None) => None,
+        };
+        if before != page {
+            for (file, block) in before.into_iter().chain(page) {
+                self.recorder.note(file.slot, Part::Pins(block), Use::Adjust);
+            }
         }
+        before
     }
 
     pub(crate) fn drop_pins(&mut self, backend: BackendId, portal: PortalId) {
-        self.pins.retain(|(holder, _)| holder.backend != backend || holder.portal != portal);
+        let dropped =
+            self.pins.extract_if(.., |(holder, _)| (holder.backend, holder.portal) == (backend, portal));
+        dropped.for_each(|(_, (file, block))| self.recorder.note(file.slot, Part::Pins(block), Use::Adjust));
     }
 
     /// The backend behind each pin on `page`.
     pub fn pins_on(&self, page: PageId) -> impl Iterator<Item = BackendId> + '_ {
+        self.recorder.note(page.0.slot, Part::Pins(page.1), Use::Read);
         self.pins.iter().filter(move |(_, it)| *it == page).map(|(holder, _)| holder.backend)
     }
+}
+
+/// Whether a backend that has locked a page with this many pins, its own included, may move the page's tuples.
+pub(crate) fn is_cleanup_lock(pins: usize) -> bool {
+    pins == 1
 }

@@ -1,11 +1,9 @@
 //! The whole database as a value, and the ways to drive it.
 
-use std::hash::Hash;
 use std::sync::Arc;
 
 use heapsim_page::{BlockSize, MultiXactId, TransactionId};
 use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError};
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::backend::Backend;
 use crate::context::{Cx, deadlock_detected};
@@ -13,7 +11,10 @@ use crate::lock::{LockTable, LockTag};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::xact::{MultiXacts, TransactionLog};
-use crate::{Catalog, Fault, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point, Storage, Table};
+use crate::{
+    Catalog, Digested, Fault, Footprint, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point, Storage,
+    Table, digest_of,
+};
 
 /// Names a backend, in the order of connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,7 +79,7 @@ pub enum Interrupt {
 pub struct World {
     rules: Arc<Rules>,
     db: Shared,
-    backends: Vec<(Session, Backend)>,
+    backends: Vec<Digested<(Session, Backend)>>,
     marks: Marks,
 }
 
@@ -91,19 +92,19 @@ impl World {
         assert!(backends <= Self::MAX_BACKENDS);
         let db = Shared {
             storage: Storage::new(block_size),
-            catalog: Arc::new(Catalog::new()),
-            log: TransactionLog::new(first_xid),
-            multis: MultiXacts::new(MultiXactId(1)),
-            locks: LockTable::default(),
-            procs: vec![Proc::default(); backends],
-            counters: Vec::new(),
-            last_toast_value: 0,
-            clock: 0,
+            catalog: Digested::new(Catalog::new()).into(),
+            log: TransactionLog::new(first_xid).into(),
+            multis: MultiXacts::new(MultiXactId(1)).into(),
+            locks: LockTable::default().into(),
+            procs: vec![Proc::default(); backends].into(),
+            invalidations: vec![Vec::new(); backends].into(),
+            counters: Default::default(),
+            cleanup_delay: 0,
         };
         Self {
             rules,
             db,
-            backends: vec![(Session::new(first_xid), Backend::default()); backends],
+            backends: vec![Digested::new((Session::new(first_xid), Backend::default())); backends],
             marks: Marks::default(),
         }
     }
@@ -111,7 +112,17 @@ impl World {
     /// Makes the first multixact `first` rather than 1, before any has been made. The counter does not wrap.
     pub fn start_multixacts_at(&mut self, first: MultiXactId) {
         assert_eq!(self.db.multis.next(), MultiXactId(1));
-        self.db.multis = MultiXacts::new(first);
+        *self.db.multis = MultiXacts::new(first);
+    }
+
+    /// Holds the horizon back by `age` xids, as `vacuum_defer_cleanup_age` did up to PostgreSQL 15.
+    pub fn delay_cleanup(&mut self, age: u32) {
+        self.db.cleanup_delay = age;
+    }
+
+    /// What [`Self::delay_cleanup`] set.
+    pub fn cleanup_delay(&self) -> u32 {
+        self.db.cleanup_delay
     }
 
     /// Whether a new reader of `table` would have to wait for a lock.
@@ -121,7 +132,7 @@ impl World {
 
     /// Sends `query` to an idle backend. Nothing runs until [`Self::step`].
     pub fn submit(&mut self, backend: BackendId, query: &Query) {
-        let (session, state) = &mut self.backends[backend.index()];
+        let (session, state) = self.backends[backend.index()].write();
         state.submit(query);
         session.position = 0;
     }
@@ -134,11 +145,11 @@ impl World {
         observer: &mut dyn Observer,
     ) -> Progress {
         assert_eq!(self.status(id), Status::Runnable);
-        let (session, backend) = &mut self.backends[id.index()];
+        let (session, backend) = self.backends[id.index()].write();
         let pacer = pacer.map(|pacer| pacer as &mut dyn Pacer);
         let mut cx =
             Cx { id, db: &mut self.db, session, rules: &self.rules, marks: &mut self.marks, observer, pacer };
-        if cx.proc_mut().wait.take() == Some(Wait::Lock) {
+        if cx.proc().wait.is_some() && cx.proc_mut().wait.take() == Some(Wait::Lock) {
             cx.accept_invalidations();
         }
         backend.run(&mut cx)
@@ -171,7 +182,7 @@ impl World {
     pub fn interrupt(&mut self, backend: BackendId, interrupt: Interrupt) {
         assert!(matches!(self.status(backend), Status::WaitingForLock | Status::WaitingForPin));
         let cancelled = |cause| SqlError::new(format!("canceling statement due to {cause}"));
-        self.backends[backend.index()].1.interrupted = Some(match interrupt {
+        self.backends[backend.index()].write().1.interrupted = Some(match interrupt {
             Interrupt::DeadlockCheck if !self.db.is_in_cycle(backend) || self.db.reorder_queues(backend) => {
                 return;
             }
@@ -192,7 +203,7 @@ impl World {
 
     /// Takes what `backend` has sent to its client, each with the position of its statement in the query.
     pub fn take_replies(&mut self, backend: BackendId) -> Vec<(usize, Reply)> {
-        std::mem::take(&mut self.backends[backend.index()].0.replies)
+        std::mem::take(&mut self.backends[backend.index()].write().0.replies)
     }
 
     /// The position in its query of the statement that `backend` is running, or that last failed.
@@ -235,8 +246,23 @@ impl World {
     /// read again.
     pub fn fingerprint(&mut self) -> u128 {
         self.db.storage.refresh_digests();
-        let mut hasher = Xxh3::new();
-        (&self.db, &self.backends).hash(&mut hasher);
-        hasher.digest128()
+        self.db.catalog.unnoted_mut().refresh();
+        self.backends.iter_mut().for_each(Digested::refresh);
+        digest_of(&(&self.db, &self.backends))
+    }
+
+    /// What has been used of the shared state since the last call, or since this world was cloned.
+    pub fn take_footprint(&mut self) -> Footprint {
+        self.db.take_footprint()
+    }
+
+    /// The point that `backend` is paused at, if it is.
+    pub fn paused_at(&self, backend: BackendId) -> Option<Point> {
+        self.backends[backend.index()].0.paused_at
+    }
+
+    /// Whether any backend has gone to sleep and has not run since, even if it now could.
+    pub fn has_sleeper(&self) -> bool {
+        self.db.procs.unnoted().iter().any(|proc| proc.wait.is_some())
     }
 }

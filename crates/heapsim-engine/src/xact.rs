@@ -9,6 +9,8 @@ mod visibility;
 
 pub(crate) use control::{Block, Transaction};
 pub(crate) use horizon::GlobalVis;
+#[cfg(test)]
+pub(crate) use horizon::oldest_held;
 pub(crate) use log::{TransactionLog, XidStatus};
 pub use multixact::Member;
 pub(crate) use multixact::MultiXacts;

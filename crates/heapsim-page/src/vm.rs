@@ -27,6 +27,11 @@ impl VisibilityMap {
         VmBits::from_bits_truncate(byte >> (block.index() % BLOCKS_PER_BYTE * 2))
     }
 
+    /// Whether it reaches as far as `block`.
+    pub fn covers(&self, block: BlockNumber) -> bool {
+        block.index() / BLOCKS_PER_BYTE < self.0.len()
+    }
+
     /// Replaces the bits of `block`, extending the map to cover it.
     pub fn put(&mut self, block: BlockNumber, bits: VmBits) {
         let (at, shift) = (block.index() / BLOCKS_PER_BYTE, block.index() % BLOCKS_PER_BYTE * 2);

@@ -1,6 +1,5 @@
 //! Many random runs, on many threads, with a result that does not depend on how many.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::distinct::Distinct;
-use crate::{Case, Failure, Profile, RandomRun, nth_seed, run_seed};
+use crate::{Case, Profile, RandomRun, Trouble, nth_seed, run_seed};
 
 /// Runs are counted in order a batch at a time. A larger batch idles threads less and reports progress later.
 const RUNS_PER_JOB_AND_BATCH: u64 = 256;
@@ -50,7 +49,7 @@ pub struct Totals {
     pub steps: u64,
 }
 
-/// A run that broke an invariant, before shrinking.
+/// A run that went wrong, before shrinking.
 #[derive(Clone, Debug)]
 pub struct Finding {
     /// Its seed.
@@ -58,7 +57,7 @@ pub struct Finding {
     /// Its scenario and schedule.
     pub case: Case,
     /// What went wrong.
-    pub failure: Failure,
+    pub trouble: Trouble,
 }
 
 /// What a campaign has done so far.
@@ -137,10 +136,8 @@ impl Campaign {
 
     fn run_one(&self, index: u64) -> Outcome {
         let seed = self.seed_of(index);
-        let run = catch_unwind(AssertUnwindSafe(|| run_seed(&self.rules, &self.profile, seed)));
-        let RandomRun { case, failure, statements, steps, marks, digest } = run.unwrap_or_else(|_| {
-            panic!("that panic is a bug in heapsim or in the model; seed {seed} repeats it")
-        });
+        let RandomRun { case, trouble, statements, steps, marks, digest } =
+            run_seed(&self.rules, &self.profile, seed);
         let (block_size, totals) = (case.block_size, Totals { runs: 1, statements, steps });
         Outcome {
             seed,
@@ -148,7 +145,7 @@ impl Campaign {
             totals,
             marks,
             digest,
-            finding: failure.map(|failure| Box::new(Finding { seed, case, failure: *failure })),
+            finding: trouble.map(|trouble| Box::new(Finding { seed, case, trouble })),
         }
     }
 

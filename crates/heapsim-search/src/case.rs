@@ -6,7 +6,7 @@ use heapsim_engine::{BackendId, Point, Rules};
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{Spec, StepId};
 
-use crate::Simulation;
+use crate::{Simulation, USUAL_FIRST_XID};
 
 /// How far a [`Move`] takes its step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,8 @@ pub struct Case {
     pub block_size: BlockSize,
     /// The server's next xid.
     pub first_xid: TransactionId,
+    /// How many xids the server holds its horizon back by.
+    pub cleanup_delay: u32,
     /// The SQL.
     pub spec: Spec,
     /// The moves. Without them, the spec's permutations run as isolationtester would run them.
@@ -51,6 +53,17 @@ pub(crate) fn backend_of(session: usize) -> BackendId {
 }
 
 impl Case {
+    /// `spec` on a server with the usual settings, in isolationtester's order.
+    pub fn new(spec: Spec) -> Self {
+        Self {
+            block_size: BlockSize::default(),
+            first_xid: USUAL_FIRST_XID,
+            cleanup_delay: 0,
+            spec,
+            schedule: None,
+        }
+    }
+
     /// Every step once, in the order in which the schedule first comes to it.
     pub fn launch_order(&self) -> Vec<StepId> {
         let (mut order, mut sent) = (Vec::new(), vec![0; self.spec.sessions.len()]);
@@ -65,6 +78,9 @@ impl Case {
 
     /// An empty database with a connection for each session.
     pub fn simulation(&self, rules: &Arc<Rules>, checked: bool) -> Simulation {
-        Simulation::new(rules, self.block_size, self.first_xid, self.spec.sessions.len() + 1, checked)
+        let mut sim =
+            Simulation::new(rules, self.block_size, self.first_xid, self.spec.sessions.len() + 1, checked);
+        sim.world_mut().delay_cleanup(self.cleanup_delay);
+        sim
     }
 }

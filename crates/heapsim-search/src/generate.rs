@@ -13,7 +13,8 @@ use heapsim_scenario::{Spec, StepId};
 
 use self::schema::Schema;
 use self::session::{Mix, generate_session};
-use crate::{Case, Choices, Move, Until};
+pub(crate) use self::statements::take_xid;
+use crate::{Case, Choices, Move, Schedulers, Until};
 
 /// The first xid of most runs.
 pub const USUAL_FIRST_XID: TransactionId = TransactionId(1000);
@@ -25,11 +26,13 @@ pub struct Profile {
     pub block_sizes: Vec<BlockSize>,
     /// The most sessions; at least one.
     pub max_sessions: u32,
+    /// How their moves are ordered.
+    pub schedulers: Schedulers,
 }
 
 impl Default for Profile {
     fn default() -> Self {
-        Self { block_sizes: BlockSize::ALL.into(), max_sessions: 4 }
+        Self { block_sizes: BlockSize::ALL.into(), max_sessions: 4, schedulers: Schedulers::default() }
     }
 }
 
@@ -42,13 +45,20 @@ pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
         5 => TransactionId((1 << 31) - choices.below(40)),
         _ => USUAL_FIRST_XID,
     };
+    let cleanup_delay = if choices.one_in(24) { choices.scaled(1 << 12) } else { 0 };
     let mut schema = Schema::draw(block_size, choices);
     let setup = schema.setup(choices);
     let count = choices.pick(&[2, 2, 3, 3, 3, 4, 1]).min(profile.max_sessions);
     let (steps, shared) = (choices.between(15, 30) * choices.scaled(4) / count, Mix::draw(choices));
     let sessions =
         (0..count).map(|at| generate_session(&mut schema, &shared, at == 0, steps, choices)).collect();
-    Case { block_size, first_xid, spec: Spec { setup, sessions, ..Spec::default() }, schedule: None }
+    Case {
+        block_size,
+        first_xid,
+        cleanup_delay,
+        spec: Spec { setup, sessions, ..Spec::default() },
+        schedule: None,
+    }
 }
 
 /// A scenario whose schedule interleaves whole steps, as a real server can be made to.

@@ -1,5 +1,5 @@
 //! Everything that drives a world: scripts, isolationtester's permutations, explicit and random schedules,
-//! campaigns, and the shrinker.
+//! campaigns, the explorer and the shrinker.
 //!
 //! Invariant: this crate hands [`heapsim_engine::Rules`] on unread, so it cannot ask which faults are on.
 
@@ -7,9 +7,11 @@ mod campaign;
 mod case;
 mod choice;
 mod distinct;
+mod explore;
 mod generate;
 mod random;
 mod schedule;
+mod scheduler;
 mod shrink;
 mod simulation;
 mod tester;
@@ -18,10 +20,12 @@ mod watch;
 pub use campaign::{Campaign, Finding, Limit, Shard, Summary, Totals};
 pub use case::{Case, Move, Until};
 pub use choice::{Choices, Seeded, nth_seed};
+pub use explore::{Action, Bound, Bounds, Explored, Explorer, Space, State};
 pub use generate::{Profile, USUAL_FIRST_XID, generate, generate_in_order};
-pub use random::{RandomRun, run_random, run_seed};
+pub use random::{RandomRun, Trouble, run_random, run_seed};
 pub use schedule::run_case;
-pub use shrink::{minimize, shrink, to_plain_spec};
+pub use scheduler::Schedulers;
+pub use shrink::{minimize, shrink, shrink_to_example, with_names};
 pub use simulation::{Failure, Halt, Moment, Simulation};
 pub use tester::{Entry, Silent, Transcript, count_permutations, permutations};
 pub use watch::{PageState, Watch};

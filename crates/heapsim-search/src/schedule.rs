@@ -13,8 +13,6 @@ pub(crate) struct Sessions<'a> {
     pub(crate) sim: &'a mut Simulation,
     spec: &'a Spec,
     out: &'a mut dyn Transcript,
-    /// For each session, how many steps it has been sent, and whether the last has been reported.
-    sent: Vec<(usize, bool)>,
 }
 
 impl<'a> Sessions<'a> {
@@ -24,7 +22,16 @@ impl<'a> Sessions<'a> {
         out: &'a mut dyn Transcript,
     ) -> Result<Self, Halt> {
         set_up(sim, spec, out)?;
-        Ok(Self { sim, spec, out, sent: vec![(0, false); spec.sessions.len()] })
+        Ok(Self::resume(sim, spec, out))
+    }
+
+    /// The sessions of a `sim` that has been set up.
+    pub(crate) fn resume(sim: &'a mut Simulation, spec: &'a Spec, out: &'a mut dyn Transcript) -> Self {
+        Self { sim, spec, out }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.spec.sessions.len()
     }
 
     pub(crate) fn status(&self, session: usize) -> Status {
@@ -33,7 +40,8 @@ impl<'a> Sessions<'a> {
 
     /// The step that a session is in or would start next, unless it has finished them all.
     pub(crate) fn current(&self, session: usize) -> Option<StepId> {
-        let step = self.sent[session].0 - usize::from(self.status(session) != Status::Idle);
+        let sent = self.sim.sent(backend_of(session)).step;
+        let step = sent.map_or(0, |sent| sent.step + usize::from(self.status(session) == Status::Idle));
         (step < self.spec.sessions[session].steps.len()).then_some(StepId { session, step })
     }
 
@@ -54,10 +62,9 @@ impl<'a> Sessions<'a> {
         let (backend, step) = (backend_of(session), self.current(session).expect("the session can run"));
         if self.status(session) == Status::Idle {
             self.sim.submit(backend, &self.spec.step(step).query, Some(step));
-            self.sent[session] = (step.step + 1, false);
         }
+        let was_reported = self.sim.sent(backend).has_run;
         let progress = self.sim.step_bounded(backend, pauses_at)?;
-        let was_reported = std::mem::replace(&mut self.sent[session].1, true);
         self.out.record(match progress {
             Progress::Paused(point) => Entry::Paused(step, point),
             Progress::Blocked => Entry::Waiting(step),
@@ -100,7 +107,7 @@ impl<'a> Sessions<'a> {
     /// A deadlock is found by its check. Any other wait is cancelled, as a user would in the end: PostgreSQL
     /// does not notice a cycle that goes through a pin, nor a transaction that is never ended.
     pub(crate) fn way_out(&self) -> Result<Option<Move>, Halt> {
-        let stuck: Vec<_> = (0..self.sent.len()).filter_map(|session| self.current(session)).collect();
+        let stuck: Vec<_> = (0..self.count()).filter_map(|session| self.current(session)).collect();
         let world = self.sim.world();
         let is_hopeless = |step: &&StepId| {
             let blockers = world.blockers(backend_of(step.session));
@@ -126,7 +133,7 @@ impl<'a> Sessions<'a> {
     /// Runs whatever is left, lowest session first, and then the teardown.
     pub(crate) fn finish(mut self) -> Result<(), Halt> {
         loop {
-            if let Some(session) = (0..self.sent.len()).find(|&session| self.can_run(session)) {
+            if let Some(session) = (0..self.count()).find(|&session| self.can_run(session)) {
                 self.run(session, |_| false)?;
             } else if let Some(way_out) = self.way_out()? {
                 self.play(way_out)?;

@@ -1,15 +1,16 @@
 //! Making a failing case as small as it will go while it breaks the same invariant.
 
 mod edits;
+mod plans;
+mod portable;
 mod present;
 mod simplify;
 
 use std::sync::Arc;
 
 use heapsim_check::Invariant;
-use heapsim_engine::Rules;
+use heapsim_engine::{Mark, Rules};
 use heapsim_page::BlockSize;
-use heapsim_scenario::Spec;
 
 use crate::generate::USUAL_FIRST_XID;
 use crate::{Case, Halt, Silent, Until, run_case};
@@ -116,6 +117,8 @@ pub fn minimize(case: Case, attempts: u32, still_fails: &mut dyn FnMut(&Case) ->
         shrinker.remove_steps();
         shrinker.remove_pauses();
         shrinker.attempt(|case| case.first_xid = USUAL_FIRST_XID);
+        shrinker.attempt(|case| case.cleanup_delay = 0);
+        shrinker.settle_plans();
         // Anyone has a server with the default block size.
         shrinker.attempt(|case| case.block_size = BlockSize::default());
         shrinker.simplify_statements();
@@ -125,26 +128,55 @@ pub fn minimize(case: Case, attempts: u32, still_fails: &mut dyn FnMut(&Case) ->
     }
 }
 
-/// Shrinks a case that breaks `invariant`, names its sessions and steps, and gives it a teardown.
-///
-/// If isolationtester's own order shows the violation too, the result has a permutation and no schedule.
-pub fn shrink(rules: &Arc<Rules>, case: Case, invariant: Invariant) -> Case {
-    let still_fails = &mut |case: &Case| {
-        let outcome = run_case(&mut case.simulation(rules, true), case, &mut Silent);
-        matches!(outcome, Err(Halt::Violated(failure)) if failure.violation.invariant == invariant)
-    };
-    let best = minimize(case, MAX_ATTEMPTS, still_fails);
-    let mut shrinker = Shrinker { still_fails, best, attempts_left: MAX_ATTEMPTS, successes: 0 };
-    shrinker.attempt(present::add_teardown);
-    present::add_permutation(&mut shrinker.best);
-    shrinker.attempt(|case| case.schedule = None);
-    present::add_names(&mut shrinker.best);
-    shrinker.best
+pub(crate) fn breaks(rules: &Arc<Rules>, case: &Case, invariant: Invariant) -> bool {
+    let outcome = run_case(&mut case.simulation(rules, true), case, &mut Silent);
+    matches!(outcome, Err(Halt::Violated(failure)) if failure.violation.invariant == invariant)
 }
 
-/// The spec of a case that has no pauses, with names and its one permutation.
-pub fn to_plain_spec(mut case: Case) -> Spec {
+/// Gives `case` the permutation that its schedule follows, and drops the schedule if that is enough.
+pub(crate) fn prefer_permutation(mut case: Case, still_fails: &mut dyn FnMut(&Case) -> bool) -> Case {
+    present::add_permutation(&mut case);
+    let plain = Case { schedule: None, ..case.clone() };
+    if still_fails(&plain) { plain } else { case }
+}
+
+/// Shrinks a case, and makes it a spec that someone could have written and that a stock server can run, as
+/// far as that is possible.
+fn shrink_while(case: Case, still_fails: &mut dyn FnMut(&Case) -> bool) -> Case {
+    let mut best = minimize(case, MAX_ATTEMPTS, still_fails);
+    let mut fails_on_a_server = |case: &Case| {
+        let mut plain = case.clone();
+        present::add_permutation(&mut plain);
+        still_fails(&Case { schedule: None, ..plain })
+    };
+    if let Some(portable) = portable::find(&best, &mut fails_on_a_server) {
+        best = minimize(portable, MAX_ATTEMPTS, &mut fails_on_a_server);
+    }
+    let mut shrinker = Shrinker { still_fails, best, attempts_left: MAX_ATTEMPTS, successes: 0 };
+    shrinker.attempt(present::add_extensions);
+    shrinker.attempt(present::add_teardown);
+    let mut best = prefer_permutation(shrinker.best, shrinker.still_fails);
+    present::add_names(&mut best);
+    best
+}
+
+/// Shrinks a case that breaks `invariant`. If isolationtester's own order shows the violation, the result has a
+/// permutation and no schedule.
+pub fn shrink(rules: &Arc<Rules>, case: Case, invariant: Invariant) -> Case {
+    shrink_while(case, &mut |case| breaks(rules, case, invariant))
+}
+
+/// Shrinks a case that reaches `mark` and breaks nothing.
+pub fn shrink_to_example(rules: &Arc<Rules>, case: Case, mark: Mark) -> Case {
+    shrink_while(case, &mut |case| {
+        let mut sim = case.simulation(rules, true);
+        run_case(&mut sim, case, &mut Silent).is_ok() && sim.world().marks().contains(mark)
+    })
+}
+
+/// A generated case as it is, with names and the permutation that its schedule follows.
+pub fn with_names(mut case: Case) -> Case {
     present::add_permutation(&mut case);
     present::add_names(&mut case);
-    case.spec
+    case
 }

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use heapsim_check::{Checker, Invariant, Violation};
-use heapsim_engine::{BackendId, Event, Observer, Pacer, PageId, Point, Progress, Rules, Status, World};
+use heapsim_engine::{
+    BackendId, Event, Footprint, Observer, Pacer, PageId, Point, Progress, Rules, Status, World, digest_of,
+};
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{ErrorKind, Query, Reply, SqlError, StepId};
+use smallvec::SmallVec;
 
 use crate::Watch;
 
@@ -57,11 +60,13 @@ struct Listener<'a> {
     checker: Option<&'a mut Checker>,
     statements: &'a mut u64,
     refusal: Option<SqlError>,
+    has_news: &'a mut bool,
 }
 
 impl Observer for Listener<'_> {
     #[inline]
     fn observe(&mut self, backend: BackendId, event: Event<'_>) {
+        *self.has_news |= !event.is_private();
         match event {
             Event::StatementEnded => *self.statements += 1,
             Event::Failed(error) if error.kind == ErrorKind::Unsupported => {
@@ -75,17 +80,27 @@ impl Observer for Listener<'_> {
     }
 }
 
+/// What a backend was last sent.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sent {
+    query: Query,
+    pub(crate) step: Option<StepId>,
+    pub(crate) has_run: bool,
+}
+
 /// A world that is checked after every step.
 #[derive(Clone, Debug)]
 pub struct Simulation {
     world: World,
     checker: Option<Checker>,
-    /// What each backend was last sent.
-    queries: Vec<(Query, Option<StepId>)>,
+
+    queries: Vec<Sent>,
     changed: Vec<PageId>,
     statements: u64,
     steps: u64,
     watches: Vec<Watch>,
+    /// Whether the checker has been told anything, since the last footprint, that bears on other backends.
+    has_news: bool,
 }
 
 impl Simulation {
@@ -100,11 +115,12 @@ impl Simulation {
         Self {
             world: World::new(rules.clone(), block_size, first_xid, backends),
             checker: checked.then(Checker::default),
-            queries: vec![(Query::default(), None); backends],
+            queries: vec![Sent::default(); backends],
             changed: Vec::new(),
             statements: 0,
             steps: 0,
             watches: Vec::new(),
+            has_news: false,
         }
     }
 
@@ -142,11 +158,30 @@ impl Simulation {
     /// Sends a query to an idle backend. `step` is its place in a spec.
     pub fn submit(&mut self, backend: BackendId, query: &Query, step: Option<StepId>) {
         self.world.submit(backend, query);
-        self.queries[backend.index()] = (query.clone(), step);
+        self.queries[backend.index()] = Sent { query: query.clone(), step, has_run: false };
+    }
+
+    pub(crate) fn sent(&self, backend: BackendId) -> &Sent {
+        &self.queries[backend.index()]
+    }
+
+    /// What the steps since the last call used of the state that backends share, the checker's included.
+    pub(crate) fn take_footprint(&mut self) -> Footprint {
+        let mut footprint = self.world.take_footprint();
+        if std::mem::take(&mut self.has_news) {
+            footprint.add_observer();
+        }
+        footprint
+    }
+
+    /// A hash of all that can affect what happens next, and whether it will be found wrong.
+    pub(crate) fn fingerprint(&mut self) -> u128 {
+        let steps: SmallVec<[_; 8]> = self.queries.iter().map(|sent| sent.step).collect();
+        digest_of(&(self.world.fingerprint(), &self.checker, steps))
     }
 
     fn line_of(&self, backend: BackendId) -> Option<u32> {
-        let lines = &self.queries[backend.index()].0.origin.as_ref()?.lines;
+        let lines = &self.queries[backend.index()].query.origin.as_ref()?.lines;
         lines.get(self.world.statement_position(backend)).or(lines.last()).copied()
     }
 
@@ -155,7 +190,7 @@ impl Simulation {
     }
 
     fn moment(&self, backend: BackendId, progress: Progress) -> Moment {
-        let (query, step) = self.queries[backend.index()].clone();
+        let Sent { query, step, .. } = self.queries[backend.index()].clone();
         Moment { number: self.steps, query, step, progress }
     }
 
@@ -170,8 +205,13 @@ impl Simulation {
         pacer: Option<&mut dyn Pacer>,
     ) -> Result<Progress, Halt> {
         self.steps += 1;
-        let mut listener =
-            Listener { checker: self.checker.as_mut(), statements: &mut self.statements, refusal: None };
+        self.queries[backend.index()].has_run = true;
+        let mut listener = Listener {
+            checker: self.checker.as_mut(),
+            statements: &mut self.statements,
+            refusal: None,
+            has_news: &mut self.has_news,
+        };
         let progress = self.world.step(backend, pacer, &mut listener);
         let refusal = listener.refusal;
         for at in 0..self.watches.len() {
@@ -183,6 +223,7 @@ impl Simulation {
         }
         if let Some(checker) = &mut self.checker {
             self.world.take_changed_pages(&mut self.changed);
+            self.has_news |= !self.changed.is_empty();
             let verdict = checker.after_step(&self.world, &self.changed);
             verdict.map_err(|violation| self.violated(backend, progress, *violation))?;
         }

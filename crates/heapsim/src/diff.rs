@@ -26,7 +26,7 @@ pub use server::Server;
 
 use self::lockstep::{Lockstep, Mismatch, Plans, Stop};
 use self::sends::Send;
-use crate::files::write_whole;
+
 use crate::header::Header;
 use crate::scenario::Body;
 use crate::{Error, Scenario, Simulator};
@@ -82,7 +82,7 @@ impl Difference {
     /// # Errors
     /// It cannot be written.
     pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        write_whole(folder.as_ref(), self.shrunk.name(), [self.shrunk.text()])
+        self.shrunk.write_to(folder.as_ref())
     }
 }
 
@@ -144,7 +144,11 @@ impl Server {
         sessions: u32,
         mut progress: impl FnMut(&Comparison),
     ) -> Result<Comparison, Error> {
-        let profile = Profile { block_sizes: vec![self.block_size()], max_sessions: sessions.max(1) };
+        let profile = Profile {
+            block_sizes: vec![self.block_size()],
+            max_sessions: sessions.max(1),
+            ..Profile::default()
+        };
         let mut comparison = Comparison::default();
         for seed in (0..runs).map(|index| nth_seed(first_seed, index)) {
             let case = generate_in_order(&profile, &mut Seeded::new(seed));

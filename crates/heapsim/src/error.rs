@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use heapsim_search::Halt;
 use heapsim_sql::InputError;
 
 /// Bad input, SQL that heapsim does not model, or a file that cannot be read or written.
@@ -27,6 +28,15 @@ impl Error {
 
     pub(crate) fn input(file: &str, error: &InputError) -> Self {
         Self { column: Some(error.column), ..Self::at(file, Some(error.line), error.description()) }
+    }
+
+    /// Why a run of `file` could not go on.
+    pub(crate) fn halted(file: &str, halt: Halt) -> Self {
+        match halt {
+            Halt::Refused { line, feature } => Self::at(file, line, format!("not supported: {feature}")),
+            Halt::Abandoned { line, reason } => Self::at(file, line, reason),
+            Halt::Violated(_) => unreachable!("a violation is a result"),
+        }
     }
 
     #[cfg(feature = "server")]

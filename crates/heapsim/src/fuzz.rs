@@ -1,19 +1,23 @@
 //! Random campaigns, and the shrunk cases that they find.
 
-use std::fmt;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use heapsim_engine::{Mark, Rules};
+use arbitrary::Unstructured;
+use heapsim_engine::{Mark, Rules, digest_of};
 use heapsim_page::BlockSize;
-use heapsim_search::{Limit, Profile, Shard, Summary, shrink};
+use heapsim_search::{
+    Case, Limit, Profile, Schedulers, Shard, Summary, Trouble, nth_seed, run_random, run_seed, shrink,
+    shrink_to_example, with_names,
+};
 
-use crate::files::write_whole;
 use crate::header::Header;
-use crate::{Error, Scenario, Simulator, Violation};
+use crate::simulator::{threads, unknown};
+use crate::witness::add_witness;
+use crate::{Error, Finding, Scenario, Simulator};
 
 /// The variable that makes [`Fuzz::seed_from_env`] do one run.
 const SEED_VARIABLE: &str = "HEAPSIM_SEED";
@@ -27,13 +31,24 @@ pub struct Fuzz {
     limit: Limit,
     jobs: Option<NonZeroUsize>,
     shard: Shard,
+    schedulers: Schedulers,
     stop: Arc<AtomicBool>,
+    crashes: Option<PathBuf>,
 }
 
 impl Fuzz {
     pub(crate) fn new(simulator: Simulator) -> Self {
         let limit = Limit::Time(Duration::from_secs(10));
-        Self { simulator, seed: 1, limit, jobs: None, shard: Shard::WHOLE, stop: Arc::default() }
+        Self {
+            simulator,
+            seed: 1,
+            limit,
+            jobs: None,
+            shard: Shard::WHOLE,
+            schedulers: Schedulers::default(),
+            stop: Arc::default(),
+            crashes: None,
+        }
     }
 
     /// Sets the seed of the first run, from which the others' follow.
@@ -65,6 +80,23 @@ impl Fuzz {
             return Err(Error::new(format!("there is no shard {index} of {count}")));
         }
         Ok(Self { shard: Shard { index: index % count, count }, ..self })
+    }
+
+    /// Uses one scheduler for every run: `uniform` or `pct`. By default each run draws one.
+    ///
+    /// # Errors
+    /// There is no such scheduler.
+    pub fn scheduler(self, name: &str) -> Result<Self, Error> {
+        let known = [("uniform", Schedulers::Uniform), ("pct", Schedulers::Pct)];
+        let found = known.iter().find(|(it, _)| *it == name);
+        let (_, schedulers) =
+            *found.ok_or_else(|| Error::new(unknown("scheduler", name, known.map(|it| it.0))))?;
+        Ok(Self { schedulers, ..self })
+    }
+
+    /// If a run panics, writes it to `folder` as a kept case before the panic is passed on.
+    pub fn keep_crashes_in(self, folder: impl Into<PathBuf>) -> Self {
+        Self { crashes: Some(folder.into()), ..self }
     }
 
     /// Ends early, with what has been done, once `stop` is set.
@@ -99,22 +131,82 @@ impl Fuzz {
     /// # Errors
     /// The threads could not be started.
     pub fn run_with_progress(&self, mut progress: impl FnMut(Totals)) -> Result<Campaign, Error> {
-        let rules = self.simulator.rules(&Header::default()).map_err(Error::new)?;
-        let block_sizes = self.simulator.block_size.map_or(BlockSize::ALL.into(), |size| vec![size]);
+        let (rules, profile) = self.prepare()?;
         let campaign = heapsim_search::Campaign {
             rules: rules.clone(),
-            profile: Profile { block_sizes: block_sizes.clone(), ..Profile::default() },
+            profile,
             seed: self.seed,
             limit: self.limit,
-            jobs: self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from),
+            jobs: threads(self.jobs),
             shard: self.shard,
             stop: self.stop.clone(),
         };
         let summary = campaign.run(|summary| progress(Totals::of(summary.totals())));
         let mut summary =
             summary.map_err(|error| Error::new(format!("cannot start the threads: {error}")))?;
-        let finding = summary.finding.take().map(|finding| Finding::new(&self.simulator, &rules, finding));
-        Ok(Campaign { summary, block_sizes, finding })
+        let finding = summary
+            .finding
+            .take()
+            .map(|it| self.keep(&rules, it.case, it.trouble, Some(it.seed), &it.seed.to_string()));
+        Ok(Campaign { summary, block_sizes: campaign.profile.block_sizes, finding })
+    }
+
+    /// Does one run whose every choice comes from `bytes`, as a coverage-guided fuzzer wants.
+    ///
+    /// # Errors
+    /// The settings do not go together.
+    pub fn run_bytes(&self, bytes: &[u8]) -> Result<Option<Finding>, Error> {
+        let (rules, profile) = self.prepare()?;
+        let run = run_random(&rules, &profile, &mut Unstructured::new(bytes));
+        Ok(run.trouble.map(|trouble| {
+            self.keep(&rules, run.case, trouble, None, &format!("{:016x}", digest_of(&bytes) as u64))
+        }))
+    }
+
+    /// A small kept case that reaches one of [`crate::marks`], if one of the first `runs` runs does.
+    ///
+    /// # Errors
+    /// There is no such mark.
+    pub fn example_of(&self, mark: &str, runs: u64) -> Result<Option<Scenario>, Error> {
+        let mark = Mark::from_name(mark).ok_or_else(|| Error::new(unknown("mark", mark, Mark::ALL)))?;
+        let (rules, profile) = self.prepare()?;
+        let mut runs = (0..runs).map(|index| run_seed(&rules, &profile, nth_seed(self.seed, index)));
+        let case = runs
+            .find(|run| run.trouble.is_none() && run.marks.contains(mark))
+            .map(|run| shrink_to_example(&rules, run.case, mark));
+        Ok(case.map(|case| Scenario::kept(mark.name(), &Header::of(&rules, &case), &case.spec)))
+    }
+
+    fn prepare(&self) -> Result<(Arc<Rules>, Profile), Error> {
+        let rules = self.simulator.rules(&Header::default()).map_err(Error::new)?;
+        let block_sizes = self.simulator.block_size.map_or(BlockSize::ALL.into(), |size| vec![size]);
+        Ok((rules, Profile { block_sizes, schedulers: self.schedulers, ..Profile::default() }))
+    }
+
+    fn keep(
+        &self,
+        rules: &Arc<Rules>,
+        case: Case,
+        trouble: Trouble,
+        seed: Option<u64>,
+        origin: &str,
+    ) -> Finding {
+        let Trouble::Violation(failure) = trouble else {
+            let case = with_names(case);
+            let kept = Scenario::kept(
+                &format!("crash-{origin}"),
+                &Header { seed, ..Header::of(rules, &case) },
+                &case.spec,
+            );
+            let place = match self.crashes.as_deref().map(|folder| kept.write_to(folder)) {
+                Some(Ok(path)) => format!("`heapsim replay {}` repeats it", path.display()),
+                _ => format!("this case repeats it:\n{}", kept.text()),
+            };
+            panic!("that panic is a bug in heapsim or in the model; {place}");
+        };
+        let invariant = failure.violation.invariant;
+        let case = add_witness(rules, shrink(rules, case, invariant));
+        Finding::new(&self.simulator, rules, &case, invariant, seed, origin)
     }
 }
 
@@ -133,69 +225,6 @@ pub struct Totals {
 impl Totals {
     fn of(totals: heapsim_search::Totals) -> Self {
         Self { runs: totals.runs, statements: totals.statements, steps: totals.steps }
-    }
-}
-
-/// A violation that a campaign found, shrunk to a kept case.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    seed: u64,
-    case: Scenario,
-    violation: Violation,
-}
-
-impl Finding {
-    fn new(simulator: &Simulator, rules: &Arc<Rules>, found: heapsim_search::Finding) -> Self {
-        let (seed, invariant) = (found.seed, found.failure.violation.invariant);
-        let case = shrink(rules, found.case, invariant);
-        let header = Header {
-            model: Some(rules.model.name().into()),
-            faults: rules.faults.clone(),
-            block_size: Some(case.block_size),
-            next_xid: Some(case.first_xid),
-            seed: Some(seed),
-            expected: Some(invariant),
-            moves: case.schedule.unwrap_or_default(),
-        };
-        let culprit = rules.faults.first().map_or(rules.model.name(), |fault| fault.name());
-        let name = crate::files::file_name(&format!("{culprit}-{invariant}-{seed}.spec"));
-        // The report is made from the text, which proves that the file will replay.
-        let text = format!("{}\n{}", header.to_text(&case.spec), case.spec);
-        let replayed =
-            Scenario::parse(&name, &text).and_then(|case| Ok((simulator.for_headers().replay(&case)?, case)));
-        match replayed.as_ref().map(|(outcome, case)| (outcome.violation(), case)) {
-            Ok((Some(violation), case)) => Self { seed, case: case.clone(), violation: violation.clone() },
-            other => panic!("a shrunk case does not fail again ({:?}):\n{text}", other.err()),
-        }
-    }
-
-    /// The seed of the run that it was shrunk from.
-    pub fn seed(&self) -> u64 {
-        self.seed
-    }
-
-    /// The shrunk case, for [`Simulator::replay`].
-    pub fn case(&self) -> &Scenario {
-        &self.case
-    }
-
-    /// What goes wrong in it.
-    pub fn violation(&self) -> &Violation {
-        &self.violation
-    }
-
-    /// Writes the case into `folder`, and returns its path.
-    ///
-    /// # Errors
-    /// It cannot be written.
-    pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        write_whole(folder.as_ref(), self.case.name(), [self.case.text()])
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n{}", self.case.text(), self.violation)
     }
 }
 
@@ -218,7 +247,10 @@ impl Campaign {
     #[track_caller]
     pub fn assert_holds(&self) {
         if let Some(finding) = &self.finding {
-            panic!("\n{finding}\nThe run that found it is {SEED_VARIABLE}={}", finding.seed);
+            panic!(
+                "\n{finding}\nThe run that found it is {SEED_VARIABLE}={}",
+                finding.seed().unwrap_or_default()
+            );
         }
     }
 

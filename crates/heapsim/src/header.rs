@@ -3,16 +3,19 @@
 use std::fmt::Write;
 
 use heapsim_check::Invariant;
-use heapsim_engine::{Fault, Point};
+use heapsim_engine::{Fault, Point, Rules};
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{Spec, StepId};
-use heapsim_search::{Move, Until};
+use heapsim_search::{Case, Move, Until};
 
 use crate::Error;
 use crate::simulator::{find_fault, normal_xid, unknown};
 
 /// The version that is written. Every earlier one is still read.
 const FORMAT: u32 = 1;
+/// The limit that `vacuum_defer_cleanup_age` had.
+const MAX_CLEANUP_DELAY: u32 = 1_000_000;
+
 const TAG: &str = "heapsim:";
 
 /// How a case was found, and how to run it again.
@@ -22,6 +25,7 @@ pub(crate) struct Header {
     pub(crate) faults: Vec<Fault>,
     pub(crate) block_size: Option<BlockSize>,
     pub(crate) next_xid: Option<TransactionId>,
+    pub(crate) cleanup_delay: Option<u32>,
     pub(crate) seed: Option<u64>,
     /// The invariant that it breaks, if any.
     pub(crate) expected: Option<Invariant>,
@@ -54,6 +58,19 @@ fn set_once<T>(field: &mut Option<T>, key: &str, value: T) -> Result<(), String>
 }
 
 impl Header {
+    /// The header that runs `case` again by these rules.
+    pub(crate) fn of(rules: &Rules, case: &Case) -> Self {
+        Self {
+            model: Some(rules.model.name().into()),
+            faults: rules.faults.clone(),
+            block_size: Some(case.block_size),
+            next_xid: Some(case.first_xid),
+            cleanup_delay: Some(case.cleanup_delay).filter(|age| *age > 0),
+            moves: case.schedule.clone().unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
     /// Reads the header of a spec, or without one of a script. Returns `None` if there is none.
     pub(crate) fn read(file: &str, text: &str, spec: Option<&Spec>) -> Result<Option<Self>, Error> {
         let mut header = None;
@@ -82,10 +99,15 @@ impl Header {
                 return set_once(
                     &mut self.block_size,
                     key,
-                    size.parse().map_err(|error| format!("{error}"))?,
+                    size.parse::<BlockSize>().map_err(|error| error.to_string())?,
                 );
             }
             [key @ "next-xid", xid] => return set_once(&mut self.next_xid, key, normal_xid(number(xid)?)?),
+            [key @ "cleanup-delay", age] => {
+                let age = number(age).ok().filter(|age| *age <= MAX_CLEANUP_DELAY);
+                let age = age.ok_or(format!("a cleanup delay is a number from 0 to {MAX_CLEANUP_DELAY}"))?;
+                return set_once(&mut self.cleanup_delay, key, age);
+            }
             [key @ "seed", seed] => return set_once(&mut self.seed, key, number(seed)?),
             ["expect", "holds"] if self.expected.is_none() => return Ok(()),
             [key @ "expect", "violation", name] => {
@@ -115,6 +137,7 @@ impl Header {
         lines.extend(self.faults.iter().map(|fault| format!("fault {fault}")));
         lines.extend(self.block_size.map(|size| format!("block-size {size}")));
         lines.extend(self.next_xid.map(|xid| format!("next-xid {xid}")));
+        lines.extend(self.cleanup_delay.map(|age| format!("cleanup-delay {age}")));
         lines.extend(self.seed.map(|seed| format!("seed {seed}")));
         lines
             .push(self.expected.map_or("expect holds".into(), |broken| format!("expect violation {broken}")));

@@ -31,7 +31,9 @@
 #[cfg(feature = "server")]
 pub mod diff;
 mod error;
+mod explore;
 mod files;
+mod finding;
 mod fuzz;
 mod header;
 mod layout;
@@ -41,14 +43,17 @@ mod scenario;
 mod simulator;
 mod sizes;
 mod transcript;
+mod witness;
 
 pub use error::Error;
-pub use fuzz::{Campaign, Finding, Fuzz, Totals};
+pub use explore::{Exploration, Explore, scopes};
+pub use finding::Finding;
+pub use fuzz::{Campaign, Fuzz, Totals};
 pub use heapsim_page::BlockSize;
 pub use outcome::Outcome;
 pub use report::Violation;
 pub use scenario::Scenario;
-pub use simulator::{Simulator, faults, invariants, models};
+pub use simulator::{Simulator, faults, invariants, marks, models};
 pub use sizes::{SizeDependence, size_dependences};
 pub use transcript::Stream;
 

@@ -1,13 +1,16 @@
 //! Scripts, specs and kept cases, read from text.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use heapsim_engine::World;
-use heapsim_scenario::{Script, Spec};
+use heapsim_page::BlockSize;
+use heapsim_scenario::{Script, Spec, Statement};
+use heapsim_search::USUAL_FIRST_XID;
 use heapsim_sql::MAX_FILE_BYTES;
 
 use crate::Error;
+use crate::files::{file_name, write_whole};
 use crate::header::Header;
 
 #[derive(Clone, Debug)]
@@ -71,6 +74,18 @@ impl Scenario {
         Ok(Self { name: name.into(), text, body, header })
     }
 
+    /// A case that heapsim made, read back from its text. That proves that the file will open.
+    pub(crate) fn kept(stem: &str, header: &Header, spec: &Spec) -> Self {
+        let (name, text) = (file_name(&format!("{stem}.spec")), format!("{}\n{spec}", header.to_text(spec)));
+        Self::parse(&name, &text)
+            .unwrap_or_else(|error| panic!("a case cannot be read back ({error}):\n{text}"))
+    }
+
+    /// Writes its text into `folder` under its name, and returns the path.
+    pub(crate) fn write_to(&self, folder: &Path) -> Result<PathBuf, Error> {
+        write_whole(folder, &self.name, [&self.text])
+    }
+
     /// The name that it was read under.
     pub fn name(&self) -> &str {
         &self.name
@@ -86,9 +101,26 @@ impl Scenario {
         self.header.is_some()
     }
 
-    /// Whether its header gives an order that isolationtester cannot follow, such as a pause inside a statement.
-    pub fn has_schedule(&self) -> bool {
-        self.header.as_ref().is_some_and(|header| !header.moves.is_empty())
+    /// What keeps isolationtester from running it, as its header says, on a stock PostgreSQL 18.
+    pub fn obstacles(&self) -> Vec<String> {
+        let header = self.header.clone().unwrap_or_default();
+        let has_copy = matches!(&self.body, Body::Spec(spec) if {
+            let mut queries = spec.setup.iter().chain(spec.step_ids().map(|id| &spec.step(id).query));
+            queries.any(|query| query.statements.iter().any(|it| matches!(it, Statement::Copy(_))))
+        });
+        let obstacles = [
+            (!header.moves.is_empty()).then(|| "the schedule in its header".into()),
+            has_copy.then(|| "data for COPY".into()),
+            header
+                .block_size
+                .filter(|it| *it != BlockSize::default())
+                .map(|it| format!("a block size of {it}")),
+            header.next_xid.filter(|it| *it != USUAL_FIRST_XID).map(|it| format!("a next xid of {it}")),
+            header
+                .cleanup_delay
+                .map(|age| format!("vacuum_defer_cleanup_age = {age}, which PostgreSQL 16 removed")),
+        ];
+        obstacles.into_iter().flatten().collect()
     }
 
     /// The invariant that its header says it breaks.

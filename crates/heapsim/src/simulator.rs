@@ -1,18 +1,19 @@
 //! The settings of a simulated server, and running scenarios on one.
 
 use std::fmt::Display;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use heapsim_check::Invariant;
-use heapsim_engine::{BackendId, Fault, Model, PageId, Rules};
+use heapsim_engine::{BackendId, Fault, Mark, Model, PageId, Rules};
 use heapsim_page::{BlockSize, TransactionId};
-use heapsim_scenario::{Script, ScriptItem};
+use heapsim_scenario::{Script, ScriptItem, Spec};
 use heapsim_search::{Case, Halt, Simulation, USUAL_FIRST_XID, count_permutations, run_case};
 
 use crate::header::Header;
 use crate::scenario::Body;
 use crate::transcript::{SpecPrinter, Transcript};
-use crate::{Error, Fuzz, Outcome, Scenario, Violation};
+use crate::{Error, Explore, Fuzz, Outcome, Scenario, Violation};
 
 /// The most permutations that one run goes through. All their output is held until the end, so that a refusal
 /// comes before any of it.
@@ -33,6 +34,11 @@ pub fn invariants() -> Vec<(&'static str, &'static str)> {
     Invariant::ALL.iter().map(|it| (it.name(), it.description())).collect()
 }
 
+/// The name and description of each coverage mark.
+pub fn marks() -> Vec<(&'static str, &'static str)> {
+    Mark::ALL.iter().map(|it| (it.name(), it.description())).collect()
+}
+
 pub(crate) fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = impl Display>) -> String {
     let known: Vec<_> = known.into_iter().map(|it| it.to_string()).collect();
     format!("there is no {kind} \"{name}\"; choose from {}", known.join(", "))
@@ -44,6 +50,11 @@ pub(crate) fn find_fault(name: &str) -> Result<Fault, String> {
 
 fn find_model(name: &str) -> Result<Arc<dyn Model>, String> {
     heapsim_models::find(name).ok_or_else(|| unknown("model", name, models().iter().map(|(name, _)| name)))
+}
+
+/// How many threads to use.
+pub(crate) fn threads(wanted: Option<NonZeroUsize>) -> usize {
+    wanted.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
 }
 
 pub(crate) fn normal_xid(xid: u32) -> Result<TransactionId, String> {
@@ -125,6 +136,11 @@ impl Simulator {
         Fuzz::new(self.clone())
     }
 
+    /// Prepares an exhaustive search.
+    pub fn explore(&self) -> Explore {
+        Explore::new(self.clone())
+    }
+
     /// Runs a script as psql would, or a spec as isolationtester would. Header lines are comments to both.
     ///
     /// # Errors
@@ -155,21 +171,28 @@ impl Simulator {
         Ok(Arc::new(Rules { model, faults: self.faults.as_ref().unwrap_or(&header.faults).clone() }))
     }
 
-    fn run_with(&self, scenario: &Scenario, header: &Header) -> Result<Outcome, Error> {
-        let refuse = |line, message| Error::at(scenario.name(), line, message);
-        let rules = self.rules(header).map_err(|message| refuse(None, message))?;
-        let block_size = self.block_size.or(header.block_size).unwrap_or_default();
-        let first_xid = self.next_xid.or(header.next_xid).unwrap_or(USUAL_FIRST_XID);
-        let schedule = (!header.moves.is_empty()).then(|| header.moves.clone());
-        let spec = if let Body::Spec(spec) = &scenario.body { spec.clone() } else { Default::default() };
-        if schedule.is_none() && count_permutations(&spec) > MAX_PERMUTATIONS {
-            let advice = "list the ones that matter in permutation lines";
-            return Err(refuse(
-                None,
-                format!("not supported: more than {MAX_PERMUTATIONS} permutations; {advice}"),
-            ));
+    /// The case that these settings and `header` make of `spec`.
+    pub(crate) fn case(&self, spec: Spec, header: &Header) -> Case {
+        Case {
+            block_size: self.block_size.or(header.block_size).unwrap_or_default(),
+            first_xid: self.next_xid.or(header.next_xid).unwrap_or(USUAL_FIRST_XID),
+            cleanup_delay: header.cleanup_delay.unwrap_or(0),
+            spec,
+            schedule: (!header.moves.is_empty()).then(|| header.moves.clone()),
         }
-        let case = Case { block_size, first_xid, spec, schedule };
+    }
+
+    fn run_with(&self, scenario: &Scenario, header: &Header) -> Result<Outcome, Error> {
+        let refuse = |message| Error::at(scenario.name(), None, message);
+        let rules = self.rules(header).map_err(refuse)?;
+        let spec = if let Body::Spec(spec) = &scenario.body { spec.clone() } else { Spec::default() };
+        let case = self.case(spec, header);
+        if case.schedule.is_none() && count_permutations(&case.spec) > MAX_PERMUTATIONS {
+            let advice = "list the ones that matter in permutation lines, or use `heapsim explore`";
+            return Err(refuse(format!(
+                "not supported: more than {MAX_PERMUTATIONS} permutations; {advice}"
+            )));
+        }
         let run = |watched: &[PageId]| {
             let (mut sim, mut transcript) = (case.simulation(&rules, !self.unchecked), Transcript::default());
             sim.watch(watched);
@@ -184,13 +207,10 @@ impl Simulator {
         let (sim, transcript, ending) = run(&[]);
         let violation = match ending {
             Ok(()) => None,
-            Err(Halt::Refused { line, feature }) => {
-                return Err(refuse(line, format!("not supported: {feature}")));
-            }
-            Err(Halt::Abandoned { line, reason }) => return Err(refuse(line, reason)),
             Err(Halt::Violated(failure)) => {
                 Some(Violation::new(&failure, &case.spec, &run(&failure.violation.pages).0))
             }
+            Err(halt) => return Err(Error::halted(scenario.name(), halt)),
         };
         Ok(Outcome::new(sim, transcript, violation))
     }

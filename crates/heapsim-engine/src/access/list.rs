@@ -15,14 +15,15 @@ use crate::context::{Cx, Run};
 use crate::heap::datum_of;
 use crate::shared::Wait;
 use crate::storage::PinRole;
-use crate::{Index, Mark, Point};
+use crate::{Fault, Index, Mark, Point};
 
 /// The types in the tuples of an index on columns of these `types`.
 pub(crate) fn stored_types(method: IndexMethod, types: Vec<Type>) -> Vec<Type> {
     match method {
         IndexMethod::Btree | IndexMethod::Gist => types,
         IndexMethod::Hash => vec![Type::Int4],
-        IndexMethod::Gin => vec![types[0].element().unwrap_or(Type::Text)],
+        // The second column says whether the row had a value at all.
+        IndexMethod::Gin => vec![types[0].element().unwrap_or(Type::Text), Type::Bool],
         IndexMethod::Brin => vec![types[0], types[0], Type::Bool],
     }
 }
@@ -54,7 +55,7 @@ pub fn entry_keys(index: &Index, values: Vec<Value>) -> Vec<Vec<Value>> {
             keys.dedup();
             // A row without keys still has to be found by a search that asks for none.
             keys.resize(keys.len().max(1), Value::Null);
-            keys.into_iter().map(|key| vec![key]).collect()
+            keys.into_iter().map(|key| vec![key, Value::Bool(!values[0].is_null())]).collect()
         }
     }
 }
@@ -112,7 +113,7 @@ impl ListScan {
             }
             cx.unpin(PinRole::Leaf);
             cx.pause(Point::ReadLeaf)?;
-            let Some(page) = cx.db.storage.relation(index.file).page(self.next) else { return Ok(None) };
+            let Some(page) = cx.db.storage.page(index.file, self.next) else { return Ok(None) };
             let tuples = page.offsets().rev().filter_map(|offset| page.index_tuple(offset));
             let matches = tuples.filter(|tuple| self.conditions.iter().all(|it| it.accepts(index, *tuple)));
             self.matches = matches.map(|tuple| tuple.bytes().to_vec()).collect();
@@ -141,8 +142,11 @@ impl ListVacuum {
     pub(super) fn run(&mut self, cx: &mut Cx<'_>, index: &Index, dead: &[ItemPointer]) -> Run<()> {
         while self.next < cx.end_of(index.file) {
             cx.pause(Point::VacuumIndexPage)?;
-            cx.wait(Wait::Pins((index.file, self.next)))
-                .inspect_err(|_| cx.mark(Mark::VacuumWaitedForLeafPin))?;
+            // PostgreSQL 18.6 does not wait in GiST. This is the repaired rule, and the fault is the real one.
+            if !(index.method == IndexMethod::Gist && cx.has_fault(Fault::GistIosNoInterlock)) {
+                cx.wait(Wait::Pins((index.file, self.next)))
+                    .inspect_err(|_| cx.mark(Mark::VacuumWaitedForLeafPin))?;
+            }
             let page = cx.page(index.file, self.next);
             let is_dead = |offset: &_| {
                 page.index_tuple(*offset).is_some_and(|it| dead.binary_search(&it.raw_tid()).is_ok())

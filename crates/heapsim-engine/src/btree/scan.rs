@@ -10,7 +10,7 @@ use super::{tuple_at, view};
 use crate::access::KeyCondition;
 use crate::context::{Cx, Run};
 use crate::storage::PinRole;
-use crate::{Index, Mark, Point};
+use crate::{Fault, Index, Mark, Point};
 
 /// One heap TID that was copied from the leaf.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -167,7 +167,9 @@ impl BtreeScan {
         if !self.dead.is_empty() {
             cx.pause(Point::KillEntries)?;
             // Without a pin, VACUUM may have removed an entry and an insert made a live one with the same TID.
-            if self.keeps_pin || cx.page(index.file, block).lsn() == lsn {
+            let is_unchanged =
+                cx.page(index.file, block).lsn() == lsn || cx.has_fault(Fault::BtreeKillStaleTid);
+            if self.keeps_pin || is_unchanged {
                 self.kill_entries(cx, index, block);
             } else {
                 cx.mark(Mark::KillAbandoned);

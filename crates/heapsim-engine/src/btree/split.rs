@@ -67,7 +67,7 @@ impl Cx<'_> {
 
         // Both halves carry the number of a running VACUUM, which tells it that entries may have moved
         // behind it. The flag tells it where such a run of pages ends.
-        let cycle_id = self.db.storage.relation(file).vacuum_cycle;
+        let cycle_id = self.db.storage.vacuum_cycles(file).running;
         let flags = old.flags - BtreeFlags::ROOT - BtreeFlags::SPLIT_END - BtreeFlags::HAS_GARBAGE;
         let mut right_opaque = BtreeOpaque { prev: Some(block), flags, cycle_id, ..old };
         let ends_run = old.next.is_some_and(|next| self.page(file, next).btree_opaque().cycle_id != cycle_id);

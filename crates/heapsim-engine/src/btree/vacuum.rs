@@ -4,7 +4,7 @@ use heapsim_page::{BlockNumber, BtreeFlags, BtreeMeta, ItemPointer, TransactionI
 
 use crate::context::{Cx, Run};
 use crate::shared::Wait;
-use crate::{Index, Mark, Point};
+use crate::{Fault, Index, Mark, Point};
 
 /// One pass (`btvacuumscan`).
 #[derive(Clone, Debug, Hash)]
@@ -27,10 +27,10 @@ pub(crate) struct BtreeVacuum {
 impl BtreeVacuum {
     /// Starts a pass that removes entries.
     pub(crate) fn start(cx: &mut Cx<'_>, index: &Index) -> Self {
-        let relation = cx.db.storage.relation_mut(index.file);
-        relation.last_vacuum_cycle = relation.last_vacuum_cycle % 0xff7f + 1;
-        relation.vacuum_cycle = relation.last_vacuum_cycle;
-        Self::with_cycle(relation.vacuum_cycle)
+        let cycles = cx.db.storage.vacuum_cycles(index.file);
+        cycles.last = cycles.last % 0xff7f + 1;
+        cycles.running = cycles.last;
+        Self::with_cycle(cycles.running)
     }
 
     /// Starts a pass that only recycles pages, if enough were left waiting to make one worthwhile.
@@ -102,7 +102,9 @@ impl BtreeVacuum {
         if !cleans {
             return Ok(());
         }
-        if split_since_start && !opaque.flags.contains(BtreeFlags::SPLIT_END) {
+        let ends_run =
+            opaque.flags.contains(BtreeFlags::SPLIT_END) || cx.has_fault(Fault::IndexVacuumMissesMovedEntry);
+        if split_since_start && !ends_run {
             self.backtrack = opaque.next.filter(|&right| right < self.reached);
         }
         if self.backtrack.is_some() {
@@ -119,7 +121,7 @@ impl BtreeVacuum {
 
     fn record_free(&mut self, cx: &mut Cx<'_>, index: &Index, block: BlockNumber) {
         let whole_page = cx.block_size().bytes() - 1;
-        cx.db.storage.relation_mut(index.file).fsm.record(block, whole_page);
+        cx.db.storage.fsm(index.file).record(block, whole_page);
         self.free += 1;
     }
 
@@ -133,10 +135,9 @@ impl BtreeVacuum {
                 }
             }
         }
-        let relation = cx.db.storage.relation_mut(index.file);
-        relation.vacuum_cycle = 0;
+        cx.db.storage.vacuum_cycles(index.file).running = 0;
         if self.free > 0 {
-            relation.fsm.vacuum(BlockNumber(0), BlockNumber::INVALID);
+            cx.db.storage.fsm(index.file).vacuum(BlockNumber(0), BlockNumber::INVALID);
         }
         let waiting = self.deleted.saturating_sub(self.free);
         if cx.btree_meta(index.file).deleted_pages != waiting {

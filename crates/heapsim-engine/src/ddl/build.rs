@@ -9,7 +9,7 @@ use heapsim_scenario::{IndexMethod, SqlError, SqlResult};
 use crate::access::values_of;
 use crate::btree::{BuildEntry, form_entry};
 use crate::context::Cx;
-use crate::heap::{root_offsets, view};
+use crate::heap::view;
 use crate::storage::PinRole;
 use crate::xact::Snapshot;
 use crate::{Index, Liveness, Table};
@@ -61,7 +61,7 @@ impl Cx<'_> {
         snapshot: &Snapshot,
     ) -> SqlResult<Vec<Indexable>> {
         let visible = self.visible_on_page(table, block, snapshot)?;
-        let roots = root_offsets(self.page(table.file, block), &self.db.multis);
+        let roots = self.root_offsets(self.page(table.file, block));
         visible.into_iter().map(|tid| self.indexable(table, tid, &roots)).collect()
     }
 
@@ -106,7 +106,7 @@ impl Cx<'_> {
         self.start_build(table, index)?;
         let (mut entries, mut broken) = (Vec::new(), false);
         for block in (0..self.end_of(table.file).0).map(BlockNumber) {
-            let roots = root_offsets(self.page(table.file, block), &self.db.multis);
+            let roots = self.root_offsets(self.page(table.file, block));
             for tid in self.page(table.file, block).offsets().map(|offset| ItemPointer::new(block, offset)) {
                 let Some((link, liveness)) = self.liveness(table.file, tid, horizon) else { continue };
                 let alive = matches!(liveness, Liveness::Live | Liveness::InsertInProgress);

@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use heapsim_page::{BlockNumber, ItemPointer, TransactionId};
-use heapsim_scenario::{CreateIndex, LockMode, SqlError};
+use heapsim_scenario::{CreateIndex, Isolation, LockMode, SqlError};
 
 use super::build::Indexable;
 use crate::access::{IndexInsert, IndexVacuum};
@@ -18,7 +18,7 @@ use crate::heap::view;
 use crate::lock::{LockTag, Request, SESSION_DEPTH};
 use crate::shared::Wait;
 use crate::xact::Snapshot;
-use crate::{BackendId, Index, IndexState, Mark, Point, Table};
+use crate::{BackendId, Event, Index, IndexState, Mark, Point, Table};
 
 const LOCK_MODE: LockMode = LockMode::ShareUpdateExclusive;
 
@@ -123,6 +123,7 @@ impl ConcurrentBuild {
                         cx.db.locks.hand_to_transaction(cx.id);
                         return Ok(());
                     }
+                    cx.emit(Event::SnapshotNeeded { isolation: Isolation::ReadCommitted });
                     let snapshot = cx.fresh_snapshot();
                     match index.state {
                         IndexState::Live => {

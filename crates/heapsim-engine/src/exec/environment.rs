@@ -50,8 +50,8 @@ impl Environment for Env<'_, '_> {
                 Value::Int(cx.db.log.widen(xid).0.cast_signed())
             }
             SystemFunction::Now => Value::Int(*cx.session.txn.started_at.get_or_insert_with(|| {
-                cx.db.clock += 1;
-                (CLOCK_START + cx.db.clock) * 1_000_000
+                cx.db.counters.clock += 1;
+                (CLOCK_START + cx.db.counters.clock) * 1_000_000
             })),
             _ => cx.inspect(function, args)?,
         })

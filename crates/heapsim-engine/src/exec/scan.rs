@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, PageFlags, VmBits};
+use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, PageFlags};
 use heapsim_scenario::{ColumnSet, IndexMethod, NoEnvironment, SqlResult, Value};
 
 use super::Env;
@@ -70,7 +70,8 @@ impl PageScan {
             }
             let Some((block, tids, after)) = self.page_at(self.next) else { return Ok(None) };
             if !self.visited {
-                if let Some(tids) = tids.filter(|_| shape.skips_fetch && is_all_visible(cx, table, block)) {
+                if let Some(tids) = tids.filter(|_| shape.skips_fetch && cx.is_all_visible(table.file, block))
+                {
                     (self.unread, self.next) = (tids.len(), after);
                     continue;
                 }
@@ -93,10 +94,6 @@ impl PageScan {
             (self.block, self.visible, self.next, self.visited) = (block, visible, after, false);
         }
     }
-}
-
-fn is_all_visible(cx: &Cx<'_>, table: &Table, block: BlockNumber) -> bool {
-    cx.db.storage.relation(table.file).vm().get(block).contains(VmBits::ALL_VISIBLE)
 }
 
 fn collect_chains(
@@ -178,7 +175,7 @@ impl EntryScan {
             };
             if asks_map {
                 cx.pause(Point::TestMap)?;
-                self.pending = Some((entry, false)).filter(|_| !is_all_visible(cx, table, entry.block));
+                self.pending = Some((entry, false)).filter(|_| !cx.is_all_visible(table.file, entry.block));
             }
             if self.pending.is_none() {
                 cx.mark(Mark::IndexOnlySkippedHeap);

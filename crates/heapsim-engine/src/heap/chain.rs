@@ -5,33 +5,15 @@ use heapsim_scenario::{ColumnSet, SqlError, SqlResult};
 
 use crate::context::Cx;
 use crate::storage::PinRole;
-use crate::xact::{Judge, MultiXacts};
-use crate::{ChainLink, FileId, Liveness, Table};
+use crate::xact::Judge;
+use crate::{ChainLink, Event, Fault, FileId, Liveness, Table};
 
 /// The heap-only version that replaced `link`.
 pub(crate) fn hot_successor(page: &Page, link: &ChainLink) -> Option<OffsetNumber> {
     let next = link.header.is_hot_updated().then_some(link.header.ctid.offset)?;
     // The successor may have aborted, been pruned, and had its slot taken by another row:
     //   before: [1] -> [2]        after: [1] -> [2: unrelated row]
-    (page.tuple_header(next)?.xmin() == link.updater).then_some(next)
-}
-
-/// For each line pointer that is part of a chain, the chain's root.
-pub(crate) fn root_offsets(page: &Page, multis: &MultiXacts) -> Vec<Option<OffsetNumber>> {
-    let mut roots = vec![None; page.max_offset().0.into()];
-    for (root, pointer) in page.line_pointers() {
-        let mut at = match pointer {
-            LinePointer::Redirect(target) => Some(target),
-            _ => page.tuple_header(root).filter(|header| !header.is_heap_only()).map(|_| root),
-        };
-        while let Some(offset) = at
-            && let Some(header) = page.tuple_header(offset)
-            && roots[offset.index()].replace(root).is_none()
-        {
-            at = hot_successor(page, &ChainLink { offset, header, updater: multis.updater(&header) });
-        }
-    }
-    roots
+    link.made(&page.tuple_header(next)?).then_some(next)
 }
 
 /// What a walk along a chain found.
@@ -46,6 +28,30 @@ pub(crate) enum Found<T> {
 }
 
 impl Cx<'_> {
+    #[inline]
+    pub(crate) fn link(&self, offset: OffsetNumber, header: TupleHeader) -> ChainLink {
+        let made_anything = self.has_fault(Fault::HotChainNoXminCheck);
+        ChainLink { offset, header, updater: self.db.multis.updater(&header), made_anything }
+    }
+
+    /// For each line pointer that is part of a chain, the chain's root.
+    pub(crate) fn root_offsets(&self, page: &Page) -> Vec<Option<OffsetNumber>> {
+        let mut roots = vec![None; page.max_offset().0.into()];
+        for (root, pointer) in page.line_pointers() {
+            let mut at = match pointer {
+                LinePointer::Redirect(target) => Some(target),
+                _ => page.tuple_header(root).filter(|header| !header.is_heap_only()).map(|_| root),
+            };
+            while let Some(offset) = at
+                && let Some(header) = page.tuple_header(offset)
+                && roots[offset.index()].replace(root).is_none()
+            {
+                at = hot_successor(page, &self.link(offset, header));
+            }
+        }
+        roots
+    }
+
     /// Walks the chain that an entry for `entry` leads to, in indexes that use `columns`, until `accept`
     /// gives something. `passed` sees each version that it did not accept.
     #[inline]
@@ -67,8 +73,10 @@ impl Cx<'_> {
                 return Ok(Some((tid, verdict)));
             }
             passed(self, &header);
-            let link = ChainLink { offset, header, updater: self.db.multis.updater(&header) };
-            at = self.model().chain_next(self.page(file, entry.block), &link, columns);
+            at = self.model().chain_next(self.page(file, entry.block), &self.link(offset, header), columns);
+            if let Some(to) = at {
+                self.emit(Event::LinkFollowed { file, from: tid, to });
+            }
         }
         // More hops than line pointers: one was visited twice.
         Err(SqlError::internal(format!("the HOT chain at {entry} is a cycle")))
@@ -153,10 +161,13 @@ impl Cx<'_> {
         horizon: TransactionId,
     ) -> Option<(ChainLink, Liveness)> {
         let (header, mut liveness) = self.examine(file, tid, |judge, header| judge.liveness(header))?;
-        let updater = self.db.multis.updater(&header);
-        if liveness == Liveness::RecentlyDead && (updater.precedes(horizon) || self.is_removable(updater)) {
+        let link = self.link(tid.offset, header);
+        if liveness == Liveness::RecentlyDead
+            && (link.updater.precedes(horizon) || self.is_removable(link.updater))
+            && !(self.has_fault(Fault::FreezeTheDead) && self.judge().any_holder_runs(&header))
+        {
             liveness = Liveness::Dead;
         }
-        Some((ChainLink { offset: tid.offset, header, updater }, liveness))
+        Some((link, liveness))
     }
 }

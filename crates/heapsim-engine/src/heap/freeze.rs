@@ -7,7 +7,7 @@ use super::Pruned;
 use super::xmax::Xmax;
 use crate::context::Cx;
 use crate::xact::XidStatus;
-use crate::{ClassStats, FileId, Mark};
+use crate::{ClassStats, Fault, FileId, Mark};
 
 /// The limits that one VACUUM works to.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -119,6 +119,10 @@ impl Cx<'_> {
         // Pruning has removed every version that such a deleter made dead. Forgetting one would revive it.
         let updater = self.db.multis.updater(header);
         if is_old(updater) && !header.has(Infomask::XMAX_LOCK_ONLY) && committed(updater) {
+            if self.has_fault(Fault::FreezeTheDead) {
+                clear_xmax(header);
+                return Ok(());
+            }
             return Err(SqlError::internal(format!("cannot freeze committed xmax {updater}")));
         }
         match header.multi() {

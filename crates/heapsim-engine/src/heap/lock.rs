@@ -8,7 +8,7 @@ use crate::context::{Cx, Run};
 use crate::shared::Wait;
 use crate::storage::PinRole;
 use crate::xact::{Presence, XidStatus};
-use crate::{Mark, Point, Table};
+use crate::{Fault, Mark, Point, Table};
 
 /// A `t_ctid` link, and the xmin that the version there must have to be the same row.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -178,8 +178,11 @@ impl RowLocker {
             cx.pause(Point::FollowUpdate)?;
             cx.xid();
             // The update may have aborted, and its slot may since have been given to another row.
-            let header = cx.header(table.file, tid).filter(|header| header.xmin() == xmin);
-            let Some(mut header) = header.filter(|_| cx.db.log.status(xmin) != XidStatus::Aborted) else {
+            let is_trusted = cx.has_fault(Fault::LockChainNoXminCheck)
+                && cx.tuple(table, self.claim.tid)?.header().ctid == tid;
+            let header = cx.header(table.file, tid).filter(|header| header.xmin() == xmin || is_trusted);
+            let Some(mut header) = header.filter(|it| cx.db.log.status(it.raw_xmin) != XidStatus::Aborted)
+            else {
                 break;
             };
             let holders = cx.db.multis.holders(&header);

@@ -9,12 +9,17 @@ use heapsim_page::{
 use heapsim_scenario::{SqlError, SqlResult};
 
 use crate::context::Cx;
-use crate::{FileId, Mark, Table};
+use crate::{Fault, FileId, Mark, Table};
 
 /// The most pages that COPY adds at once.
 const MAX_BULK_EXTENSION: u32 = 64;
 /// heapsim keeps every page in memory, and refuses to grow past this.
 const MAX_TOTAL_BYTES: usize = 16 << 30;
+
+/// Whether an entry for a page with these map bits may be returned without a look at the page.
+pub(crate) fn may_skip_heap(bits: VmBits) -> bool {
+    bits.contains(VmBits::ALL_VISIBLE)
+}
 
 /// What COPY remembers between tuples. It extends the table by many pages at once.
 #[derive(Clone, Debug, Default, Hash)]
@@ -82,7 +87,7 @@ impl Cx<'_> {
         let cached = self.session.target_blocks.iter().find(|(it, _)| *it == file).map(|(_, block)| *block);
         let mut candidate = bulk.as_ref().and_then(|bulk| bulk.current).or(cached);
         if candidate.is_none() && use_fsm {
-            candidate = self.db.storage.relation_mut(file).fsm.search(wanted);
+            candidate = self.db.storage.fsm(file).search(wanted);
         }
         candidate = candidate.or_else(|| self.end_of(file).0.checked_sub(1).map(BlockNumber));
         // Each page that proves too full is recorded as such, so the map cannot offer it again.
@@ -99,7 +104,7 @@ impl Cx<'_> {
             if wanted <= page.free_space() {
                 self.mark(Mark::LinePointerLimit);
             }
-            let fsm = &mut self.db.storage.relation_mut(file).fsm;
+            let fsm = self.db.storage.fsm(file);
             candidate = bulk.as_mut().and_then(|bulk| bulk.spare.next()).map(BlockNumber);
             if use_fsm && candidate.is_some() {
                 fsm.record(block, free);
@@ -144,7 +149,7 @@ impl Cx<'_> {
         // Pages beyond this batch's needs are offered to others.
         let (offered, end) = (BlockNumber(first.0 + wanted), self.end_of(file));
         if use_fsm {
-            let fsm = &mut self.db.storage.relation_mut(file).fsm;
+            let fsm = self.db.storage.fsm(file);
             (offered.0..end.0)
                 .for_each(|block| fsm.record(BlockNumber(block), size.bytes() - PAGE_HEADER_SIZE));
             fsm.vacuum(offered, end);
@@ -176,7 +181,10 @@ impl Cx<'_> {
 
     /// A lock hides nothing from anyone, but it leaves an xid that VACUUM must come back for.
     pub(super) fn clear_all_frozen(&mut self, file: FileId, block: BlockNumber) {
-        let bits = self.db.storage.relation(file).vm().get(block);
+        if self.has_fault(Fault::LockKeepsAllFrozen) {
+            return;
+        }
+        let bits = self.db.storage.map_bits(file, block);
         if self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE)
             && bits.contains(VmBits::ALL_FROZEN)
         {
@@ -185,9 +193,22 @@ impl Cx<'_> {
         }
     }
 
+    /// Whether the map, read without a lock, says that everyone can see all of a page.
+    #[inline]
+    pub(crate) fn is_all_visible(&mut self, file: FileId, block: BlockNumber) -> bool {
+        if self.session.missing_maps.contains(&file) {
+            return false;
+        }
+        if self.db.storage.map_size(file) == 0 {
+            self.session.missing_maps.push(file);
+        }
+        may_skip_heap(self.db.storage.map_bits(file, block))
+    }
+
     /// Makes sure that the map covers `block`. Extending its file makes every backend reopen the table.
     pub(crate) fn cover_with_vm(&mut self, file: FileId, block: BlockNumber) {
         if self.db.storage.cover_with_vm(file, block) {
+            self.session.missing_maps.retain(|it| *it != file);
             self.invalidate(file);
         }
     }
@@ -196,6 +217,6 @@ impl Cx<'_> {
     pub(crate) fn set_all_visible(&mut self, file: FileId, block: BlockNumber, all_frozen: bool) {
         self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, true);
         let bits = if all_frozen { VmBits::all() } else { VmBits::ALL_VISIBLE };
-        self.db.storage.put_vm(file, block, self.db.storage.relation(file).vm().get(block) | bits);
+        self.db.storage.put_vm(file, block, self.db.storage.map_bits(file, block) | bits);
     }
 }

@@ -11,7 +11,7 @@ use heapsim_scenario::{SqlError, SqlResult};
 use super::hot_successor;
 use crate::context::Cx;
 use crate::storage::PinRole;
-use crate::{ChainLink, Liveness, Mark, PruneFacts, PrunePlan, Table};
+use crate::{ChainLink, Fault, Liveness, Mark, PruneFacts, PrunePlan, Table};
 
 /// PostgreSQL 18's pruning rule.
 pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
@@ -86,12 +86,24 @@ impl Cx<'_> {
             return Ok(());
         }
         // Pruning moves tuples, and a pin may stand for a pointer to one.
-        if self.db.storage.pins_on((table.file, block)).count() > 1 {
+        if !self.has_cleanup_lock(table.file, block) {
             self.mark(Mark::PruneBlockedByPin);
             return Ok(());
         }
         self.mark(Mark::PruneOnAccess);
         self.prune(table, block, TransactionId::INVALID, false).map(drop)
+    }
+
+    /// Frees the heap-only tuples without a successor that the plan keeps but a newer horizon finds dead.
+    fn judge_chain_ends_again(&mut self, tuples: &Pruned, plan: &mut PrunePlan) {
+        for (link, liveness) in tuples.iter().flatten() {
+            let is_kept =
+                *liveness == Liveness::RecentlyDead && plan.iter().all(|(it, _)| *it != link.offset);
+            let ends_chain = link.header.is_heap_only() && !link.header.is_hot_updated();
+            if is_kept && ends_chain && link.updater.precedes(self.compute_horizon()) {
+                plan.push((link.offset, LinePointer::Unused));
+            }
+        }
     }
 
     /// Prunes a page on which this backend has the cleanup lock. VACUUM passes its `horizon`.
@@ -109,7 +121,10 @@ impl Cx<'_> {
             .collect();
         tuples.reverse();
         let page = self.page(table.file, block);
-        let plan = self.model().plan_prune(&PruneFacts { page, tuples: &tuples, free_dead_now })?;
+        let mut plan = self.model().plan_prune(&PruneFacts { page, tuples: &tuples, free_dead_now })?;
+        if self.has_fault(Fault::PruneHorizonMoves) {
+            self.judge_chain_ends_again(&tuples, &mut plan);
+        }
         for &(offset, new) in &plan {
             let page = self.page_mut(table.file, block);
             let old = page.line_pointer(offset);

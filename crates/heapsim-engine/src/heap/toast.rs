@@ -176,8 +176,8 @@ impl Cx<'_> {
             Datum::Short(bytes) => (bytes, bytes.len() as u32),
             _ => unreachable!("only a varlena that is in line is a victim"),
         };
-        self.db.last_toast_value += 1;
-        let value = Oid(self.db.last_toast_value);
+        self.db.counters.last_toast_value += 1;
+        let value = Oid(self.db.counters.last_toast_value);
         for (number, chunk) in bytes.chunks(self.block_size().toast_chunk_size()).enumerate() {
             let values = [Value::Int(value.0.into()), Value::Int(number as i64), Value::Bytes(chunk.into())];
             let datums: Vec<_> =

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::xmax::{Claim, Refusal, Xmax};
 use super::{BulkInsert, stored_datums};
 use crate::context::{Cx, Run};
-use crate::{Event, Mark, NewEntry, Point, Table, UpdateFacts};
+use crate::{Event, Fault, Mark, NewEntry, Point, Table, UpdateFacts};
 
 pub(crate) fn view(tuple: &[u8]) -> HeapTuple<'_> {
     HeapTuple::new(tuple).expect("a formed tuple")
@@ -96,7 +96,7 @@ impl Cx<'_> {
         header.raw_xmin = TransactionId::INVALID;
         header.infomask -= Infomask::XMAX_BITS;
         // Any xid that will soon be behind the horizon serves, as long as it is not behind the freeze cutoff.
-        let frozen_xid = self.db.storage.relation(table.file).stats.frozen_xid;
+        let frozen_xid = self.db.storage.stats(table.file).frozen_xid;
         let prune_xid = self.proc().xmin.map_or(frozen_xid, |xmin| xmin.newer(frozen_xid));
         let page = self.page_mut(table.file, tid.block);
         page.set_tuple_header(tid.offset, &header);
@@ -168,6 +168,8 @@ struct Won {
     toasted: Option<Vec<u8>>,
     /// Whether it may still fit on the old page.
     may_fit: bool,
+    /// Whether the old page was all-visible when the claim was won.
+    was_all_visible: bool,
 }
 
 /// Replaces one version by another (`heap_update`).
@@ -226,9 +228,10 @@ impl HeapUpdate {
             cx.set_cmax(&mut old, cid);
 
             let free = cx.page(table.file, tid.block).heap_free_space();
+            let was_all_visible = cx.page(table.file, tid.block).flags().contains(PageFlags::ALL_VISIBLE);
             let needs_toast = old.has(Infomask::HASEXTERNAL) || cx.needs_toast(view(&self.new.tuple));
             if !needs_toast && maxalign(self.new.tuple.len()) <= free {
-                let won = Won { xmax, toasted: None, may_fit: true };
+                let won = Won { xmax, toasted: None, may_fit: true, was_all_visible };
                 return Ok(Ok(self.store(cx, table, old, &won, tid.block)?));
             }
             // The page lock cannot be held across TOAST or a search for space. A row lock takes its place.
@@ -241,7 +244,7 @@ impl HeapUpdate {
                 None
             };
             let may_fit = maxalign(toasted.as_ref().unwrap_or(&self.new.tuple).len()) <= free;
-            self.placing = Some(Won { xmax, toasted, may_fit });
+            self.placing = Some(Won { xmax, toasted, may_fit, was_all_visible });
         }
         cx.pause(Point::PlaceVersion)?;
         let won = self.placing.take().expect("set above");
@@ -263,7 +266,7 @@ impl HeapUpdate {
     ) -> SqlResult<Written> {
         let (file, old_tid, xid) = (table.file, self.claim.tid, cx.xid());
         let same_page = block == old_tid.block;
-        let plan = cx.model().plan_update(&UpdateFacts {
+        let mut plan = cx.model().plan_update(&UpdateFacts {
             table,
             old: cx.tuple(table, old_tid)?,
             new: view(&self.new.tuple),
@@ -271,6 +274,9 @@ impl HeapUpdate {
             targets: self.new.targets,
             same_page,
         });
+        if plan.new_flags.contains(Infomask2::ONLY_TUPLE) && cx.has_fault(Fault::HotSkipsSummarizingIndex) {
+            plan.entries.retain(|entry| !table.indexes[entry.index].is_summarizing());
+        }
         let tid = cx.put_tuple(file, block, won.toasted.as_ref().unwrap_or(&self.new.tuple));
         let mut new = cx.tuple(table, tid)?.header();
         new.infomask2 |= plan.new_flags;
@@ -287,8 +293,12 @@ impl HeapUpdate {
             cx.mark(Mark::UpdateChangedPage);
         }
         // VACUUM may have set either flag while the pages were let go, so both are read only now.
-        cx.clear_all_visible(file, old_tid.block);
-        cx.clear_all_visible(file, block);
+        if won.was_all_visible || !cx.has_fault(Fault::UpdateMissesAllVisible) {
+            cx.clear_all_visible(file, old_tid.block);
+        }
+        if !same_page {
+            cx.clear_all_visible(file, block);
+        }
         if new.is_heap_only() {
             cx.mark(Mark::HotUpdate);
         }

@@ -163,7 +163,7 @@ impl Cx<'_> {
         if number == BtreeMeta::BLOCK {
             return Err(SqlError::new("block 0 is a meta page"));
         }
-        let page = self.db.storage.relation(index.file).page(number);
+        let page = self.db.storage.page(index.file, number);
         page.cloned().ok_or_else(|| SqlError::new(format!("block number {number} is out of range")))
     }
 

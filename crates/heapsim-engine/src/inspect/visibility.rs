@@ -47,7 +47,7 @@ impl Cx<'_> {
         let bit = if frozen { VmBits::ALL_FROZEN } else { VmBits::ALL_VISIBLE };
         let mut wrong = Rows::new();
         for block in (0..self.end_of(file).0).map(BlockNumber) {
-            let marked = self.db.storage.relation(file).vm().get(block).contains(bit);
+            let marked = self.db.storage.map_bits(file, block).contains(bit);
             for at in self
                 .page(file, block)
                 .offsets()

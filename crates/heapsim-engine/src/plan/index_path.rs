@@ -65,9 +65,10 @@ fn conditions_for(index: &Index, conjunct: &Scalar) -> Option<Vec<KeyCondition>>
         let Scalar::Const(value, ty) = &**element else { return None };
         let column = column_of(container).filter(|_| !value.is_null())?;
         let keys = ty.gin_keys(value).into_iter().filter(|key| !key.is_null());
-        return Some(
-            keys.map(|key| KeyCondition { column, test: KeyTest::Compare(CompareOp::Eq, key) }).collect(),
-        );
+        let equal = |column, value| KeyCondition { column, test: KeyTest::Compare(CompareOp::Eq, value) };
+        let conditions: Vec<_> = keys.map(|key| equal(column, key)).collect();
+        // Every value contains one without keys, but a null does not.
+        return Some(if conditions.is_empty() { vec![equal(1, Value::Bool(true))] } else { conditions });
     }
     let (operand, ty, test) = as_test(conjunct)?;
     let column = column_of(operand).filter(|&at| same_order(index.columns[at].ty, ty))?;

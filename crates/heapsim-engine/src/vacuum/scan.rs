@@ -95,9 +95,9 @@ impl HeapScan {
 
     /// The last page is always read, to see whether the table could be shortened.
     fn skip_pages(&mut self, cx: &mut Cx<'_>, table: &Table) {
-        let vm = cx.db.storage.relation(table.file).vm();
         let needed = if self.aggressive { VmBits::all() } else { VmBits::ALL_VISIBLE };
-        let bits = (self.next.0..self.end.0 - 1).map(|block| vm.get(BlockNumber(block)));
+        let bits =
+            (self.next.0..self.end.0 - 1).map(|block| cx.db.storage.map_bits(table.file, BlockNumber(block)));
         let mut run = bits.take_while(|bits| self.skips_pages && bits.contains(needed));
         let unskippable = BlockNumber(self.next.0 + run.clone().count() as u32);
         self.unskippable = Some(unskippable);
@@ -115,18 +115,18 @@ impl HeapScan {
         let page = cx.page(file, block);
         if page.is_new() {
             let whole_page = cx.block_size().bytes() - PAGE_HEADER_SIZE;
-            let fsm = &mut cx.db.storage.relation_mut(file).fsm;
+            let fsm = cx.db.storage.fsm(file);
             if !fsm.has_space_on(block) {
                 fsm.record(block, whole_page);
             }
             return Ok(());
         }
-        let is_pinned = cx.db.storage.pins_on((file, block)).count() > 1;
+
         if page.max_offset().0 == 0 {
             if !page.flags().contains(PageFlags::ALL_VISIBLE) {
                 cx.set_all_visible(file, block, true);
             }
-        } else if is_pinned {
+        } else if !cx.has_cleanup_lock(file, block) {
             self.survey_page(cx, table, block)?;
         } else {
             self.prune_page(cx, table, block)?;
@@ -148,7 +148,7 @@ impl HeapScan {
         // Otherwise the second pass will know better.
         if table.indexes.is_empty() || !self.cleans_indexes || !has_dead {
             let free = page.heap_free_space();
-            cx.db.storage.relation_mut(file).fsm.record(block, free);
+            cx.db.storage.fsm(file).record(block, free);
         }
         Ok(())
     }
@@ -172,7 +172,7 @@ impl HeapScan {
             && cx.model().may_be_all_visible(page)
         {
             // What the map said when this page was chosen may be stale. Going by it costs only a missed bit.
-            let known = cx.db.storage.relation(file).vm().get(block);
+            let known = cx.db.storage.map_bits(file, block);
             let was_all_visible =
                 self.unskippable.is_some_and(|it| block < it) || known.contains(VmBits::ALL_VISIBLE);
             if !was_all_visible || (all_frozen && !known.contains(VmBits::ALL_FROZEN)) {

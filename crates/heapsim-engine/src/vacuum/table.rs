@@ -10,7 +10,7 @@ use crate::access::IndexVacuum;
 use crate::context::{Cx, Run};
 use crate::heap::Cutoffs;
 use crate::lock::LockTag;
-use crate::{ChainLink, ClassStats, Event, Fault, Mark, Point, Table};
+use crate::{ClassStats, Event, Fault, Mark, Point, Table};
 
 /// `autovacuum_freeze_max_age` and its multixact twin, which cap the freeze settings.
 const FREEZE_MAX_AGE: u32 = 200_000_000;
@@ -73,7 +73,7 @@ impl TableVacuum {
         let xid_at = |age| cx.db.log.next().xid().back(age);
         // The multixact counter never wraps here, so nothing is older than a negative id.
         let multi_at = |age| MultiXactId(cx.db.multis.next().0.saturating_sub(age));
-        let before = cx.db.storage.relation(self.table.file).stats;
+        let before = cx.db.storage.stats(self.table.file);
         let cutoffs = Cutoffs {
             before,
             oldest_xmin,
@@ -141,7 +141,7 @@ impl TableVacuum {
                         free_slots(cx, table, slots, &scan.cutoffs);
                         *freed += slots.len();
                     }
-                    cx.db.storage.relation_mut(table.file).fsm.vacuum(BlockNumber(0), scan.end);
+                    cx.db.storage.fsm(table.file).vacuum(BlockNumber(0), scan.end);
                     self.phase = Phase::Truncate;
                 }
                 Phase::Truncate => {
@@ -176,7 +176,7 @@ fn free_slots(cx: &mut Cx<'_>, table: &Table, slots: &[ItemPointer], cutoffs: &C
     slots.iter().for_each(|tid| page.set_line_pointer(tid.offset, LinePointer::Unused));
     page.truncate_line_pointers();
     let (offsets, free) = (page.offsets(), page.heap_free_space());
-    cx.db.storage.relation_mut(file).fsm.record(block, free);
+    cx.db.storage.fsm(file).record(block, free);
 
     // Others may have written here since the first pass, so the page is judged again, as far as needed.
     let mut has_dead = false;
@@ -184,10 +184,7 @@ fn free_slots(cx: &mut Cx<'_>, table: &Table, slots: &[ItemPointer], cutoffs: &C
         has_dead = cx.page(file, block).line_pointer(offset) == Some(LinePointer::Dead);
         let examined = (!has_dead)
             .then(|| cx.examine(file, ItemPointer::new(block, offset), |judge, it| judge.liveness(it)))?;
-        Some(
-            examined
-                .map(|(header, liveness)| (ChainLink { offset, header, updater: header.raw_xmax }, liveness)),
-        )
+        Some(examined.map(|(header, liveness)| (cx.link(offset, header), liveness)))
     });
     if let Some(all_frozen) = visibility_of(tuples.flatten(), cutoffs.oldest_xmin)
         && !has_dead
@@ -228,14 +225,14 @@ fn truncate(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan) -> BlockNumber {
 /// Overwrites the table's `pg_class` entry. Any change makes backends forget their target blocks, so even
 /// the estimate of its rows shows in where later tuples go.
 fn overwrite_stats(cx: &mut Cx<'_>, table: &Table, new: ClassStats) {
-    if std::mem::replace(&mut cx.db.storage.relation_mut(table.file).stats, new) != new {
+    if std::mem::replace(cx.db.storage.stats_mut(table.file), new) != new {
         cx.invalidate(table.file);
     }
 }
 
 fn record_stats(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan, end: BlockNumber) {
     let relation = cx.db.storage.relation(table.file);
-    let (old, scanned, total) = (relation.stats, f64::from(scan.scanned_pages), f64::from(scan.end.0));
+    let (old, scanned, total) = (*relation.stats(), f64::from(scan.scanned_pages), f64::from(scan.end.0));
     let live = scan.live_tuples as f64;
     let tuples = match old.tuples.filter(|_| old.pages > 0) {
         _ if scanned >= total => Some(live),
@@ -257,7 +254,7 @@ fn record_stats(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan, end: BlockNumbe
 }
 
 fn record_cutoffs(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan) {
-    let (Some(kept), old) = (scan.kept, cx.db.storage.relation(table.file).stats) else { return };
+    let (Some(kept), old) = (scan.kept, cx.db.storage.stats(table.file)) else { return };
     let new = ClassStats {
         frozen_xid: old.frozen_xid.newer(kept.xid),
         min_multi: old.min_multi.max(kept.multi),

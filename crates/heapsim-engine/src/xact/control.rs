@@ -174,8 +174,8 @@ impl Cx<'_> {
             }
         }
         // Undoing DDL makes this backend, and no other, reopen the tables.
-        let redefined = &self.session.txn.redefined;
-        self.session.target_blocks.retain(|(file, _)| !redefined.contains(file));
+        let redefined = self.session.txn.redefined.clone();
+        self.session.forget(|file| redefined.contains(&file));
         self.emit(Event::RolledBack { depth });
         self.settle(Ending::Rollback(depth));
         if depth == 1 {
@@ -191,9 +191,11 @@ impl Cx<'_> {
 
     pub(crate) fn commit(&mut self) -> Run<()> {
         if let Some(&top) = self.proc().xids.first() {
-            if self.db.log.status(top) == XidStatus::InProgress {
+            // To everyone else the transaction is running until it ends, so they cannot tell this step.
+            if self.db.log.unnoted().status(top) == XidStatus::InProgress {
                 self.pause(Point::RecordCommit)?;
-                self.db.log.set_status(&self.db.procs[self.id.index()].xids, XidStatus::Committing);
+                let xids = &self.db.procs.unnoted()[self.id.index()].xids;
+                self.db.log.unnoted_mut().set_status(xids, XidStatus::Committing);
             }
             self.pause(Point::EndTransaction)?;
             self.db.log.set_status(&self.db.procs[self.id.index()].xids, XidStatus::Committed);
@@ -212,7 +214,7 @@ impl Cx<'_> {
     fn settle(&mut self, ending: Ending) {
         self.db.locks.settle(self.id, ending);
         if self.session.txn.ran_ddl {
-            let catalog = std::sync::Arc::make_mut(&mut self.db.catalog);
+            let catalog = self.db.catalog.write();
             catalog.settle(self.id, ending);
             self.db.storage.retain(|file| catalog.uses_file(file));
         }

@@ -1,9 +1,10 @@
 //! The removal horizon, and each backend's lazily refreshed idea of it.
 
-use heapsim_page::TransactionId;
+use heapsim_page::{FullTransactionId, TransactionId};
 
-use crate::Mark;
 use crate::context::Cx;
+use crate::shared::Proc;
+use crate::{Fault, Mark};
 
 /// `GlobalVisState`: bounds on the horizon, which save most tests from computing it.
 ///
@@ -37,12 +38,37 @@ impl GlobalVis {
     }
 }
 
+/// The oldest xid that `procs` run or may see as running, when one past the newest ended xid is `completed_end`.
+pub(crate) fn oldest_held<'a>(
+    completed_end: TransactionId,
+    procs: impl Iterator<Item = &'a Proc>,
+) -> TransactionId {
+    let held = procs.flat_map(|proc| proc.xmin.into_iter().chain(proc.xids.first().copied()));
+    held.fold(completed_end, TransactionId::older)
+}
+
 impl Cx<'_> {
+    /// `horizon` less the cleanup delay. In the first epoch there may not be that many xids behind it.
+    fn delayed(&self, horizon: TransactionId) -> TransactionId {
+        let (full, delay) = (self.db.log.widen(horizon).0, u64::from(self.db.cleanup_delay));
+        let delayed = match self.has_fault(Fault::HorizonUnderflow) {
+            true => full.wrapping_sub(delay).min(self.db.log.next().0),
+            false => full.saturating_sub(delay),
+        };
+        match FullTransactionId(delayed).xid() {
+            xid if xid.is_normal() => xid,
+            _ if delayed > u32::MAX.into() => TransactionId(u32::MAX),
+            _ => TransactionId::FIRST_NORMAL,
+        }
+    }
+
     /// `OldestXmin`: no snapshot, now or later, sees an older xid as running.
     pub(crate) fn compute_horizon(&mut self) -> TransactionId {
-        let holders = self.db.procs().filter(|(_, proc)| !proc.in_vacuum);
-        let held = holders.flat_map(|(_, proc)| proc.xmin.into_iter().chain(proc.xids.first().copied()));
-        let horizon = held.fold(self.db.log.completed_end(), TransactionId::older);
+        // A concurrent build writes nothing to the heap, but unlike VACUUM it reads by a snapshot.
+        let ignores_builds = self.has_fault(Fault::CicNotInHorizon);
+        let holders =
+            self.db.procs.iter().filter(|proc| !(proc.in_vacuum || (ignores_builds && proc.in_safe_build)));
+        let horizon = self.delayed(oldest_held(self.db.log.completed_end(), holders));
         let vis = &mut self.session.vis;
         vis.maybe_needed = horizon;
         vis.definitely_needed = vis.definitely_needed.newer(horizon);

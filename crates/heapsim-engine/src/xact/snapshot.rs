@@ -20,6 +20,23 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    /// The snapshot of a backend whose own xid is `own`, when one past the newest ended xid is `xmax` and
+    /// the others are running these lists of xids.
+    pub(crate) fn new<'a>(
+        xmax: TransactionId,
+        own: Option<TransactionId>,
+        others: impl Iterator<Item = &'a [TransactionId]>,
+        cid: CommandId,
+    ) -> Self {
+        let mut snapshot =
+            Self { xmin: own.map_or(xmax, |own| xmax.older(own)), xmax, running: SmallVec::new(), cid };
+        for xids in others.filter(|xids| xids.first().is_some_and(|top| top.precedes(xmax))) {
+            snapshot.xmin = snapshot.xmin.older(xids[0]);
+            snapshot.running.extend_from_slice(xids);
+        }
+        snapshot
+    }
+
     /// Whether `xid` had not ended when the snapshot was taken.
     #[inline]
     pub(crate) fn sees_as_running(&self, xid: TransactionId) -> bool {
@@ -30,17 +47,9 @@ impl Snapshot {
 impl Cx<'_> {
     /// A snapshot of this moment. It holds back the horizon until the backend's xmin is reset.
     pub(crate) fn fresh_snapshot(&mut self) -> Snapshot {
-        let xmax = self.db.log.completed_end();
-        let mut snapshot = Snapshot { xmin: xmax, xmax, running: SmallVec::new(), cid: self.session.txn.cid };
-        for (backend, proc) in self.db.procs() {
-            let Some(&top) = proc.xids.first().filter(|top| top.precedes(xmax)) else { continue };
-            if backend == self.id {
-                snapshot.xmin = snapshot.xmin.older(top);
-            } else if !proc.in_vacuum {
-                snapshot.xmin = snapshot.xmin.older(top);
-                snapshot.running.extend_from_slice(&proc.xids);
-            }
-        }
+        let others = self.db.procs().filter(|(backend, proc)| *backend != self.id && !proc.in_vacuum);
+        let (xmax, own) = (self.db.log.completed_end(), self.proc().xids.first().copied());
+        let snapshot = Snapshot::new(xmax, own, others.map(|(_, proc)| &proc.xids[..]), self.session.txn.cid);
         self.proc_mut().xmin.get_or_insert(snapshot.xmin);
         self.session.vis.note_snapshot(snapshot.xmin);
         snapshot
@@ -64,6 +73,9 @@ impl Cx<'_> {
     /// Lets the horizon pass all of this backend's snapshots except the transaction's and `kept`.
     pub(crate) fn reset_xmin(&mut self, kept: impl IntoIterator<Item = TransactionId>) {
         let first = self.session.txn.snapshot.as_ref().map(|snapshot| snapshot.xmin);
-        self.proc_mut().xmin = first.into_iter().chain(kept).reduce(TransactionId::older);
+        let xmin = first.into_iter().chain(kept).reduce(TransactionId::older);
+        if xmin != self.proc().xmin {
+            self.proc_mut().xmin = xmin;
+        }
     }
 }

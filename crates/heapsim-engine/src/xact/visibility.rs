@@ -5,6 +5,7 @@
 use heapsim_page::{CommandId, Infomask, TransactionId, TupleHeader};
 
 use super::{MultiXacts, Snapshot, TransactionLog, XidStatus};
+use crate::footprint::Tracked;
 
 /// Whether anyone can still see a version (`HTSV_Result`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,8 +69,8 @@ enum Deletion {
 /// What one backend knows when it judges a tuple.
 #[derive(Clone, Copy)]
 pub(crate) struct Judge<'a> {
-    pub(crate) log: &'a TransactionLog,
-    pub(crate) multis: &'a MultiXacts,
+    pub(crate) log: &'a Tracked<TransactionLog>,
+    pub(crate) multis: &'a Tracked<MultiXacts>,
     /// Its transaction's xids, less those rolled back.
     pub(crate) own_xids: &'a [TransactionId],
     /// The (cmin, cmax) behind each of its combo command ids.
@@ -126,7 +127,7 @@ impl Judge<'_> {
         fate
     }
 
-    fn any_holder_runs(&self, header: &TupleHeader) -> bool {
+    pub(crate) fn any_holder_runs(&self, header: &TupleHeader) -> bool {
         match header.multi() {
             Some(multi) => self.multis.members(multi).iter().any(|member| self.log.is_running(member.xid)),
             None => self.log.is_running(header.raw_xmax),

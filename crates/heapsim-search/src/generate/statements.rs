@@ -224,7 +224,7 @@ impl Schema {
 }
 
 /// A statement that takes an xid and does nothing else, which moves the horizon on.
-pub(super) fn take_xid() -> Statement {
+pub(crate) fn take_xid() -> Statement {
     let has_xid = Expr::call("txid_current", Vec::new()).compare(CompareOp::Gt, number(0));
     Statement::Select(Box::new(Select { items: vec![item(has_xid)], ..Select::default() }))
 }

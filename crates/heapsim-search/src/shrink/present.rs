@@ -1,7 +1,8 @@
 //! Turning a generated case into a spec that someone could have written.
 
-use heapsim_scenario::{Launch, ObjectKind, Query, Statement};
+use heapsim_scenario::{Extension, IndexMethod, Launch, ObjectKind, Query, Statement};
 
+use super::simplify::edit_statements;
 use crate::Case;
 
 /// Ends the sessions' transactions and drops the tables, so that the spec can be run twice on one server.
@@ -25,6 +26,20 @@ pub(super) fn add_teardown(case: &mut Case) {
             if_exists: false,
             cascade: false,
         }]));
+    }
+}
+
+/// A GiST index on a plain type needs an extension on a real server.
+pub(super) fn add_extensions(case: &mut Case) {
+    let mut has_gist = false;
+    edit_statements(&mut case.clone(), |statements| {
+        has_gist |= statements
+            .iter()
+            .any(|it| matches!(it, Statement::CreateIndex(it) if it.method == IndexMethod::Gist));
+    });
+    if has_gist {
+        let create = Statement::CreateExtension { extension: Extension::BtreeGist, if_not_exists: true };
+        case.spec.setup.insert(0, Query::from([create]));
     }
 }
 

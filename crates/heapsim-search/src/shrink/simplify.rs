@@ -5,6 +5,7 @@ use heapsim_scenario::{
     Statement, Storage, TableRef, Vacuum,
 };
 
+use super::plans::is_plan;
 use crate::Case;
 
 /// Counts the edits that it is offered, and makes the one whose number it is waiting for.
@@ -37,7 +38,7 @@ impl Walk {
     fn expr(&mut self, expr: &mut Expr) {
         match expr {
             Expr::Literal(Literal::Int(number)) => {
-                for smaller in [1, *number / 2, *number * 7 / 8] {
+                for smaller in [1, *number / 2, *number - *number / 8 - 1] {
                     self.offer(0 < smaller && smaller < *number, || *number = smaller);
                 }
             }
@@ -171,9 +172,12 @@ impl Walk {
                 edit_statements(case, |all| all.iter_mut().for_each(|it| drop_column(it, &column)))
             });
         }
-        case.spec.sessions.iter_mut().for_each(|session| self.reset(&mut session.setup));
+
         edit_statements(case, |statements| {
-            self.thin(statements, 1);
+            // With only some of a plan's settings, a real planner would have a choice.
+            if !is_plan(statements) {
+                self.thin(statements, 1);
+            }
             statements.iter_mut().for_each(|statement| self.statement(statement));
         });
     }
@@ -186,7 +190,7 @@ fn as_insert(copy: &CopyFrom) -> Statement {
     Statement::Insert(Box::new(Insert { table, columns, source, on_conflict: None, returning: Vec::new() }))
 }
 
-fn edit_statements(case: &mut Case, mut edit: impl FnMut(&mut Vec<Statement>)) {
+pub(super) fn edit_statements(case: &mut Case, mut edit: impl FnMut(&mut Vec<Statement>)) {
     let of_sessions = case
         .spec
         .sessions

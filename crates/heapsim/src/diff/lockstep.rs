@@ -54,10 +54,7 @@ impl From<Error> for Stop {
 
 impl From<Halt> for Stop {
     fn from(halt: Halt) -> Self {
-        let Halt::Refused { line, feature } = halt else {
-            unreachable!("nothing is checked, and no wait is given up")
-        };
-        Self::Failed(Error::at("scenario", line, format!("not supported: {feature}")))
+        Self::Failed(Error::halted("scenario", halt))
     }
 }
 

@@ -1,8 +1,7 @@
 //! A scenario as a flat list of queries, each for one connection.
 
-use heapsim_page::BlockSize;
 use heapsim_scenario::{Name, Query, Script, ScriptItem, Session, Spec, Step, StepId};
-use heapsim_search::{Case, Move, USUAL_FIRST_XID, Until, to_plain_spec};
+use heapsim_search::{Case, Move, Until, with_names};
 
 #[derive(Clone, Debug)]
 pub(super) struct Send {
@@ -49,13 +48,13 @@ pub(super) fn to_case(sends: &[Send]) -> Case {
         sessions[session].steps.push(Step { name: Name::new(), query: send.query.clone() });
     }
     let spec = Spec { sessions, ..Spec::default() };
-    Case { block_size: BlockSize::default(), first_xid: USUAL_FIRST_XID, spec, schedule: Some(moves) }
+    Case { schedule: Some(moves), ..Case::new(spec) }
 }
 
 /// The ending for a file's name, and its text: a script if one connection does it all, and otherwise a spec.
 pub(super) fn to_text(sends: &[Send]) -> (&'static str, String) {
     if sends.iter().any(|send| send.connection != sends[0].connection) {
-        return ("spec", to_plain_spec(to_case(sends)).to_string());
+        return ("spec", with_names(to_case(sends)).spec.to_string());
     }
     let item = |send: &Send| ScriptItem::Query(Query { origin: None, ..send.query.clone() });
     ("sql", Script { items: sends.iter().map(item).collect() }.to_string())

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish};
@@ -14,6 +16,8 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 pub(crate) enum Verdict {
     Holds,
     Fails,
+    /// A bound ended a search that was meant to be complete.
+    Incomplete,
 }
 
 impl Verdict {
@@ -84,4 +88,17 @@ impl Progress {
             note(line);
         }
     }
+}
+
+/// A flag that Ctrl-C or SIGTERM sets. The second such signal ends the program at once.
+pub(crate) fn stop_on_interrupt() -> Arc<AtomicBool> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let flag = stop.clone();
+    // Without a handler a signal still ends the program, only with no summary.
+    let _ = ctrlc::set_handler(move || {
+        if flag.swap(true, Ordering::Relaxed) {
+            std::process::exit(130);
+        }
+    });
+    stop
 }

@@ -6,8 +6,8 @@ use std::time::Instant;
 use heapsim::diff::{Comparison, Server};
 use serde_json::{Value, json};
 
-use crate::console::{Ending, Failure, Progress, Verdict, count, note, print, quoted};
-use crate::fuzz::stop_on_interrupt;
+use crate::console::{Ending, Failure, Progress, Verdict, count, note, print, quoted, stop_on_interrupt};
+
 use crate::options::{Common, Sizes, read_scenario};
 
 #[derive(clap::Args)]

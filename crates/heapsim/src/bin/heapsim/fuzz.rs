@@ -4,19 +4,16 @@ use std::fmt::Write;
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use heapsim::{BlockSize, Campaign, Finding, Fuzz, Totals};
+use heapsim::{BlockSize, Campaign, Fuzz, Totals};
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
-use crate::console::{Ending, Progress, Verdict, count, note, print, quoted};
+use crate::console::{Ending, Failure, Progress, Verdict, count, print, stop_on_interrupt};
+use crate::finding::Kept;
 use crate::options::Common;
-
-/// More threads than this are surely a slip of the finger.
-const MAX_JOBS: usize = 4096;
+use crate::options::{parse_jobs, parse_time};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -39,6 +36,12 @@ pub(crate) struct Args {
     /// Does part I of N; parts may be numbered from 0 or from 1
     #[arg(long, value_name = "I/N", value_parser = parse_shard)]
     shard: Option<(u64, u64)>,
+    /// Uses one scheduler for every run: uniform or pct [default: each run draws one]
+    #[arg(long, value_name = "NAME")]
+    scheduler: Option<String>,
+    /// Does the one run that an input of the `scenario` fuzz target stands for
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["seed", "runs", "time", "shard"])]
+    input: Option<PathBuf>,
     /// Where to write a shrunk case
     #[arg(long, value_name = "DIR", default_value = "heapsim-out")]
     out: PathBuf,
@@ -46,32 +49,9 @@ pub(crate) struct Args {
     common: Common,
 }
 
-pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
-    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    time.ok().filter(|time| !time.is_zero()).ok_or("give a time such as 90s, 5m or 8h".into())
-}
-
-pub(crate) fn parse_jobs(text: &str) -> Result<NonZeroUsize, String> {
-    let jobs = text.parse::<NonZeroUsize>().ok().filter(|jobs| jobs.get() <= MAX_JOBS);
-    jobs.ok_or_else(|| format!("give a number from 1 to {MAX_JOBS}"))
-}
-
 fn parse_shard(text: &str) -> Result<(u64, u64), &'static str> {
     let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
     numbers.ok_or("give two numbers, such as 1/4")
-}
-
-/// A flag that Ctrl-C or SIGTERM sets. The second such signal ends the program at once.
-pub(crate) fn stop_on_interrupt() -> Arc<AtomicBool> {
-    let stop = Arc::new(AtomicBool::new(false));
-    let flag = stop.clone();
-    // Without a handler a signal still ends the program, only with no summary.
-    let _ = ctrlc::set_handler(move || {
-        if flag.swap(true, Ordering::Relaxed) {
-            std::process::exit(130);
-        }
-    });
-    stop
 }
 
 fn run_showing_progress(fuzz: &Fuzz) -> Result<Campaign, heapsim::Error> {
@@ -111,14 +91,7 @@ fn summary(campaign: &Campaign, seconds: f64) -> String {
     text
 }
 
-fn to_json(args: &Args, campaign: &Campaign, seconds: f64, path: Option<&Path>) -> Value {
-    let violation = |finding: &Finding| {
-        let mut violation = crate::json::violation(finding.violation());
-        violation["seed"] = finding.seed().into();
-        violation["case"] = path.map(Path::to_string_lossy).into();
-        violation["spec"] = finding.case().text().into();
-        violation
-    };
+fn to_json(args: &Args, campaign: &Campaign, seconds: f64, kept: Option<&Kept<'_>>) -> Value {
     let sizes = campaign.by_block_size().map(|(size, it)| {
         (size.to_string(), json!({ "runs": it.runs, "statements": it.statements, "steps": it.steps }))
     });
@@ -130,7 +103,7 @@ fn to_json(args: &Args, campaign: &Campaign, seconds: f64, path: Option<&Path>) 
         "statements": totals.statements,
         "steps": totals.steps,
         "seconds": seconds,
-        "violations": Value::from_iter(campaign.finding().map(violation)),
+        "violations": Value::from_iter(kept.map(Kept::to_json)),
         "digest": format!("{:016x}", campaign.digest()),
         "block_sizes": Map::from_iter(sizes),
         "marks": Value::from_iter(campaign.marks(None)),
@@ -138,41 +111,40 @@ fn to_json(args: &Args, campaign: &Campaign, seconds: f64, path: Option<&Path>) 
     })
 }
 
-fn advice(finding: &Finding, path: &Path) -> String {
-    let path = quoted(&path.to_string_lossy());
-    let on_a_server = if finding.case().has_schedule() {
-        "It needs the pauses in its header, so isolationtester alone cannot show it."
-    } else {
-        "It needs no pause inside a statement, so isolationtester can run it as it is."
-    };
-    format!("Shrunk from seed {}. {on_a_server}\nReplay it with:\n  heapsim replay {path}\n", finding.seed())
+/// Does the run that a fuzz target's input stands for.
+fn run_input(args: &Args, fuzz: &Fuzz, path: &Path) -> Ending {
+    let bytes =
+        std::fs::read(path).map_err(|error| Failure(format!("cannot read {}: {error}", path.display())))?;
+    let finding = fuzz.run_bytes(&bytes)?;
+    let kept = finding.as_ref().map(|finding| Kept::write(finding, &args.out));
+    match &kept {
+        _ if args.common.json => {
+            crate::json::print(&json!({ "violations": Value::from_iter(kept.iter().map(Kept::to_json)) }))?
+        }
+        Some(kept) => print(kept)?,
+        None => print("every invariant held\n")?,
+    }
+    Ok(Verdict::fails_if(kept.is_some()))
 }
 
 pub(crate) fn run(args: &Args) -> Ending {
-    let mut fuzz =
-        args.common.simulator()?.fuzz().seed(args.seed).time(args.time).stop_when(stop_on_interrupt());
+    let mut fuzz = args.common.simulator()?.fuzz().seed(args.seed).time(args.time).keep_crashes_in(&args.out);
     fuzz = args.runs.into_iter().fold(fuzz, |it, runs| it.runs(runs.get()));
     fuzz = args.jobs.into_iter().fold(fuzz, Fuzz::jobs);
     fuzz = args.shard.into_iter().try_fold(fuzz, |it, (index, count)| it.shard(index, count))?;
+    fuzz = args.scheduler.iter().try_fold(fuzz, |it, name| it.scheduler(name))?;
+    if let Some(path) = &args.input {
+        return run_input(args, &fuzz, path);
+    }
     let started = Instant::now();
-    let campaign = run_showing_progress(&fuzz)?;
+    let campaign = run_showing_progress(&fuzz.stop_when(stop_on_interrupt()))?;
     let seconds = started.elapsed().as_secs_f64();
-    // The case is printed even if it cannot be written, so that it is not lost.
-    let written = campaign.finding().map(|finding| finding.write_to(&args.out)).transpose();
-    let path = written.as_ref().ok().and_then(Option::as_deref);
+    let kept = campaign.finding().map(|finding| Kept::write(finding, &args.out));
     if args.common.json {
-        crate::json::print(&to_json(args, &campaign, seconds, path))?;
+        crate::json::print(&to_json(args, &campaign, seconds, kept.as_ref()))?;
     } else {
         print(summary(&campaign, seconds))?;
-        match campaign.finding() {
-            Some(finding) => {
-                print(format_args!("\n{finding}\n{}", path.map_or(String::new(), |it| advice(finding, it))))?
-            }
-            None => print("every invariant held\n")?,
-        }
+        kept.as_ref().map_or_else(|| print("every invariant held\n"), print)?;
     }
-    if let Err(error) = written {
-        note(format_args!("heapsim: {error}"));
-    }
-    Ok(Verdict::fails_if(campaign.finding().is_some()))
+    Ok(Verdict::fails_if(kept.is_some()))
 }

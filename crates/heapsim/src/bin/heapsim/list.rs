@@ -3,12 +3,15 @@
 use serde_json::json;
 
 use crate::console::{Ending, Verdict, print};
+use crate::explore::scope_name;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
     Models,
     Faults,
     Invariants,
+    Marks,
+    Scopes,
 }
 
 #[derive(clap::Args)]
@@ -21,10 +24,24 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Ending {
+    let scopes = heapsim::scopes();
     let (key, items) = match args.kind {
         Kind::Models => ("models", heapsim::models()),
         Kind::Faults => ("faults", heapsim::faults()),
         Kind::Invariants => ("invariants", heapsim::invariants()),
+        Kind::Marks => ("marks", heapsim::marks()),
+        Kind::Scopes => (
+            "scopes",
+            scopes
+                .iter()
+                .map(|it| {
+                    (
+                        scope_name(it),
+                        it.text().lines().next().unwrap_or_default().trim_matches(['#', ' ', '.']),
+                    )
+                })
+                .collect(),
+        ),
     };
     if args.json {
         let items: Vec<_> =

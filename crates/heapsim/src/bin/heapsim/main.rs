@@ -2,6 +2,8 @@
 
 mod console;
 mod diff;
+mod explore;
+mod finding;
 mod fuzz;
 mod json;
 mod list;
@@ -26,9 +28,11 @@ enum Command {
     Run(run::Args),
     /// Runs kept cases again, with the settings and the schedule in their headers
     Replay(replay::Args),
+    /// Searches every interleaving of a spec's sessions, inside statements too
+    Explore(explore::Args),
     /// Runs a file or generated scenarios on the model and on a real server, and compares results and pages
     Diff(diff::Args),
-    /// Lists the models, faults or invariants
+    /// Lists the models, faults, invariants, coverage marks or scopes
     List(list::Args),
 }
 
@@ -38,6 +42,10 @@ const EXIT_STATUS: &str = "Exit status:
   2  bad or unsupported input
   3  a bound ended a search that was meant to be complete
 Any other status is a bug in heapsim. RUST_LOG=debug traces statements, and RUST_LOG=trace steps.";
+
+/// A run allocates and frees many small things, which this does faster than the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let command = Command::parse();
@@ -54,12 +62,14 @@ fn main() -> ExitCode {
         Command::Fuzz(args) => fuzz::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::run(&args),
+        Command::Explore(args) => explore::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::List(args) => list::run(&args),
     };
     ExitCode::from(match ending {
         Ok(Verdict::Holds) => 0,
         Ok(Verdict::Fails) => 1,
+        Ok(Verdict::Incomplete) => 3,
         Err(Failure(message)) => {
             console::note(format_args!("heapsim: {message}"));
             2

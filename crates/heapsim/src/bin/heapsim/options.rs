@@ -1,7 +1,9 @@
 //! The options that several commands share.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
 
 use heapsim::{BlockSize, Error, Scenario, Simulator};
 
@@ -48,11 +50,13 @@ impl Common {
         }
         self.faults.iter().try_fold(simulator, |it, name| it.fault(name))
     }
+}
 
-    /// `simulator` once, or under `--block-size all` once for each size.
-    pub(crate) fn at_each_size(&self, simulator: Simulator) -> Vec<Simulator> {
-        match self.block_size {
-            Some(Sizes::All) => BlockSize::ALL.map(|size| simulator.clone().block_size(size)).into(),
+impl Sizes {
+    /// `simulator` once, or for `all` once at each size.
+    pub(crate) fn each(sizes: Option<Self>, simulator: Simulator) -> Vec<Simulator> {
+        match sizes {
+            Some(Self::All) => BlockSize::ALL.map(|size| simulator.clone().block_size(size)).into(),
             _ => vec![simulator],
         }
     }
@@ -65,4 +69,17 @@ pub(crate) fn read_scenario(path: &Path) -> Result<Scenario, Error> {
     } else {
         Scenario::read(path)
     }
+}
+
+/// More threads than this are surely a slip of the finger.
+const MAX_JOBS: usize = 4096;
+
+pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
+    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    time.ok().filter(|time| !time.is_zero()).ok_or("give a time such as 90s, 5m or 8h".into())
+}
+
+pub(crate) fn parse_jobs(text: &str) -> Result<NonZeroUsize, String> {
+    let jobs = text.parse::<NonZeroUsize>().ok().filter(|jobs| jobs.get() <= MAX_JOBS);
+    jobs.ok_or_else(|| format!("give a number from 1 to {MAX_JOBS}"))
 }

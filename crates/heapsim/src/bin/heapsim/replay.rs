@@ -6,7 +6,7 @@ use heapsim::{Outcome, Scenario, Violation};
 use serde_json::{Value, json};
 
 use crate::console::{Ending, Failure, Verdict, print};
-use crate::options::{Common, read_scenario};
+use crate::options::{Common, Sizes, read_scenario};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -93,8 +93,10 @@ impl Replayed<'_> {
 
 pub(crate) fn run(args: &Args) -> Ending {
     let simulator = args.common.simulator()?;
-    let simulators =
-        args.common.at_each_size(if args.no_faults { simulator.without_faults() } else { simulator });
+    let simulators = Sizes::each(
+        args.common.block_size,
+        if args.no_faults { simulator.without_faults() } else { simulator },
+    );
     let paths = args.paths.iter().map(|path| find_cases(path)).collect::<Result<Vec<_>, _>>()?;
     let cases = paths.iter().flatten().map(|path| read_scenario(path)).collect::<Result<Vec<_>, _>>()?;
     let (mut fails, mut results, mut violations) = (false, Vec::new(), Vec::new());

@@ -6,7 +6,7 @@ use heapsim::{Outcome, SizeDependence, Stream, size_dependences};
 use serde_json::{Value, json};
 
 use crate::console::{Ending, Failure, Verdict, count, note, print};
-use crate::options::{Common, read_scenario};
+use crate::options::{Common, Sizes, read_scenario};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -78,7 +78,7 @@ pub(crate) fn run(args: &Args) -> Ending {
         simulator = simulator.without_checks();
     }
     let scenario = read_scenario(&args.file)?;
-    let simulators = args.common.at_each_size(simulator);
+    let simulators = Sizes::each(args.common.block_size, simulator);
     let outcomes = simulators.iter().map(|it| it.run(&scenario)).collect::<Result<Vec<_>, _>>()?;
     let dependences = if outcomes.len() > 1 { size_dependences(&outcomes) } else { Vec::new() };
     match &outcomes[..] {

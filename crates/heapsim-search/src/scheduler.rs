@@ -1,0 +1,155 @@
+//! Choosing who moves next in a random run, and how far.
+//!
+//! A race needs one session to stand still at a particular point while another does a lot. Scans pass some
+//! points thousands of times and others once, so each run first picks the kinds of point that it pauses at.
+
+use heapsim_engine::{Point, Progress};
+use heapsim_scenario::Spec;
+
+use crate::Choices;
+
+/// Which scheduler a campaign's runs use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Schedulers {
+    /// Each run draws one.
+    #[default]
+    Both,
+    /// Any session may move next.
+    Uniform,
+    /// The session with the highest priority moves, and priorities change at a few random steps.
+    Pct,
+}
+
+pub(crate) trait Scheduler {
+    /// Chooses one of the `ready` sessions, of which there is at least one.
+    fn pick(&mut self, ready: &[usize], choices: &mut dyn Choices) -> usize;
+
+    /// Whether the running session stops at `point`, which it has just reached.
+    fn pauses_at(&mut self, point: Point, choices: &mut dyn Choices) -> bool;
+
+    fn moved(&mut self, session: usize, progress: Progress, choices: &mut dyn Choices);
+}
+
+/// For each point, one arrival in how many counts; 0 for none.
+struct Rarities([u32; Point::ALL.len()]);
+
+impl Rarities {
+    fn draw(sessions: usize, choices: &mut dyn Choices) -> Self {
+        let share = if sessions > 1 { choices.pick(&[2, 2, 4, 8, 1, u32::MAX]) } else { u32::MAX };
+        Self(std::array::from_fn(|_| if choices.one_in(share) { choices.scaled(16) } else { 0 }))
+    }
+
+    fn counts(&self, point: Point, choices: &mut dyn Choices) -> bool {
+        self.0[point as usize] > 0 && choices.one_in(self.0[point as usize])
+    }
+}
+
+/// Picks at random, by weights that change now and then. A session that pauses is often left waiting long.
+struct Uniform {
+    rarities: Rarities,
+    speeds: Vec<u32>,
+    pauses_left: u32,
+}
+
+impl Uniform {
+    const SPEEDS: [u32; 4] = [16, 16, 64, 256];
+    /// After this many pauses a run's statements go through whole, which bounds its cost.
+    const MAX_PAUSES: u32 = 150;
+}
+
+impl Scheduler for Uniform {
+    fn pick(&mut self, ready: &[usize], choices: &mut dyn Choices) -> usize {
+        let weights: smallvec::SmallVec<[_; 8]> = ready.iter().map(|&session| self.speeds[session]).collect();
+        ready[choices.weighted(&weights)]
+    }
+
+    fn pauses_at(&mut self, point: Point, choices: &mut dyn Choices) -> bool {
+        self.pauses_left > 0 && self.rarities.counts(point, choices)
+    }
+
+    fn moved(&mut self, session: usize, progress: Progress, choices: &mut dyn Choices) {
+        let is_paused = matches!(progress, Progress::Paused(_));
+        self.pauses_left = self.pauses_left.saturating_sub(is_paused.into());
+        if is_paused && choices.one_in(3) {
+            self.speeds[session] = 1;
+        } else if self.speeds[session] == 1 || choices.one_in(4) {
+            self.speeds[session] = choices.pick(&Self::SPEEDS);
+        }
+    }
+}
+
+/// Probabilistic concurrency testing (Burckhardt, Kothari, Musuvathi and Nagarakatte, ASPLOS 2010). At each of
+/// a few steps chosen beforehand, the running session drops below all others.
+///
+/// The paper's bound needs the run's true length. Here it is a guess, which each run makes afresh.
+struct Pct {
+    rarities: Rarities,
+    /// The sessions, highest priority first.
+    order: Vec<usize>,
+    /// The steps at which priorities change, last first.
+    changes: Vec<u32>,
+    steps: u32,
+}
+
+impl Pct {
+    /// Counts a step, and says whether it is a change point.
+    fn step(&mut self) -> bool {
+        self.steps += 1;
+        self.changes.pop_if(|change| *change <= self.steps).is_some()
+    }
+}
+
+impl Scheduler for Pct {
+    fn pick(&mut self, ready: &[usize], _: &mut dyn Choices) -> usize {
+        *self.order.iter().find(|session| ready.contains(session)).expect("some session is ready")
+    }
+
+    fn pauses_at(&mut self, point: Point, choices: &mut dyn Choices) -> bool {
+        !self.changes.is_empty() && self.rarities.counts(point, choices) && self.step()
+    }
+
+    fn moved(&mut self, session: usize, progress: Progress, _: &mut dyn Choices) {
+        if matches!(progress, Progress::Paused(_)) || self.step() {
+            self.order.sort_by_key(|it| *it == session);
+        }
+    }
+}
+
+pub(crate) fn draw(kind: Schedulers, spec: &Spec, choices: &mut dyn Choices) -> Box<dyn Scheduler> {
+    let (count, is_pct) = (spec.sessions.len(), choices.one_in(3));
+    let rarities = Rarities::draw(count, choices);
+    if kind == Schedulers::Uniform || (kind == Schedulers::Both && !is_pct) {
+        let speeds = (0..count).map(|_| choices.pick(&Uniform::SPEEDS)).collect();
+        return Box::new(Uniform { rarities, speeds, pauses_left: Uniform::MAX_PAUSES });
+    }
+    let mut order: Vec<_> = (0..count).collect();
+    (1..count).for_each(|at| order.swap(at, choices.below(at as u32 + 1) as usize));
+    let length = spec.step_ids().count() as u32 * choices.scaled(6);
+    let mut changes: Vec<_> = (0..2 * choices.scaled(15)).map(|_| choices.between(1, length)).collect();
+    changes.sort_unstable_by(|a, b| b.cmp(a));
+    Box::new(Pct { rarities, order, changes, steps: 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Seeded;
+
+    #[test]
+    fn pct_keeps_to_one_session_until_a_change_point() {
+        let choices = &mut Seeded::new(1);
+        let rarities = Rarities([1; Point::ALL.len()]);
+        let mut pct = Pct { rarities, order: vec![2, 0, 1], changes: vec![4, 2], steps: 0 };
+        assert_eq!(pct.pick(&[0, 1, 2], choices), 2);
+        pct.moved(2, Progress::Finished, choices);
+        assert_eq!(pct.pick(&[0, 1, 2], choices), 2);
+        assert_eq!(pct.pick(&[0, 1], choices), 0);
+
+        assert!(pct.pauses_at(Point::TestMap, choices));
+        pct.moved(2, Progress::Paused(Point::TestMap), choices);
+        assert_eq!(pct.order, [0, 1, 2]);
+        assert!(!pct.pauses_at(Point::TestMap, choices));
+        pct.moved(0, Progress::Finished, choices);
+        assert_eq!(pct.order, [1, 2, 0]);
+    }
+}

@@ -1,0 +1,23 @@
+# A bitmap scan that needs no column against an update of its key and VACUUM.
+# Each page starts with two rows and room for two more versions.
+setup
+{
+  CREATE TABLE t (id int PRIMARY KEY, a int, v int, pad text STORAGE PLAIN) WITH (fillfactor = 60);
+  CREATE INDEX t_a ON t (a);
+  INSERT INTO t SELECT g, g, 0, repeat('x', current_setting('block_size')::int / 5)
+    FROM generate_series(1, 12) g;
+}
+setup { VACUUM t; }
+setup { DELETE FROM t WHERE id = 5; }
+teardown { DROP TABLE t; }
+
+session reader
+setup { SET enable_seqscan = off; SET enable_indexscan = off; }
+step read { SELECT count(*) FROM t WHERE a > 0; }
+
+session writer
+setup { SET enable_seqscan = off; SET enable_bitmapscan = off; }
+step update { UPDATE t SET a = 2 WHERE id = 6; }
+
+session vacuumer
+step vacuum { VACUUM t; }

@@ -1,0 +1,183 @@
+//! `heapsim explore`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use heapsim::{Exploration, Explore, Scenario, Simulator};
+use indicatif::HumanCount;
+use serde_json::{Value, json};
+
+use crate::console::{Ending, Failure, Verdict, count, print, stop_on_interrupt};
+use crate::finding::Kept;
+use crate::options::{Common, Sizes, parse_jobs, parse_time, read_scenario};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  heapsim explore                                 # the shipped scopes, at all six block sizes
+  heapsim explore race.spec --preemptions 2
+  heapsim explore --scope index-only-scan --fault btree-ios-drops-pin")]
+pub(crate) struct Args {
+    /// A spec; without one, the shipped scopes are searched
+    file: Option<PathBuf>,
+    /// Searches only this shipped scope, which may be given more than once; see `heapsim list scopes`
+    #[arg(long = "scope", value_name = "NAME", conflicts_with = "file")]
+    scopes: Vec<String>,
+    /// Leaves a session inside a statement at most this often in one schedule
+    #[arg(long, value_name = "N")]
+    preemptions: Option<u32>,
+    /// Follows no schedule for more than this many steps
+    #[arg(long, value_name = "N")]
+    depth: Option<u32>,
+    /// Stops after this long in all, such as 90s, 5m or 8h
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    time: Option<Duration>,
+    /// Stops when the visited states could take more than this
+    #[arg(long, value_name = "SIZE", default_value = "4GiB")]
+    memory: ByteSize,
+    /// Tries even the schedules that only reorder independent steps
+    #[arg(long)]
+    no_reduction: bool,
+    /// The xid that the first transaction gets [default: 1000]
+    #[arg(long, value_name = "N")]
+    next_xid: Option<u32>,
+    /// The number of threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = parse_jobs)]
+    jobs: Option<NonZeroUsize>,
+    /// Where to write a counterexample
+    #[arg(long, value_name = "DIR", default_value = "heapsim-out")]
+    out: PathBuf,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub(crate) fn scope_name(scope: &Scenario) -> &str {
+    scope.name().trim_end_matches(".spec")
+}
+
+impl Args {
+    fn scenarios(&self) -> Result<Vec<Scenario>, Failure> {
+        let all = heapsim::scopes();
+        let find = |name: &String| {
+            let known = || all.iter().map(scope_name).collect::<Vec<_>>().join(", ");
+            let found = all.iter().find(|scope| scope_name(scope) == name).cloned();
+            found.ok_or_else(|| Failure(format!("there is no scope \"{name}\"; choose from {}", known())))
+        };
+        match &self.file {
+            Some(path) => Ok(vec![read_scenario(path)?]),
+            None if self.scopes.is_empty() => Ok(all.clone()),
+            None => self.scopes.iter().map(find).collect(),
+        }
+    }
+
+    fn search(&self, simulator: &Simulator, spent: Duration, stop: &Arc<AtomicBool>) -> Explore {
+        let mut explore = simulator.explore().memory(self.memory.as_u64()).stop_when(stop.clone());
+        explore = self.preemptions.into_iter().fold(explore, Explore::preemptions);
+        explore = self.depth.into_iter().fold(explore, Explore::depth);
+        explore = self.time.into_iter().fold(explore, |it, time| it.time(time.saturating_sub(spent)));
+        explore = self.jobs.into_iter().fold(explore, Explore::jobs);
+        if self.no_reduction { explore.without_reduction() } else { explore }
+    }
+
+    fn bounds(&self) -> String {
+        let bounds = [
+            self.preemptions.map(|most| count(most, "preemption")),
+            self.depth.map(|most| count(most, "step")),
+            self.time.map(|time| humantime::format_duration(time).to_string()),
+            Some(format!("{} of states", self.memory)),
+        ];
+        bounds.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn result(search: &Exploration) -> String {
+    match (search.finding(), &search.cut_by()[..]) {
+        (Some(finding), _) => format!("violates {}", finding.violation().invariant()),
+        (None, []) if search.reached_preemption_bound() => "holds within the preemption bound".into(),
+        (None, []) => "holds".into(),
+        (None, bounds) => format!("cut short by {}", bounds.join(" and ")),
+    }
+}
+
+fn to_json(name: &str, search: &Exploration) -> Value {
+    json!({
+        "file": name,
+        "block_size": search.block_size().to_string(),
+        "states": search.states(),
+        "transitions": search.transitions(),
+        "outcomes": search.outcomes(),
+        "cut_by": search.cut_by(),
+        "reached_preemption_bound": search.reached_preemption_bound(),
+        "marks": search.marks(),
+    })
+}
+
+pub(crate) fn run(args: &Args) -> Ending {
+    let simulator = args.next_xid.into_iter().try_fold(args.common.simulator()?, Simulator::next_xid)?;
+    let sizes = args.common.block_size.or(args.file.is_none().then_some(Sizes::All));
+    let (scenarios, simulators) = (args.scenarios()?, Sizes::each(sizes, simulator));
+    let width = scenarios.iter().map(|it| it.name().chars().count()).max().unwrap_or(0).max(4);
+    let line = |[name, size, states, transitions, outcomes, result]: [&str; 6]| {
+        format!("{name:width$} {size:>4} {states:>12} {transitions:>13} {outcomes:>8}  {result}\n")
+    };
+
+    let (started, stop, mut searches) = (Instant::now(), stop_on_interrupt(), Vec::new());
+    for (scenario, simulator) in
+        scenarios.iter().flat_map(|it| simulators.iter().map(move |simulator| (it, simulator)))
+    {
+        let search = args.search(simulator, started.elapsed(), &stop).run(scenario)?;
+        if !args.common.json {
+            let heading = searches
+                .is_empty()
+                .then(|| line(["spec", "size", "states", "transitions", "outcomes", "result"]));
+            let [states, steps, outcomes] = [search.states(), search.transitions(), search.outcomes()]
+                .map(|it| HumanCount(it).to_string());
+            let row = line([
+                scenario.name(),
+                &search.block_size().to_string(),
+                &states,
+                &steps,
+                &outcomes,
+                &result(&search),
+            ]);
+            print(heading.unwrap_or_default() + &row)?;
+        }
+        let is_last =
+            search.finding().is_some() || search.cut_by().iter().any(|it| ["time", "interrupt"].contains(it));
+        searches.push((scenario.name(), search));
+        if is_last {
+            break;
+        }
+    }
+
+    let kept =
+        searches.iter().find_map(|(_, it)| it.finding()).map(|finding| Kept::write(finding, &args.out));
+    let total = |of: fn(&Exploration) -> u64| searches.iter().map(|(_, it)| of(it)).sum::<u64>();
+    let (states, transitions) = (total(Exploration::states), total(Exploration::transitions));
+    let (is_whole, seconds) =
+        (searches.iter().all(|(_, it)| it.cut_by().is_empty()), started.elapsed().as_secs_f64());
+    if args.common.json {
+        crate::json::print(&json!({
+            "states": states,
+            "transitions": transitions,
+            "complete": is_whole && kept.is_none(),
+            "seconds": seconds,
+            "bounds": {
+                "preemptions": args.preemptions,
+                "depth": args.depth,
+                "seconds": args.time.map(|time| time.as_secs_f64()),
+                "memory_bytes": args.memory.as_u64(),
+            },
+            "searches": Value::from_iter(searches.iter().map(|(name, it)| to_json(name, it))),
+            "violations": Value::from_iter(kept.iter().map(Kept::to_json)),
+        }))?;
+    } else {
+        let (states, transitions) = (count(states, "state"), count(transitions, "transition"));
+        print(format_args!("\n{states} and {transitions} in {seconds:.1} s; bounds: {}\n", args.bounds()))?;
+        kept.iter().try_for_each(print)?;
+    }
+    Ok(if is_whole || kept.is_some() { Verdict::fails_if(kept.is_some()) } else { Verdict::Incomplete })
+}

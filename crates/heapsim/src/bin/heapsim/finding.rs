@@ -1,0 +1,47 @@
+//! Keeping and reporting what a search found.
+
+use std::path::{Path, PathBuf};
+
+use heapsim::Finding;
+use serde_json::Value;
+
+use crate::console::{note, quoted};
+
+/// A finding, and where it was written. It is reported even if it could not be, so that it is not lost.
+pub(crate) struct Kept<'a> {
+    finding: &'a Finding,
+    path: Option<PathBuf>,
+}
+
+impl<'a> Kept<'a> {
+    pub(crate) fn write(finding: &'a Finding, folder: &Path) -> Self {
+        let path = finding.write_to(folder).inspect_err(|error| note(format_args!("heapsim: {error}")));
+        Self { finding, path: path.ok() }
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        let mut violation = crate::json::violation(self.finding.violation());
+        violation["seed"] = self.finding.seed().into();
+        violation["case"] = self.path.as_deref().map(Path::to_string_lossy).into();
+        violation["spec"] = self.finding.case().text().into();
+        violation["obstacles"] = self.finding.case().obstacles().into();
+        violation
+    }
+}
+
+impl std::fmt::Display for Kept<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(f, "\n{}", self.finding)?;
+        self.finding.seed().iter().try_for_each(|seed| writeln!(f, "Shrunk from seed {seed}."))?;
+        match &self.finding.case().obstacles()[..] {
+            [] => writeln!(f, "isolationtester can run it on a real server as it is.")?,
+            obstacles => writeln!(
+                f,
+                "isolationtester cannot run it on a stock server: it needs {}.",
+                obstacles.join(", and ")
+            )?,
+        }
+        let mut paths = self.path.iter().map(|path| quoted(&path.to_string_lossy()));
+        paths.try_for_each(|path| writeln!(f, "Replay it with:\n  heapsim replay {path}"))
+    }
+}

@@ -1,0 +1,68 @@
+//! A violation with the kept case that shows it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use heapsim_check::Invariant;
+use heapsim_engine::Rules;
+use heapsim_search::Case;
+
+use crate::header::Header;
+use crate::{Error, Scenario, Simulator, Violation};
+
+/// A violation that a search found, as a kept case.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    seed: Option<u64>,
+    case: Scenario,
+    violation: Violation,
+}
+
+impl Finding {
+    /// `origin` tells its file's name from those of other findings with the same cause.
+    pub(crate) fn new(
+        simulator: &Simulator,
+        rules: &Rules,
+        case: &Case,
+        invariant: Invariant,
+        seed: Option<u64>,
+        origin: &str,
+    ) -> Self {
+        let header = Header { seed, expected: Some(invariant), ..Header::of(rules, case) };
+        let culprit = rules.faults.first().map_or(rules.model.name(), |fault| fault.name());
+        let case = Scenario::kept(&format!("{culprit}-{invariant}-{origin}"), &header, &case.spec);
+        match simulator.for_headers().replay(&case).map(|outcome| outcome.violation().cloned()) {
+            Ok(Some(violation)) => Self { seed, case, violation },
+            other => panic!("a case does not fail again ({other:?}):\n{}", case.text()),
+        }
+    }
+
+    /// The seed of the random run that it was shrunk from, if it was.
+    pub fn seed(&self) -> Option<u64> {
+        self.seed
+    }
+
+    /// The case, for [`Simulator::replay`].
+    pub fn case(&self) -> &Scenario {
+        &self.case
+    }
+
+    /// What goes wrong in it.
+    pub fn violation(&self) -> &Violation {
+        &self.violation
+    }
+
+    /// Writes the case into `folder`, and returns its path.
+    ///
+    /// # Errors
+    /// It cannot be written.
+    pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.case.write_to(folder.as_ref())
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}", self.case.text(), self.violation)
+    }
+}

@@ -1,0 +1,12 @@
+//! Tests of the whole product, through the library's public API and the program.
+
+mod campaigns;
+mod checks;
+mod command_line;
+mod input;
+mod layouts;
+mod live;
+mod mechanisms;
+mod reference;
+mod seeds;
+mod support;

@@ -1,0 +1,40 @@
+//! The kept cases in seeds/.
+
+use heapsim::{Simulator, Violation};
+
+use crate::support::{in_repository, read, scenarios_in, stem};
+
+#[test]
+fn every_kept_case_ends_as_its_header_says() {
+    for path in scenarios_in("seeds") {
+        let case = read(&path);
+        assert!(case.is_kept_case(), "{} has no header", case.name());
+        let outcome = Simulator::new().replay(&case).unwrap();
+        assert_eq!(
+            outcome.violation().map(Violation::invariant),
+            case.expected_violation(),
+            "{}",
+            case.name()
+        );
+    }
+}
+
+#[test]
+fn every_fault_has_a_case_that_only_the_fault_breaks() {
+    for (fault, _) in heapsim::faults() {
+        let case = read(&in_repository(&format!("seeds/faults/{fault}.spec")));
+        assert!(case.expected_violation().is_some(), "{fault}");
+        assert!(case.text().contains(&format!("# heapsim: fault {fault}\n")), "{fault}");
+        Simulator::new().without_faults().replay(&case).unwrap().assert_holds();
+    }
+}
+
+#[test]
+fn every_mark_has_a_case_that_reaches_it() {
+    let cases = scenarios_in("seeds/marks");
+    for (mark, _) in heapsim::marks() {
+        let path =
+            cases.iter().find(|path| stem(path) == mark).unwrap_or_else(|| panic!("{mark} has no case"));
+        assert!(Simulator::new().replay(&read(path)).unwrap().marks().contains(&mark), "{mark}");
+    }
+}
