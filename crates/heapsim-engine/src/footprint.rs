@@ -38,6 +38,7 @@ pub(crate) enum Part {
     FreeSpaceMap,
     MapSize,
     Stats,
+    /// All but the pins, which are not the relation's.
     Whole,
 }
 
@@ -52,7 +53,7 @@ impl Part {
             Self::FreeSpaceMap => 2 << (3 * BLOCKS),
             Self::MapSize => 4 << (3 * BLOCKS),
             Self::Stats => 8 << (3 * BLOCKS),
-            Self::Whole => u64::MAX,
+            Self::Whole => !(((1 << BLOCKS) - 1) << (2 * BLOCKS)),
         }
     }
 }
@@ -81,6 +82,11 @@ impl Footprint {
     /// Whether the order of two steps with these footprints can matter.
     pub fn conflicts_with(&self, other: &Self) -> bool {
         (0..=RELATIONS).any(|at| self.reads[at] & other.writes[at] | self.writes[at] & other.reads[at] != 0)
+    }
+
+    /// Whether it has all that `other` has.
+    pub fn covers(&self, other: &Self) -> bool {
+        (0..=RELATIONS).all(|at| other.reads[at] & !self.reads[at] | other.writes[at] & !self.writes[at] == 0)
     }
 
     /// Adds a change to the observer's own state.

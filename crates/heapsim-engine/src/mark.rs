@@ -98,3 +98,9 @@ impl Marks {
         Mark::ALL.iter().copied().filter(move |&mark| self.contains(mark))
     }
 }
+
+impl std::ops::BitOrAssign for Marks {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}

@@ -3,6 +3,7 @@
 mod counterexample;
 mod futures;
 mod pass;
+mod sleep;
 mod space;
 mod visited;
 
@@ -84,7 +85,7 @@ impl Explored {
         self.outcomes.extend(other.outcomes);
         self.final_states += other.final_states;
         self.final_digest = self.final_digest.wrapping_add(other.final_digest);
-        other.marks.iter().for_each(|mark| self.marks.insert(mark));
+        self.marks |= other.marks;
         self.cut_by.extend(other.cut_by);
         self.spent_preemptions |= other.spent_preemptions;
         self.broken.extend(other.broken);

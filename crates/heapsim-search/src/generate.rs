@@ -7,12 +7,13 @@ mod expressions;
 mod schema;
 mod session;
 mod statements;
+mod style;
 
 use heapsim_page::{BlockSize, TransactionId};
-use heapsim_scenario::{Spec, StepId};
+use heapsim_scenario::{Spec, Step, StepId};
 
 use self::schema::Schema;
-use self::session::{Mix, generate_session};
+use self::session::{Mix, generate_lingerer, generate_session, generate_vacuumer};
 pub(crate) use self::statements::take_xid;
 use crate::{Case, Choices, Move, Schedulers, Until};
 
@@ -32,7 +33,7 @@ pub struct Profile {
 
 impl Default for Profile {
     fn default() -> Self {
-        Self { block_sizes: BlockSize::ALL.into(), max_sessions: 4, schedulers: Schedulers::default() }
+        Self { block_sizes: BlockSize::ALL.into(), max_sessions: 6, schedulers: Schedulers::default() }
     }
 }
 
@@ -48,10 +49,18 @@ pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
     let cleanup_delay = if choices.one_in(24) { choices.scaled(1 << 12) } else { 0 };
     let mut schema = Schema::draw(block_size, choices);
     let setup = schema.setup(choices);
-    let count = choices.pick(&[2, 2, 3, 3, 3, 4, 1]).min(profile.max_sessions);
-    let (steps, shared) = (choices.between(15, 30) * choices.scaled(4) / count, Mix::draw(choices));
-    let sessions =
-        (0..count).map(|at| generate_session(&mut schema, &shared, at == 0, steps, choices)).collect();
+    let clients = choices.pick(&[1, 1, 2, 2, 2, 3]).min(profile.max_sessions);
+    // A statement's cost grows with the table, so a large table gets few.
+    let steps = (choices.between(12, 24) * choices.scaled(3)).min(12 + 1500 / schema.rows);
+    let shared = Mix::draw(choices);
+    let mut sessions: Vec<_> = (0..clients)
+        .map(|at| generate_session(&mut schema, &shared, at == 0, steps / clients, choices))
+        .collect();
+    sessions.extend((!choices.one_in(4)).then(|| generate_vacuumer(&schema, 1 + steps / 4, choices)));
+    sessions.extend(
+        (0..choices.pick(&[0, 0, 1, 2, 2])).map(|_| generate_lingerer(&mut schema, &shared, choices)),
+    );
+    sessions.truncate(profile.max_sessions as usize);
     Case {
         block_size,
         first_xid,
@@ -64,6 +73,11 @@ pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
 /// A scenario whose schedule interleaves whole steps, as a real server can be made to.
 pub fn generate_in_order(profile: &Profile, choices: &mut dyn Choices) -> Case {
     let mut case = generate(profile, choices);
+    // A statement can only be made to use the same plan on a server if it is sent by itself.
+    for session in &mut case.spec.sessions {
+        let statements = session.steps.iter().flat_map(|step| step.query.statements.iter().cloned());
+        session.steps = statements.map(|it| Step { query: [it].into(), name: String::new() }).collect();
+    }
     let mut left: Vec<_> = case.spec.sessions.iter().map(|session| session.steps.len() as u32).collect();
     let turn = |_| {
         let session = choices.weighted(&left);

@@ -5,6 +5,7 @@
 
 use heapsim_engine::{Point, Progress};
 use heapsim_scenario::Spec;
+use smallvec::SmallVec;
 
 use crate::Choices;
 
@@ -35,8 +36,8 @@ struct Rarities([u32; Point::ALL.len()]);
 
 impl Rarities {
     fn draw(sessions: usize, choices: &mut dyn Choices) -> Self {
-        let share = if sessions > 1 { choices.pick(&[2, 2, 4, 8, 1, u32::MAX]) } else { u32::MAX };
-        Self(std::array::from_fn(|_| if choices.one_in(share) { choices.scaled(16) } else { 0 }))
+        let share = if sessions > 1 { choices.pick(&[2, 4, 4, 8, 8, 1, u32::MAX]) } else { u32::MAX };
+        Self(std::array::from_fn(|_| if choices.one_in(share) { choices.scaled(7) } else { 0 }))
     }
 
     fn counts(&self, point: Point, choices: &mut dyn Choices) -> bool {
@@ -44,23 +45,29 @@ impl Rarities {
     }
 }
 
-/// Picks at random, by weights that change now and then. A session that pauses is often left waiting long.
+/// Picks at random among the sessions that are awake, so that all get through their steps at about the same
+/// rate. Now and then one falls asleep for a few of the others' steps, inside a statement or between two.
 struct Uniform {
     rarities: Rarities,
-    speeds: Vec<u32>,
+    /// For each session, how many steps it has left and how many of the others' it still sleeps through.
+    sessions: Vec<(u32, u32)>,
+    /// One step in how many is followed by a sleep.
+    drowsiness: u32,
     pauses_left: u32,
 }
 
 impl Uniform {
-    const SPEEDS: [u32; 4] = [16, 16, 64, 256];
     /// After this many pauses a run's statements go through whole, which bounds its cost.
     const MAX_PAUSES: u32 = 150;
 }
 
 impl Scheduler for Uniform {
     fn pick(&mut self, ready: &[usize], choices: &mut dyn Choices) -> usize {
-        let weights: smallvec::SmallVec<[_; 8]> = ready.iter().map(|&session| self.speeds[session]).collect();
-        ready[choices.weighted(&weights)]
+        let weight = |&session: &usize| match self.sessions[session] {
+            (steps, 0) => 64 * (steps + 1),
+            _ => 1,
+        };
+        ready[choices.weighted(&ready.iter().map(weight).collect::<SmallVec<[_; 8]>>())]
     }
 
     fn pauses_at(&mut self, point: Point, choices: &mut dyn Choices) -> bool {
@@ -70,11 +77,12 @@ impl Scheduler for Uniform {
     fn moved(&mut self, session: usize, progress: Progress, choices: &mut dyn Choices) {
         let is_paused = matches!(progress, Progress::Paused(_));
         self.pauses_left = self.pauses_left.saturating_sub(is_paused.into());
-        if is_paused && choices.one_in(3) {
-            self.speeds[session] = 1;
-        } else if self.speeds[session] == 1 || choices.one_in(4) {
-            self.speeds[session] = choices.pick(&Self::SPEEDS);
+        if progress == Progress::Finished {
+            self.sessions[session].0 = self.sessions[session].0.saturating_sub(1);
+            self.sessions.iter_mut().for_each(|(_, sleep)| *sleep = sleep.saturating_sub(1));
         }
+        let sleeps = choices.one_in(if is_paused { 2 } else { self.drowsiness });
+        self.sessions[session].1 = if sleeps { 1 + choices.scaled(15) } else { 0 };
     }
 }
 
@@ -119,8 +127,9 @@ pub(crate) fn draw(kind: Schedulers, spec: &Spec, choices: &mut dyn Choices) -> 
     let (count, is_pct) = (spec.sessions.len(), choices.one_in(3));
     let rarities = Rarities::draw(count, choices);
     if kind == Schedulers::Uniform || (kind == Schedulers::Both && !is_pct) {
-        let speeds = (0..count).map(|_| choices.pick(&Uniform::SPEEDS)).collect();
-        return Box::new(Uniform { rarities, speeds, pauses_left: Uniform::MAX_PAUSES });
+        let sessions = spec.sessions.iter().map(|it| (it.steps.len() as u32, 0)).collect();
+        let drowsiness = choices.pick(&[u32::MAX, 8, 4]);
+        return Box::new(Uniform { rarities, sessions, drowsiness, pauses_left: Uniform::MAX_PAUSES });
     }
     let mut order: Vec<_> = (0..count).collect();
     (1..count).for_each(|at| order.swap(at, choices.below(at as u32 + 1) as usize));

@@ -7,7 +7,7 @@ setup
   INSERT INTO t SELECT g, g, 0, repeat('x', current_setting('block_size')::int / 5)
     FROM generate_series(1, 12) g;
 }
-setup { VACUUM t; }
+setup { VACUUM FREEZE t; }
 setup { DELETE FROM t WHERE id = 5; }
 teardown { DROP TABLE t; }
 

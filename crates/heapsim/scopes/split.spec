@@ -7,7 +7,7 @@ setup
     FROM generate_series(1, 12) g;
   CREATE INDEX t_k ON t (k) WITH (fillfactor = 100);
 }
-setup { VACUUM t; }
+setup { VACUUM FREEZE t; }
 setup { DELETE FROM t WHERE id = 3; }
 teardown { DROP TABLE t; }
 

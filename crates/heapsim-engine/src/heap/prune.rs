@@ -5,7 +5,9 @@
 //! entry -> [1 dead] -> [2 dead]            becomes     entry -> [1 LP_DEAD]            [2 unused]
 //! ```
 
-use heapsim_page::{BlockNumber, ItemPointer, LinePointer, OffsetNumber, PageFlags, TransactionId};
+use heapsim_page::{
+    BlockNumber, Infomask, ItemPointer, LinePointer, OffsetNumber, PageFlags, TransactionId, VmBits,
+};
 use heapsim_scenario::{SqlError, SqlResult};
 
 use super::hot_successor;
@@ -92,6 +94,27 @@ impl Cx<'_> {
         }
         self.mark(Mark::PruneOnAccess);
         self.prune(table, block, TransactionId::INVALID, false).map(drop)
+    }
+
+    /// Whether a page is marked all-frozen, really is, and has nothing else for VACUUM to do.
+    pub(crate) fn is_settled(&self, table: &Table, block: BlockNumber) -> SqlResult<bool> {
+        let page = self.page(table.file, block);
+        let is_marked = self.db.storage.map_bits(table.file, block) == VmBits::all();
+        let mut headers = page.offsets().filter_map(|offset| page.tuple_header(offset));
+        if !is_marked
+            || page.prune_xid().is_valid()
+            || page.flags().contains(PageFlags::PAGE_FULL)
+            || !headers
+                .all(|it| it.has(Infomask::XMIN_FROZEN | Infomask::XMAX_INVALID) && !it.raw_xmax.is_valid())
+        {
+            return Ok(false);
+        }
+        let live = |offset| Some((self.link(offset, page.tuple_header(offset)?), Liveness::Live));
+        let tuples: Pruned = page.offsets().map(live).collect();
+        Ok(self
+            .model()
+            .plan_prune(&PruneFacts { page, tuples: &tuples, free_dead_now: table.indexes.is_empty() })?
+            .is_empty())
     }
 
     /// Frees the heap-only tuples without a successor that the plan keeps but a newer horizon finds dead.

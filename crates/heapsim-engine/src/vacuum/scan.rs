@@ -126,7 +126,11 @@ impl HeapScan {
             if !page.flags().contains(PageFlags::ALL_VISIBLE) {
                 cx.set_all_visible(file, block, true);
             }
+        } else if cx.is_settled(table, block)? {
+            // Pruning would come to the same, so who else has a pin makes no difference.
+            self.survey_page(cx, table, block)?;
         } else if !cx.has_cleanup_lock(file, block) {
+            cx.mark(Mark::VacuumWithoutCleanupLock);
             self.survey_page(cx, table, block)?;
         } else {
             self.prune_page(cx, table, block)?;
@@ -182,7 +186,7 @@ impl HeapScan {
         Ok(())
     }
 
-    /// Handles a page that someone else has pinned: it is only read, unless it must be frozen.
+    /// Only reads a page, unless it must be frozen. Then it waits for the others' pins to go.
     fn survey_page(&mut self, cx: &mut Cx<'_>, table: &Table, block: BlockNumber) -> Run<()> {
         let mut kept = self
             .kept
@@ -198,7 +202,7 @@ impl HeapScan {
             let examined = cx.examine(table.file, tid, |judge, header| judge.liveness(header));
             live += u64::from(examined.is_some_and(|(_, liveness)| counts_as_live(liveness)));
         }
-        cx.mark(Mark::VacuumWithoutCleanupLock);
+
         self.kept = self.kept.map(|_| kept);
         self.live_tuples += live;
         Ok(())

@@ -11,6 +11,8 @@ use heapsim_engine::{Footprint, digest_of};
 use smallvec::SmallVec;
 
 use super::futures::{Futures, Lessons};
+use super::sleep::{Sessions, Stride};
+use super::space::Place;
 use super::visited::{BYTES_PER_STATE, Visited};
 use super::{Action, Bound, Explored, Explorer, Space, State, lock};
 use crate::Halt;
@@ -96,7 +98,7 @@ impl<'a> Pass<'a> {
             halt: Mutex::default(),
         };
         let start = Node { state: space.start(), trail: None, depth: 0, preemptions: 0, running: None };
-        pool.scope(|scope| pass.reach(start, scope));
+        pool.scope(|scope| pass.reach(start, Vec::new(), scope));
 
         let mut explored = Explored { states: pass.states.load(Relaxed), ..Explored::default() };
         let mut lessons = Vec::new();
@@ -107,18 +109,25 @@ impl<'a> Pass<'a> {
         Ending { explored, lessons, halt: lock(&pass.halt).take(), is_partial: pass.is_over.load(Relaxed) }
     }
 
-    /// Queues a state for expansion, unless it has been seen.
-    fn reach<'s>(&'s self, mut node: Node, scope: &rayon::Scope<'s>) {
+    fn is_bounded(&self) -> bool {
+        self.preemptions.is_some() || self.explorer.bounds.depth.is_some()
+    }
+
+    /// Queues a state for expansion, unless earlier visits have made all the moves that this one would.
+    fn reach<'s>(&'s self, mut node: Node, mut asleep: Vec<Stride>, scope: &rayon::Scope<'s>) {
         let mut key = node.state.fingerprint();
         // Under a bound, how a state was reached decides how far the search may go on from it.
-        if self.preemptions.is_some() || self.explorer.bounds.depth.is_some() {
+        if self.is_bounded() {
             let spent = self.preemptions.map(|_| (node.preemptions, node.running));
             key = digest_of(&(key, spent, self.explorer.bounds.depth.map(|_| node.depth)));
         }
-        if self.visited.insert(key) {
-            self.states.fetch_add(1, Relaxed);
-            scope.spawn(move |scope| self.expand(node, scope));
+        let left = self.visited.visit(key, Sessions::of(&asleep));
+        match left {
+            None => drop(self.states.fetch_add(1, Relaxed)),
+            Some(left) if left.and(Sessions::of(&asleep)) == left => return,
+            Some(left) => asleep.retain(|stride| left.contains(stride.session)),
         }
+        scope.spawn(move |scope| self.expand(node, asleep, left, scope));
     }
 
     fn exhausted_bound(&self) -> Option<Bound> {
@@ -131,7 +140,14 @@ impl<'a> Pass<'a> {
         bounds.into_iter().find(|(_, is_exhausted)| *is_exhausted).map(|(bound, _)| bound)
     }
 
-    fn expand<'s>(&'s self, mut node: Node, scope: &rayon::Scope<'s>) {
+    /// `left` is absent on the first visit, which is the one that counts the state's transitions.
+    fn expand<'s>(
+        &'s self,
+        mut node: Node,
+        mut tried: Vec<Stride>,
+        left: Option<Sessions>,
+        scope: &rayon::Scope<'s>,
+    ) {
         if self.is_over.load(Relaxed) {
             return;
         }
@@ -153,46 +169,79 @@ impl<'a> Pass<'a> {
             notes.explored.spent_preemptions |= actions.len() > 1;
             actions.retain(|action| action.session() == running);
         }
-        // The last to be queued is the first to be expanded. It also takes the node itself, which saves a clone.
-        for (action, mut node) in actions.iter().rev().zip(std::iter::repeat_n(node, actions.len())) {
-            match self.stride(&mut node, *action, notes) {
-                Ok(()) => self.reach(node, scope),
+        let asleep = Sessions::of(&tried);
+        actions.retain(|it| {
+            !asleep.contains(it.session()) && left.is_none_or(|left| left.contains(it.session()))
+        });
+
+        let reduces = self.explorer.reduces && !node.state.has_sleeper();
+        let sessions = (0..self.space.session_count()).filter(|_| reduces);
+        let places: SmallVec<[_; 4]> =
+            sessions.map(|session| self.space.place(&mut node.state, session)).collect();
+        let mut steps: u32 = tried.iter().map(|stride| stride.steps).sum();
+
+        // The last action takes the node itself, which saves a clone.
+        let mut next = SmallVec::<[_; 4]>::new();
+        for (action, mut node) in actions.iter().zip(std::iter::repeat_n(node, actions.len())) {
+            let (stride, outcome) = self.stride(&mut node, *action, &places, notes);
+            steps += stride.steps;
+            match outcome {
                 Err(halt) => self.halted(halt, &node, notes),
+                Ok(()) if !reduces || self.is_bounded() || node.state.has_sleeper() => {
+                    next.push((node, Vec::new()))
+                }
+                Ok(()) => {
+                    next.push((node, stride.leaves_asleep(&tried, &places, self.futures)));
+                    tried.push(stride);
+                }
             }
         }
+        notes.explored.transitions += if left.is_none() { steps.into() } else { 0 };
+        // The last to be queued is the first to be expanded.
+        next.into_iter().rev().for_each(|(node, asleep)| self.reach(node, asleep, scope));
     }
 
-    /// Takes `action`, and then the same session's next steps for as long as the last one was local.
-    fn stride(&self, node: &mut Node, action: Action, notes: &mut Notes) -> Result<(), Halt> {
+    /// Takes `action`, and then the same session's next steps for as long as the last one was local. Without
+    /// the sessions' `places`, none is.
+    fn stride(
+        &self,
+        node: &mut Node,
+        action: Action,
+        places: &[Place],
+        notes: &mut Notes,
+    ) -> (Stride, Result<(), Halt>) {
         let (space, session) = (self.space, action.session());
-        // A sleeper can be woken or put back to sleep by a step that it has no conflict with yet.
-        let reduces = self.explorer.reduces && !node.state.sim.world().has_sleeper();
-        let others = (0..space.session_count()).filter(|other| reduces && *other != session);
-        let others: SmallVec<[_; 4]> = others.map(|other| space.place(&mut node.state, other)).collect();
+        let others =
+            places.iter().enumerate().filter(|(other, _)| *other != session).map(|(_, place)| *place);
         let (mut ahead, mut local) = (Footprint::default(), Footprint::default());
-        others.iter().for_each(|&place| ahead |= self.futures.of(place));
+        others.clone().for_each(|place| ahead |= self.futures.of(place));
 
-        let (mut from, mut times) = (space.place(&mut node.state, session), 0);
+        let from = space.place(&mut node.state, session);
+        let mut stride = Stride { session, steps: 0, from, to: from, whole: local, last: None };
         let outcome = loop {
             node.state.take_footprint();
             let outcome = space.apply(&mut node.state, action);
             let (footprint, to) = (node.state.take_footprint(), space.place(&mut node.state, session));
-            notes.lessons.saw(std::mem::replace(&mut from, to), to, &footprint);
-            times += 1;
-            let has_room = times < MAX_STRIDE && self.explorer.bounds.depth != Some(node.depth + times);
-            if !(matches!(outcome, Ok(true)) && reduces && has_room) || footprint.conflicts_with(&ahead) {
+            notes.lessons.saw(std::mem::replace(&mut stride.to, to), to, &footprint);
+            stride.whole |= &footprint;
+            stride.steps += 1;
+            let has_room =
+                stride.steps < MAX_STRIDE && self.explorer.bounds.depth != Some(node.depth + stride.steps);
+            if !matches!(outcome, Ok(true)) || places.is_empty() || !has_room {
+                break outcome;
+            }
+            if footprint.conflicts_with(&ahead) {
+                stride.last = Some(footprint);
                 break outcome;
             }
             local |= &footprint;
         };
-        others.iter().for_each(|&place| notes.lessons.assumed(place, &local));
-        notes.explored.transitions += u64::from(times);
-        node.state.sim.world().marks().iter().for_each(|mark| notes.explored.marks.insert(mark));
-        node.trail = Some(Arc::new(Trail { action, times, before: node.trail.take() }));
-        node.depth += times;
+        others.for_each(|place| notes.lessons.assumed(place, &local));
+        notes.explored.marks |= node.state.sim.world().marks();
+        node.trail = Some(Arc::new(Trail { action, times: stride.steps, before: node.trail.take() }));
+        node.depth += stride.steps;
         node.preemptions += u32::from(node.running.is_some_and(|running| running != session));
-        node.running = outcome?.then_some(session);
-        Ok(())
+        (stride, outcome.map(|is_paused| node.running = is_paused.then_some(session)))
     }
 
     fn finish(&self, mut node: Node, notes: &mut Notes) {

@@ -43,6 +43,11 @@ impl State {
         digest_of(&self.results)
     }
 
+    /// Whether some session has gone to sleep and has not run since. Footprints say nothing of what wakes it.
+    pub fn has_sleeper(&self) -> bool {
+        self.sim.world().has_sleeper()
+    }
+
     /// What the actions since the last call used of the state that sessions share.
     pub fn take_footprint(&mut self) -> Footprint {
         self.sim.take_footprint()

@@ -19,6 +19,11 @@ fn modulo(value: Expr, divisor: u32) -> Expr {
     value.binary(BinaryOp::Modulo, number(divisor))
 }
 
+fn id_range(first: u32, last: u32, negated: bool) -> Expr {
+    let [operand, low, high] = [Expr::column("id"), number(first), number(last)].map(Box::new);
+    Expr::Between { operand, negated, low, high }
+}
+
 fn text_of(value: Expr) -> Expr {
     Expr::Cast(Box::new(value), Type::Text)
 }
@@ -115,12 +120,80 @@ impl Schema {
         self.indexes.get(choices.below(self.indexes.len().max(1) as u32) as usize)
     }
 
+    /// The first and last ids of the rows that sessions meet on.
+    fn hot_ids(&self) -> Option<(u32, u32)> {
+        let count = self.style.hot_rows?.min(self.rows);
+        let first = self.first_hot.min(self.rows + 1 - count);
+        Some((first, first + count - 1))
+    }
+
+    /// The WHERE clause of an UPDATE, which often goes back to the rows just inserted.
+    pub(super) fn update_filter(&mut self, choices: &mut dyn Choices) -> Option<Expr> {
+        match self.fresh.take().filter(|_| !choices.one_in(3)) {
+            Some((first, last)) => Some(id_range(first, last, false)),
+            None => self.filter(self.some_index(choices), choices),
+        }
+    }
+
+    /// The WHERE clause of a DELETE. Most leave something for the other statements to work on.
+    pub(super) fn delete_filter(&self, choices: &mut dyn Choices) -> Option<Expr> {
+        let first = choices.between(1, self.next_id);
+        let filter = match choices.below(8) {
+            0..=3 => id_range(first, first + choices.scaled(self.next_id / 2) - 1, false),
+            4 | 5 => modulo(Expr::column("id"), choices.between(3, 9))
+                .compare(CompareOp::Eq, number(choices.below(3))),
+            _ => return self.filter(self.some_index(choices), choices),
+        };
+        let spare = |filter: Expr, (first, last)| filter.binary(BinaryOp::And, id_range(first, last, true));
+        Some(self.hot_ids().into_iter().fold(filter, spare))
+    }
+
+    /// The WHERE clause of a query.
+    pub(super) fn query_filter(
+        &self,
+        index: Option<&CreateIndex>,
+        choices: &mut dyn Choices,
+    ) -> Option<Expr> {
+        if choices.below(8) >= self.style.whole_reads {
+            return self.filter(index, choices);
+        }
+        let index = index.filter(|it| !matches!(it.method, IndexMethod::Gin | IndexMethod::Hash))?;
+        let has_key =
+            Expr::Is { operand: Box::new(index.keys[0].expr.clone()), negated: true, test: IsTest::Null };
+        Some(index.predicate.iter().cloned().fold(has_key, |left, right| left.binary(BinaryOp::And, right)))
+    }
+
+    /// The WHERE clause of a locking query, which often names one row as a foreign key's check does.
+    pub(super) fn lock_filter(&self, choices: &mut dyn Choices) -> Option<Expr> {
+        match choices.below(4) {
+            0 => None,
+            1 => self.filter(self.some_index(choices), choices),
+            _ => Some(self.one_row(None, choices)),
+        }
+    }
+
+    /// A condition that names one row, perhaps by its first value in `index` too.
+    fn one_row(&self, index: Option<&CreateIndex>, choices: &mut dyn Choices) -> Expr {
+        let (first, last) = self.hot_ids().unwrap_or((1, self.next_id));
+        let id = number(choices.between(first, last));
+        let by_id = Expr::column("id").compare(CompareOp::Eq, id.clone());
+        match index.filter(|index| index.method != IndexMethod::Gin).map(|index| &index.keys[0].expr) {
+            Some(key @ Expr::Column { name, .. }) if name != "id" && choices.one_in(2) => {
+                key.clone().compare(CompareOp::Eq, self.value_of(name, id)).binary(BinaryOp::And, by_id)
+            }
+            _ => by_id,
+        }
+    }
+
     /// A WHERE clause, usually one that `index` can serve.
-    pub(super) fn filter(&self, index: Option<&CreateIndex>, choices: &mut dyn Choices) -> Option<Expr> {
+    fn filter(&self, index: Option<&CreateIndex>, choices: &mut dyn Choices) -> Option<Expr> {
         let on_index = |index: Option<&CreateIndex>, choices: &mut dyn Choices| match index {
             Some(index) => self.condition_for(index, choices),
             None => self.condition_on(&Expr::column("id"), IndexMethod::Btree, choices),
         };
+        if choices.below(8) < self.style.single_rows {
+            return Some(self.one_row(index, choices));
+        }
         let some_ids = |choices: &mut dyn Choices| {
             modulo(Expr::column("id"), choices.between(2, 5)).compare(CompareOp::Eq, number(choices.below(2)))
         };

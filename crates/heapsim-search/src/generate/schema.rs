@@ -10,11 +10,16 @@ use heapsim_scenario::{
 };
 
 use super::expressions::{number, set};
+use super::statements::take_xid;
+use super::style::Style;
 use crate::Choices;
 
 pub(super) const TABLE: &str = "t";
 /// About what a row takes beside its two long columns.
 const ROW_OVERHEAD: u32 = 56;
+/// About what an index entry takes beside `k`, with its share of the page's own bytes.
+const ENTRY_OVERHEAD: u32 = 48;
+
 /// No index tuple can be over 8191 bytes, whatever the block size.
 const MAX_KEY_LENGTH: u32 = 8000;
 
@@ -30,6 +35,7 @@ const EXTRAS: [(&str, Type); 7] = [
 ];
 
 pub(super) struct Schema {
+    pub(super) style: Style,
     pub(super) columns: Vec<ColumnDef>,
     /// The indexes that exist or that some step will try to make, the primary key included.
     pub(super) indexes: Vec<CreateIndex>,
@@ -46,23 +52,27 @@ pub(super) struct Schema {
     /// The rows loaded, and one past the highest `id` used so far.
     pub(super) rows: u32,
     pub(super) next_id: u32,
+    /// The first of the rows that sessions meet on.
+    pub(super) first_hot: u32,
+    /// The ids that the last INSERT had, until a write has been aimed at them.
+    pub(super) fresh: Option<(u32, u32)>,
 }
 
 impl Schema {
     pub(super) fn draw(size: BlockSize, choices: &mut dyn Choices) -> Self {
         let block = size.bytes() as u32;
         // Narrow rows are what reaches the line pointer limit, but a page takes many, so large blocks get few.
-        let is_narrow = choices.one_in(6 + block / 512);
-        let is_long = !is_narrow && choices.one_in(16 + block / 1024);
-        let width = if is_narrow {
-            0
-        } else {
-            (block / choices.pick(&[8, 6, 12, 5, 20, 30, 3])).saturating_sub(ROW_OVERHEAD)
-        };
-        let key_length = if choices.one_in(4) {
-            0
-        } else {
-            width.min(block / 4).min(MAX_KEY_LENGTH) * choices.between(1, 4) / 4
+        let style = Style::draw(choices);
+        let is_narrow = style.keys_per_leaf.is_none() && choices.one_in(6 + block / 512);
+        let is_long = style.keys_per_leaf.is_none() && !is_narrow && choices.one_in(16 + block / 1024);
+        let (width, key_length) = match style.keys_per_leaf {
+            // One more for the high key.
+            Some(keys) => [block / (keys + 1) - ENTRY_OVERHEAD; 2].map(|it| it.min(MAX_KEY_LENGTH)).into(),
+            None if is_narrow => (0, 0),
+            None => {
+                let width = (block / choices.pick(&[8, 6, 12, 5, 20, 30, 3])).saturating_sub(ROW_OVERHEAD);
+                (width, width.min(block / 4).min(MAX_KEY_LENGTH) * choices.pick(&[0, 0, 1, 2, 3, 4]) / 4)
+            }
         };
         let fillfactor = if is_long {
             Some(10)
@@ -74,8 +84,9 @@ impl Schema {
         let rows = match (is_long, is_narrow) {
             (true, _) => rows_per_page * choices.between(34, 110),
             (_, true) => rows_per_page * choices.between(2, 6) / 4,
+            _ if style.keys_per_leaf.is_some() => choices.between(10, 30),
             _ => {
-                let most = (rows_per_page * choices.scaled(12)).min(120);
+                let most = (rows_per_page * choices.scaled(7)).min(80);
                 choices.between(rows_per_page / 2, most).max(2)
             }
         };
@@ -86,6 +97,7 @@ impl Schema {
         if !is_narrow {
             let key_storage =
                 choices.pick(&[Some(Storage::Plain), Some(Storage::Plain), Some(Storage::External), None]);
+            let key_storage = style.keys_per_leaf.map_or(key_storage, |_| Some(Storage::Plain));
             columns.push(ColumnDef { storage: key_storage, ..ColumnDef::new("k", Type::Text) });
             let pad_storage = choices.pick(&[
                 None,
@@ -106,6 +118,7 @@ impl Schema {
             columns.swap(choices.between(1, last) as usize, choices.between(1, last) as usize);
         }
         Self {
+            style,
             columns,
             indexes: Vec::new(),
             has_primary_key: choices.one_in(2),
@@ -117,6 +130,8 @@ impl Schema {
             rows_per_page,
             rows,
             next_id: 1,
+            first_hot: choices.between(1, rows),
+            fresh: None,
         }
     }
 
@@ -151,7 +166,14 @@ impl Schema {
             ..CreateIndex::default()
         };
         let mut keys = vec![Expr::column(first)];
-        match choices.below(16) {
+        let shape = match self.style.keys_per_leaf {
+            Some(_) => choices.pick(&[4, 6, 8, 10, 4, 10, 12]),
+            None => choices.below(16),
+        };
+        match shape {
+            _ if self.style.method != IndexMethod::Btree && !choices.one_in(4) => {
+                index.method = self.style.method
+            }
             0..=2 => {}
             3 => keys.push(Expr::column(second)),
             4 | 5 => keys.push(Expr::column(long)),
@@ -220,6 +242,7 @@ impl Schema {
             });
         }
         let mut statements = vec![self.insert_series(self.rows, 1)];
+        self.fresh = None;
         for _ in 0..choices.pick(&[1, 1, 2, 2, 3, 0]) {
             // Before the load it grows by splits, and after it by a sorted build.
             let place = if choices.one_in(2) { 0 } else { statements.len() };
@@ -239,8 +262,20 @@ impl Schema {
                 function: "touch".into(),
             });
         }
-        if choices.one_in(2) {
+        // A table with a past has dead line pointers, free slots and deleted index pages from the start.
+        for _ in 0..self.style.history {
+            statements.extend(match choices.below(4) {
+                0 => vec![self.delete(choices)],
+                1 => vec![self.update(None, choices)],
+                // An emptied index page is free only after a second VACUUM, with a newer horizon.
+                _ => vec![self.delete(choices), self.vacuum(choices), take_xid(), self.vacuum(choices)],
+            });
+        }
+        if !choices.one_in(3) {
             statements.push(self.vacuum(choices));
+        }
+        if choices.one_in(2) {
+            statements.push(self.delete(choices));
         }
         std::iter::once(Statement::CreateTable(Box::new(table)))
             .chain(statements)

@@ -33,38 +33,52 @@ enum Operation {
     Truncate,
 }
 
-/// Each operation with its greatest weight.
+/// Each operation, in order, with its greatest weight.
 const OPERATIONS: [(Operation, u32); 21] = [
     (Operation::InsertOne, 60),
     (Operation::InsertMany, 60),
     (Operation::Copy, 10),
-    (Operation::Upsert, 40),
+    (Operation::Upsert, 50),
     (Operation::UpdateUnindexed, 120),
     (Operation::UpdateAny, 120),
     (Operation::UpdateId, 20),
     (Operation::Delete, 80),
     (Operation::Select, 100),
     (Operation::Cursor, 60),
-    (Operation::LockRows, 50),
-    (Operation::Vacuum, 120),
+    (Operation::LockRows, 100),
+    (Operation::Vacuum, 50),
     (Operation::Begin, 80),
     (Operation::Savepoint, 30),
     (Operation::ChoosePlan, 30),
     (Operation::TakeXid, 15),
     (Operation::TuneFreezing, 6),
     (Operation::LockTable, 4),
-    (Operation::CreateIndex, 16),
+    (Operation::CreateIndex, 24),
     (Operation::DropIndex, 3),
     (Operation::Truncate, 2),
 ];
 
-/// A weight for each operation, of which about a third are left out.
+/// A weight for each operation. Some are left out, and often most.
 #[derive(Clone, Copy)]
 pub(super) struct Mix([u32; OPERATIONS.len()]);
 
 impl Mix {
     pub(super) fn draw(choices: &mut dyn Choices) -> Self {
-        Self(OPERATIONS.map(|(_, most)| if choices.one_in(3) { 0 } else { choices.between(1, most) }))
+        if choices.one_in(3) {
+            let weight = |(operation, most)| {
+                if operation != Operation::Select && choices.one_in(3) { 0 } else { choices.between(1, most) }
+            };
+            return Self(OPERATIONS.map(weight));
+        }
+        let count = choices.between(3, 9);
+        Self(OPERATIONS.map(|(_, most)| most)).few(count, choices)
+    }
+
+    /// `count` draws from this mix, with about equal weights.
+    fn few(self, count: u32, choices: &mut dyn Choices) -> Self {
+        let mut weights = [0; OPERATIONS.len()];
+        (0..count).for_each(|_| weights[choices.weighted(&self.0)] += 30);
+        Self(weights)
     }
 }
 
@@ -85,6 +99,7 @@ struct Writer<'a> {
 }
 
 const CURSOR: &str = "c";
+const ATTEMPT: &str = "attempt";
 const SAVEPOINT: &str = "s";
 
 impl Writer<'_> {
@@ -94,9 +109,10 @@ impl Writer<'_> {
 
     fn begin(&mut self) {
         if self.open.transaction.is_none() {
-            let isolation = self.choices.one_in(3).then_some(Isolation::RepeatableRead);
+            let isolation =
+                self.choices.one_in(self.schema.style.repeatable).then_some(Isolation::RepeatableRead);
             self.push([Statement::Begin(isolation)]);
-            self.open.transaction = Some(self.choices.scaled(8));
+            self.open.transaction = Some(self.choices.scaled(self.schema.style.transaction_length));
         }
     }
 
@@ -109,7 +125,11 @@ impl Writer<'_> {
             self.fetch(None);
         }
         if std::mem::take(&mut self.open).transaction.is_some() {
-            let end = if self.choices.one_in(4) { Statement::Rollback } else { Statement::Commit };
+            let end = if self.choices.one_in(self.schema.style.rollbacks) {
+                Statement::Rollback
+            } else {
+                Statement::Commit
+            };
             self.push([end]);
         }
     }
@@ -217,7 +237,22 @@ impl Writer<'_> {
             Operation::Begin => return self.begin(),
             Operation::Savepoint => return self.savepoint(),
         };
+        let is_write =
+            matches!(statement, Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_));
+        if is_write && self.choices.one_in(self.schema.style.failures) {
+            return self.undone(statement);
+        }
         self.push([statement]);
+    }
+
+    /// A write that is rolled back at once, with its transaction if there was none.
+    fn undone(&mut self, write: Statement) {
+        let [before, after] = match self.open.transaction {
+            Some(_) => [Statement::Savepoint(ATTEMPT.into()), Statement::RollbackTo(ATTEMPT.into())],
+            None => [Statement::Begin(None), Statement::Rollback],
+        };
+        self.push([before, write]);
+        self.push([after]);
     }
 }
 
@@ -230,10 +265,13 @@ pub(super) fn generate_session(
     steps: u32,
     choices: &mut dyn Choices,
 ) -> Session {
-    let Mix(mut weights) = if choices.one_in(2) { Mix::draw(choices) } else { *shared };
-    let is_specialist = choices.one_in(3);
+    let Mix(mut weights) = match choices.below(4) {
+        0 | 1 => *shared,
+        2 => Mix::draw(choices),
+        _ => shared.few(choices.between(1, 2), choices),
+    };
     for (weight, (operation, _)) in weights.iter_mut().zip(OPERATIONS) {
-        if (operation == Operation::CreateIndex && !builds_indexes) || (is_specialist && !choices.one_in(3)) {
+        if operation == Operation::CreateIndex && !builds_indexes {
             *weight = 0;
         }
         *weight += u32::from(operation == Operation::Select);
@@ -249,6 +287,34 @@ pub(super) fn generate_session(
             None => {}
         }
     }
+    writer.end();
+    Session { name: Name::new(), setup, steps: writer.steps, teardown: None }
+}
+
+/// A session that does what autovacuum would, only more often.
+pub(super) fn generate_vacuumer(schema: &Schema, steps: u32, choices: &mut dyn Choices) -> Session {
+    let vacuum = |_| Step { name: Name::new(), query: Query::from([schema.vacuum(choices)]) };
+    Session { steps: (0..steps).map(vacuum).collect(), ..Session::default() }
+}
+
+/// A session with one short transaction. Its few steps are spread over the run, so its snapshot, its locks and
+/// its uncommitted rows last while the others do much.
+pub(super) fn generate_lingerer(schema: &mut Schema, shared: &Mix, choices: &mut dyn Choices) -> Session {
+    use Operation::*;
+    let setup = Some(Query::from(choose_plan(choices)));
+    let mut writer = Writer { schema, choices, open: Open::default(), steps: Vec::new() };
+    writer.begin();
+    let habits: [&[_]; 5] =
+        [&[LockRows], &[Select, Select], &[Cursor, Cursor], &[UpdateAny], &[InsertMany, UpdateUnindexed]];
+    // It mostly does what the others do, since that is how sessions get in each other's way.
+    let weights = habits.map(|habit| 5 + shared.0[habit[0] as usize]);
+    for _ in 0..writer.choices.between(1, 2) {
+        habits[writer.choices.weighted(&weights)].iter().for_each(|operation| writer.operate(*operation));
+    }
+    // The first steps go as one, so that what they take is held for long.
+    let early = writer.choices.between(2, writer.steps.len() as u32) as usize;
+    let first: Vec<_> = writer.steps.drain(..early).flat_map(|step| step.query.statements.to_vec()).collect();
+    writer.steps.insert(0, Step { name: Name::new(), query: first.into() });
     writer.end();
     Session { name: Name::new(), setup, steps: writer.steps, teardown: None }
 }

@@ -48,6 +48,7 @@ impl Schema {
     /// Inserts `count` rows with new ids, in rising order or with a `step` of -1 in falling order.
     pub(super) fn insert_series(&mut self, count: u32, step: i64) -> Statement {
         let (first, last) = (number(self.next_id), number(self.next_id + count - 1));
+        self.fresh = Some((self.next_id, self.next_id + count - 1));
         self.next_id += count;
         let args = if step > 0 { vec![first, last] } else { vec![last, first, Expr::int(step)] };
         let series = FunctionRef {
@@ -89,6 +90,7 @@ impl Schema {
 
     pub(super) fn insert_one(&mut self, choices: &mut dyn Choices) -> Statement {
         let id = if choices.one_in(3) { self.contested_id(choices) } else { self.next_id };
+        self.fresh = Some((id, id));
         self.next_id += 1;
         Statement::Insert(Box::new(Insert {
             returning: returning(choices),
@@ -116,7 +118,7 @@ impl Schema {
     }
 
     /// An UPDATE of `column`, or of any column.
-    pub(super) fn update(&self, column: Option<&str>, choices: &mut dyn Choices) -> Statement {
+    pub(super) fn update(&mut self, column: Option<&str>, choices: &mut dyn Choices) -> Statement {
         let any = |choices: &mut dyn Choices| {
             self.columns[choices.between(1, self.columns.len() as u32 - 1) as usize].name.as_str()
         };
@@ -124,7 +126,7 @@ impl Schema {
         let second = choices.one_in(5).then(|| any(choices)).filter(|second| *second != first);
         let assignments =
             [first].into_iter().chain(second).map(|column| self.assignment(column, choices)).collect();
-        let filter = self.filter(self.some_index(choices), choices);
+        let filter = self.update_filter(choices);
         Statement::Update(Box::new(Update {
             table: TableRef::named(TABLE),
             assignments,
@@ -134,7 +136,7 @@ impl Schema {
     }
 
     pub(super) fn delete(&self, choices: &mut dyn Choices) -> Statement {
-        let filter = self.filter(self.some_index(choices), choices);
+        let filter = self.delete_filter(choices);
         Statement::Delete(Box::new(Delete {
             table: TableRef::named(TABLE),
             filter,
@@ -173,7 +175,7 @@ impl Schema {
         Select {
             items: items.into_iter().map(item).collect(),
             from,
-            filter: self.filter(index, choices),
+            filter: self.query_filter(index, choices),
             limit,
             ..Select::default()
         }
@@ -181,7 +183,11 @@ impl Schema {
 
     pub(super) fn lock_rows(&self, choices: &mut dyn Choices) -> Statement {
         use RowLockMode::{KeyShare, NoKeyUpdate, Share, Update};
-        let mode = choices.pick(&[KeyShare, KeyShare, KeyShare, Share, NoKeyUpdate, Update]);
+        let mode = if choices.one_in(4) {
+            choices.pick(&[KeyShare, Share, NoKeyUpdate, Update])
+        } else {
+            self.style.lock_mode
+        };
         let policy = choices.pick(&[
             WaitPolicy::Block,
             WaitPolicy::Block,
@@ -199,6 +205,7 @@ impl Schema {
             items,
             order_by,
             locking: Some((mode, policy)),
+            filter: self.lock_filter(choices),
             ..self.query(false, choices)
         }))
     }
@@ -206,7 +213,7 @@ impl Schema {
     pub(super) fn vacuum(&self, choices: &mut dyn Choices) -> Statement {
         Statement::Vacuum(Vacuum {
             tables: vec![TABLE.into()],
-            freeze: choices.one_in(4),
+            freeze: choices.one_in(self.style.freezes),
             disable_page_skipping: choices.one_in(12),
             index_cleanup: choices.pick(&[
                 None,

@@ -60,7 +60,10 @@ fn stand_ins(
         }
         statements => {
             parts[choices.below(pauses as u32 + 1) as usize].extend_from_slice(statements);
-            !matches!(statements, [Statement::Vacuum(_) | Statement::CreateIndex(_)])
+            !matches!(
+                statements,
+                [Statement::Vacuum(_) | Statement::CreateIndex(_) | Statement::Begin(_), ..]
+            )
         }
     };
     if needs_transaction && !in_transaction {
@@ -85,11 +88,12 @@ fn without_pauses(case: &Case, choices: &mut dyn Choices) -> Case {
             parts.extend(
                 stand_ins(query, pauses, in_transaction, choices).into_iter().map(|part| (step, part)),
             );
-            in_transaction = match *query.statements {
-                [Statement::Begin(_)] => true,
-                [Statement::Commit | Statement::Rollback] => false,
-                _ => in_transaction,
-            };
+            in_transaction =
+                query.statements.iter().fold(in_transaction, |is_open, statement| match statement {
+                    Statement::Begin(_) => true,
+                    Statement::Commit | Statement::Rollback => false,
+                    _ => is_open,
+                });
         }
         pending.push(parts);
     }

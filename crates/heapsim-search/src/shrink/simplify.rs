@@ -183,8 +183,21 @@ impl Walk {
     }
 }
 
+/// A field of COPY data, with a long run of one letter as a call that later edits can shorten.
+fn as_expression(field: &str) -> Expr {
+    let rest =
+        field.trim_start_matches(field.chars().next().filter(char::is_ascii_alphabetic).unwrap_or('\0'));
+    match field.len() - rest.len() {
+        0..8 => Expr::text(field),
+        run => Expr::call("repeat", vec![Expr::text(&field[..1]), Expr::int(run as i64)])
+            .binary(BinaryOp::Concat, Expr::text(rest)),
+    }
+}
+
 fn as_insert(copy: &CopyFrom) -> Statement {
-    let value = |field: &Option<String>| field.as_ref().map_or(Expr::Literal(Literal::Null), Expr::text);
+    let value = |field: &Option<String>| {
+        field.as_ref().map_or(Expr::Literal(Literal::Null), |text| as_expression(text))
+    };
     let source = InsertSource::Values(copy.rows.iter().map(|row| row.iter().map(value).collect()).collect());
     let (table, columns) = (TableRef::named(&copy.table), copy.columns.clone());
     Statement::Insert(Box::new(Insert { table, columns, source, on_conflict: None, returning: Vec::new() }))

@@ -1,0 +1,59 @@
+//! The habits that all sessions of a run share.
+//!
+//! With fixed odds, a state that takes five unusual things together is hardly ever reached. So each run draws
+//! its own odds, and in some runs each unusual thing is the rule (swarm testing: Groce and others, ISSTA 2012).
+
+use heapsim_scenario::{IndexMethod, RowLockMode};
+
+use crate::Choices;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Style {
+    /// One transaction in how many is rolled back.
+    pub(super) rollbacks: u32,
+    /// One transaction in how many is REPEATABLE READ.
+    pub(super) repeatable: u32,
+    /// The most operations in a transaction.
+    pub(super) transaction_length: u32,
+    /// Of eight conditions, how many name just one row.
+    pub(super) single_rows: u32,
+    /// How many rows those conditions choose from, if not all.
+    pub(super) hot_rows: Option<u32>,
+    /// Of eight queries, how many read the whole table or index.
+    pub(super) whole_reads: u32,
+    /// One write in how many is undone at once.
+    pub(super) failures: u32,
+    /// How many entries fill a leaf of most indexes, if they are to have many leaves.
+    pub(super) keys_per_leaf: Option<u32>,
+    /// The kind of most indexes.
+    pub(super) method: IndexMethod,
+    /// The row lock that most locking queries take.
+    pub(super) lock_mode: RowLockMode,
+    /// One VACUUM in how many freezes.
+    pub(super) freezes: u32,
+    /// How many rounds of changes the setup makes after the load.
+    pub(super) history: u32,
+}
+
+impl Style {
+    pub(super) fn draw(choices: &mut dyn Choices) -> Self {
+        use IndexMethod::{Brin, Btree, Gist, Hash};
+        use RowLockMode::{KeyShare, NoKeyUpdate, Share, Update};
+        Self {
+            rollbacks: choices.pick(&[8, 4, 2, 2, 1]),
+            repeatable: choices.pick(&[8, 3, 2]),
+            transaction_length: choices.pick(&[2, 4, 8, 16]),
+            single_rows: choices.pick(&[0, 2, 4, 7, 8]),
+            hot_rows: choices.pick(&[None, None, Some(2), Some(3), Some(8)]),
+            whole_reads: choices.pick(&[1, 4, 7]),
+            failures: choices.pick(&[u32::MAX, 12, 3, 2]),
+            keys_per_leaf: choices.one_in(4).then(|| choices.between(3, 5)),
+            method: choices
+                .pick(&[Btree, Btree, Btree, Btree, Btree, Btree, Btree, Btree, Gist, Gist, Brin, Hash]),
+            // Key-share is the one lock that can outlast an update, so it has the most to go wrong.
+            lock_mode: choices.pick(&[KeyShare, KeyShare, KeyShare, KeyShare, Share, NoKeyUpdate, Update]),
+            freezes: choices.pick(&[12, 4, 2]),
+            history: choices.pick(&[0, 0, 1, 2, 3]),
+        }
+    }
+}
