@@ -1,19 +1,40 @@
 //! Chores for heapsim's developers: `cargo xtask --help`.
 
+mod bench;
+mod merge;
+mod nightly;
 mod pg;
+mod program;
+mod seeds;
 
 use clap::Parser;
+
+/// The same as heapsim's, so that a baseline that runs in here has no handicap.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Chores for heapsim's developers
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measures speed, memory and the time to find each fault, each beside its baseline
+    Bench(bench::Args),
+    /// Runs a campaign, the fuzz targets, the scopes and the fault table
+    Nightly(nightly::Args),
+    /// Adds up the reports of a nightly run's shards
+    Merge(merge::Args),
     /// Builds PostgreSQL at each block size, for `heapsim diff`
     Pg(pg::Args),
+    /// Finds a kept case for each fault and coverage mark that has none in seeds/
+    Seeds,
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Bench(args) => bench::run(&args),
+        Task::Nightly(args) => nightly::run(&args),
+        Task::Merge(args) => merge::run(&args),
         Task::Pg(args) => pg::run(&args),
+        Task::Seeds => seeds::run(),
     }
 }

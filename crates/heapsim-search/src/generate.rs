@@ -4,17 +4,22 @@
 //! out. Some states only arise when something is absent; long chains, for one, need a run without VACUUM.
 
 mod expressions;
+mod mix;
 mod schema;
 mod session;
 mod statements;
 mod style;
+mod theme;
 
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{Spec, Step, StepId};
 
+use self::mix::Mix;
 use self::schema::Schema;
-use self::session::{Mix, generate_lingerer, generate_session, generate_vacuumer};
+use self::session::{generate_lingerer, generate_session, generate_vacuumer};
 pub(crate) use self::statements::take_xid;
+use self::style::Style;
+pub(crate) use self::theme::Theme;
 use crate::{Case, Choices, Move, Schedulers, Until};
 
 /// The first xid of most runs.
@@ -39,6 +44,10 @@ impl Default for Profile {
 
 /// A scenario without a schedule. Its sessions and steps have no names yet.
 pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
+    generate_on(Theme::draw(choices), profile, choices)
+}
+
+pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Choices) -> Case {
     let block_size = choices.pick(&profile.block_sizes);
     let first_xid = match choices.below(8) {
         7 => TransactionId(u32::MAX - choices.below(40)),
@@ -47,19 +56,21 @@ pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
         _ => USUAL_FIRST_XID,
     };
     let cleanup_delay = if choices.one_in(24) { choices.scaled(1 << 12) } else { 0 };
-    let mut schema = Schema::draw(block_size, choices);
+    let mut schema = Schema::draw(block_size, Style::draw(theme, choices), choices);
     let setup = schema.setup(choices);
     let clients = choices.pick(&[1, 1, 2, 2, 2, 3]).min(profile.max_sessions);
-    // A statement's cost grows with the table, so a large table gets few.
-    let steps = (choices.between(12, 24) * choices.scaled(3)).min(12 + 1500 / schema.rows);
-    let shared = Mix::draw(choices);
+    // A statement's cost grows with the table, so a large table gets few and a tiny one many.
+    let steps =
+        (choices.between(12, 24) * choices.scaled(3)).min(12 + 1500 / schema.rows).max(160 / schema.rows);
+    let shared = Mix::draw(theme, choices);
     let mut sessions: Vec<_> = (0..clients)
         .map(|at| generate_session(&mut schema, &shared, at == 0, steps / clients, choices))
         .collect();
-    sessions.extend((!choices.one_in(4)).then(|| generate_vacuumer(&schema, 1 + steps / 4, choices)));
     sessions.extend(
-        (0..choices.pick(&[0, 0, 1, 2, 2])).map(|_| generate_lingerer(&mut schema, &shared, choices)),
+        (theme != Theme::Anything || !choices.one_in(3))
+            .then(|| generate_vacuumer(&schema, 1 + steps / 4, choices)),
     );
+    sessions.extend((0..schema.style.lingerers).map(|_| generate_lingerer(&mut schema, &shared, choices)));
     sessions.truncate(profile.max_sessions as usize);
     Case {
         block_size,

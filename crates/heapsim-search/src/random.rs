@@ -7,9 +7,10 @@ use std::sync::Arc;
 use heapsim_engine::{Marks, Point, Rules};
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::generate::{Theme, generate_on};
 use crate::schedule::Sessions;
 use crate::scheduler::{self, Scheduler};
-use crate::{Case, Choices, Entry, Failure, Halt, Move, Profile, Seeded, Transcript, Until, generate};
+use crate::{Case, Choices, Entry, Failure, Halt, Move, Profile, Seeded, Transcript, Until};
 
 /// What ended a run early.
 #[derive(Clone, Debug)]
@@ -88,8 +89,9 @@ fn interleave(
 
 /// Generates a scenario and runs it under a random schedule, with every invariant on.
 pub fn run_random(rules: &Arc<Rules>, profile: &Profile, choices: &mut dyn Choices) -> RandomRun {
-    let mut case = generate(profile, choices);
-    let mut scheduler = scheduler::draw(profile.schedulers, &case.spec, choices);
+    let theme = Theme::draw(choices);
+    let mut case = generate_on(theme, profile, choices);
+    let mut scheduler = scheduler::draw(profile.schedulers, &case.spec, theme.points(), choices);
     let (mut sim, mut digest, mut moves) = (case.simulation(rules, true), Digest(Xxh3::new()), Vec::new());
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         let sessions = Sessions::start(&mut sim, &case.spec, &mut digest);

@@ -35,9 +35,13 @@ pub(crate) trait Scheduler {
 struct Rarities([u32; Point::ALL.len()]);
 
 impl Rarities {
-    fn draw(sessions: usize, choices: &mut dyn Choices) -> Self {
-        let share = if sessions > 1 { choices.pick(&[2, 4, 4, 8, 8, 1, u32::MAX]) } else { u32::MAX };
-        Self(std::array::from_fn(|_| if choices.one_in(share) { choices.scaled(7) } else { 0 }))
+    fn draw(sessions: usize, favoured: &[Point], choices: &mut dyn Choices) -> Self {
+        let share = if favoured.is_empty() { choices.pick(&[2, 4, 4, 8, 1, u32::MAX]) } else { 24 };
+        let mut rarity = |point| match choices.one_in(if favoured.contains(&point) { 2 } else { share }) {
+            true if sessions > 1 => choices.scaled(7),
+            _ => 0,
+        };
+        Self(std::array::from_fn(|at| rarity(Point::ALL[at])))
     }
 
     fn counts(&self, point: Point, choices: &mut dyn Choices) -> bool {
@@ -123,9 +127,14 @@ impl Scheduler for Pct {
     }
 }
 
-pub(crate) fn draw(kind: Schedulers, spec: &Spec, choices: &mut dyn Choices) -> Box<dyn Scheduler> {
+pub(crate) fn draw(
+    kind: Schedulers,
+    spec: &Spec,
+    favoured: &[Point],
+    choices: &mut dyn Choices,
+) -> Box<dyn Scheduler> {
     let (count, is_pct) = (spec.sessions.len(), choices.one_in(3));
-    let rarities = Rarities::draw(count, choices);
+    let rarities = Rarities::draw(count, favoured, choices);
     if kind == Schedulers::Uniform || (kind == Schedulers::Both && !is_pct) {
         let sessions = spec.sessions.iter().map(|it| (it.steps.len() as u32, 0)).collect();
         let drowsiness = choices.pick(&[u32::MAX, 8, 4]);

@@ -63,7 +63,7 @@ impl Cx<'_> {
                 let problem = match (pointer, page.tuple_header(offset)) {
                     (LinePointer::Redirect(target), _) => redirect_problem(page, target),
                     (_, Some(header)) => {
-                        self.tuple_problem(page, ItemPointer::new(block, offset), &header, &relation.stats())
+                        self.tuple_problem(page, ItemPointer::new(block, offset), &header, relation.stats())
                     }
                     _ => None,
                 };

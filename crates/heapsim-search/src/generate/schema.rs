@@ -9,6 +9,7 @@ use heapsim_scenario::{
     Ordered, Query, Statement, Storage, TableOptions, TriggerFunction, Type,
 };
 
+use super::Theme;
 use super::expressions::{number, set};
 use super::statements::take_xid;
 use super::style::Style;
@@ -59,12 +60,15 @@ pub(super) struct Schema {
 }
 
 impl Schema {
-    pub(super) fn draw(size: BlockSize, choices: &mut dyn Choices) -> Self {
+    pub(super) fn draw(size: BlockSize, style: Style, choices: &mut dyn Choices) -> Self {
         let block = size.bytes() as u32;
         // Narrow rows are what reaches the line pointer limit, but a page takes many, so large blocks get few.
-        let style = Style::draw(choices);
-        let is_narrow = style.keys_per_leaf.is_none() && choices.one_in(6 + block / 512);
-        let is_long = style.keys_per_leaf.is_none() && !is_narrow && choices.one_in(16 + block / 1024);
+        let is_plain = matches!(style.theme, Theme::Anything | Theme::VisibilityMap);
+        let is_narrow = match style.theme {
+            Theme::Contention => !choices.one_in(4),
+            _ => is_plain && choices.one_in(5 + block / 512),
+        };
+        let is_long = is_plain && !is_narrow && choices.one_in(16 + block / 1024);
         let (width, key_length) = match style.keys_per_leaf {
             // One more for the high key.
             Some(keys) => [block / (keys + 1) - ENTRY_OVERHEAD; 2].map(|it| it.min(MAX_KEY_LENGTH)).into(),
@@ -82,6 +86,7 @@ impl Schema {
         let rows_per_page =
             (block * u32::from(fillfactor.unwrap_or(100)) / 100 / (width + ROW_OVERHEAD)).max(1);
         let rows = match (is_long, is_narrow) {
+            _ if style.theme == Theme::Contention => choices.between(2, 4),
             (true, _) => rows_per_page * choices.between(34, 110),
             (_, true) => rows_per_page * choices.between(2, 6) / 4,
             _ if style.keys_per_leaf.is_some() => choices.between(10, 30),

@@ -4,83 +4,10 @@ use heapsim_scenario::{
     CreateIndex, Isolation, LockMode, Name, ObjectKind, Parameter, Query, Session, Statement, Step,
 };
 
+use super::mix::{Mix, Operation};
 use super::schema::{Schema, TABLE};
 use super::statements::{choose_plan, take_xid};
 use crate::Choices;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Operation {
-    InsertOne,
-    InsertMany,
-    Copy,
-    Upsert,
-    UpdateUnindexed,
-    UpdateAny,
-    UpdateId,
-    Delete,
-    Select,
-    Cursor,
-    LockRows,
-    Vacuum,
-    Begin,
-    Savepoint,
-    ChoosePlan,
-    TakeXid,
-    TuneFreezing,
-    LockTable,
-    CreateIndex,
-    DropIndex,
-    Truncate,
-}
-
-/// Each operation, in order, with its greatest weight.
-const OPERATIONS: [(Operation, u32); 21] = [
-    (Operation::InsertOne, 60),
-    (Operation::InsertMany, 60),
-    (Operation::Copy, 10),
-    (Operation::Upsert, 50),
-    (Operation::UpdateUnindexed, 120),
-    (Operation::UpdateAny, 120),
-    (Operation::UpdateId, 20),
-    (Operation::Delete, 80),
-    (Operation::Select, 100),
-    (Operation::Cursor, 60),
-    (Operation::LockRows, 100),
-    (Operation::Vacuum, 50),
-    (Operation::Begin, 80),
-    (Operation::Savepoint, 30),
-    (Operation::ChoosePlan, 30),
-    (Operation::TakeXid, 15),
-    (Operation::TuneFreezing, 6),
-    (Operation::LockTable, 4),
-    (Operation::CreateIndex, 24),
-    (Operation::DropIndex, 3),
-    (Operation::Truncate, 2),
-];
-
-/// A weight for each operation. Some are left out, and often most.
-#[derive(Clone, Copy)]
-pub(super) struct Mix([u32; OPERATIONS.len()]);
-
-impl Mix {
-    pub(super) fn draw(choices: &mut dyn Choices) -> Self {
-        if choices.one_in(3) {
-            let weight = |(operation, most)| {
-                if operation != Operation::Select && choices.one_in(3) { 0 } else { choices.between(1, most) }
-            };
-            return Self(OPERATIONS.map(weight));
-        }
-        let count = choices.between(3, 9);
-        Self(OPERATIONS.map(|(_, most)| most)).few(count, choices)
-    }
-
-    /// `count` draws from this mix, with about equal weights.
-    fn few(self, count: u32, choices: &mut dyn Choices) -> Self {
-        let mut weights = [0; OPERATIONS.len()];
-        (0..count).for_each(|_| weights[choices.weighted(&self.0)] += 30);
-        Self(weights)
-    }
-}
 
 /// What the steps so far have opened, if none of them failed.
 #[derive(Default)]
@@ -218,9 +145,8 @@ impl Writer<'_> {
                 ..schema.draw_index(choices)
             })),
             Operation::DropIndex => {
-                let Some(name) = schema.some_index(choices).and_then(|index| index.name.clone()) else {
-                    return;
-                };
+                let name =
+                    schema.some_index(choices).and_then(|index| index.name.clone()).unwrap_or("t_1".into());
                 Statement::Drop {
                     kind: ObjectKind::Index,
                     names: vec![name],
@@ -265,21 +191,17 @@ pub(super) fn generate_session(
     steps: u32,
     choices: &mut dyn Choices,
 ) -> Session {
-    let Mix(mut weights) = match choices.below(4) {
+    let mix = match choices.below(4) {
         0 | 1 => *shared,
-        2 => Mix::draw(choices),
+        2 => Mix::draw(schema.style.theme, choices),
         _ => shared.few(choices.between(1, 2), choices),
     };
-    for (weight, (operation, _)) in weights.iter_mut().zip(OPERATIONS) {
-        if operation == Operation::CreateIndex && !builds_indexes {
-            *weight = 0;
-        }
-        *weight += u32::from(operation == Operation::Select);
-    }
+    let mix = if builds_indexes { mix } else { mix.without(Operation::CreateIndex) };
     let setup = Some(Query::from(choose_plan(choices)));
     let mut writer = Writer { schema, choices, open: Open::default(), steps: Vec::new() };
     while writer.steps.len() < steps as usize {
-        let (operation, _) = OPERATIONS[writer.choices.weighted(&weights)];
+        // BEGIN adds no step inside a transaction, but every transaction runs out.
+        let operation = mix.pick(writer.choices);
         writer.operate(operation);
         match &mut writer.open.transaction {
             Some(0) => writer.end(),
@@ -305,9 +227,9 @@ pub(super) fn generate_lingerer(schema: &mut Schema, shared: &Mix, choices: &mut
     let mut writer = Writer { schema, choices, open: Open::default(), steps: Vec::new() };
     writer.begin();
     let habits: [&[_]; 5] =
-        [&[LockRows], &[Select, Select], &[Cursor, Cursor], &[UpdateAny], &[InsertMany, UpdateUnindexed]];
+        [&[LockRows], &[Select, Select], &[Cursor, Cursor], &[UpdateAny], &[InsertOne, UpdateUnindexed]];
     // It mostly does what the others do, since that is how sessions get in each other's way.
-    let weights = habits.map(|habit| 5 + shared.0[habit[0] as usize]);
+    let weights = habits.map(|habit| 5 + shared.weight(habit[0]));
     for _ in 0..writer.choices.between(1, 2) {
         habits[writer.choices.weighted(&weights)].iter().for_each(|operation| writer.operate(*operation));
     }

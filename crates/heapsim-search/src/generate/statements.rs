@@ -64,7 +64,7 @@ impl Schema {
     }
 
     pub(super) fn insert_many(&mut self, choices: &mut dyn Choices) -> Statement {
-        let count = choices.scaled((self.rows_per_page * 3).min(60));
+        let count = choices.scaled((self.rows_per_page * 3).min(self.rows * 2).min(60));
         self.insert_series(count, if choices.one_in(6) { -1 } else { 1 })
     }
 

@@ -5,10 +5,14 @@
 
 use heapsim_scenario::{IndexMethod, RowLockMode};
 
+use super::Theme;
 use crate::Choices;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
+    pub(super) theme: Theme,
+    /// How many sessions keep one transaction open for long.
+    pub(super) lingerers: u32,
     /// One transaction in how many is rolled back.
     pub(super) rollbacks: u32,
     /// One transaction in how many is REPEATABLE READ.
@@ -36,10 +40,12 @@ pub(super) struct Style {
 }
 
 impl Style {
-    pub(super) fn draw(choices: &mut dyn Choices) -> Self {
+    pub(super) fn draw(theme: Theme, choices: &mut dyn Choices) -> Self {
         use IndexMethod::{Brin, Btree, Gist, Hash};
         use RowLockMode::{KeyShare, NoKeyUpdate, Share, Update};
-        Self {
+        let style = Self {
+            theme,
+            lingerers: choices.pick(&[0, 0, 1, 2]),
             rollbacks: choices.pick(&[8, 4, 2, 2, 1]),
             repeatable: choices.pick(&[8, 3, 2]),
             transaction_length: choices.pick(&[2, 4, 8, 16]),
@@ -47,13 +53,35 @@ impl Style {
             hot_rows: choices.pick(&[None, None, Some(2), Some(3), Some(8)]),
             whole_reads: choices.pick(&[1, 4, 7]),
             failures: choices.pick(&[u32::MAX, 12, 3, 2]),
-            keys_per_leaf: choices.one_in(4).then(|| choices.between(3, 5)),
+            keys_per_leaf: (theme == Theme::Leaves).then(|| choices.between(3, 5)),
             method: choices
                 .pick(&[Btree, Btree, Btree, Btree, Btree, Btree, Btree, Btree, Gist, Gist, Brin, Hash]),
             // Key-share is the one lock that can outlast an update, so it has the most to go wrong.
             lock_mode: choices.pick(&[KeyShare, KeyShare, KeyShare, KeyShare, Share, NoKeyUpdate, Update]),
             freezes: choices.pick(&[12, 4, 2]),
-            history: choices.pick(&[0, 0, 1, 2, 3]),
+            history: choices.pick(&[0, 0, 1, 2]),
+        };
+        match theme {
+            Theme::Anything | Theme::Builds => style,
+            Theme::Contention => Self {
+                lingerers: choices.between(1, 2),
+                single_rows: choices.between(6, 8),
+                hot_rows: Some(choices.between(2, 3)),
+                failures: choices.between(2, 3),
+                history: 0,
+                ..style
+            },
+            Theme::Leaves => Self {
+                lingerers: u32::from(choices.one_in(8)),
+                single_rows: choices.below(3),
+                hot_rows: None,
+                method: Btree,
+                history: choices.between(1, 3),
+                ..style
+            },
+            Theme::VisibilityMap => {
+                Self { lingerers: 0, transaction_length: 2, single_rows: style.single_rows.max(4), ..style }
+            }
         }
     }
 }

@@ -81,6 +81,11 @@ impl Cluster {
         Err(Error::new(format!("{}{who} failed: {}", self.bin.join(program).display(), problem.trim())))
     }
 
+    pub(super) fn connection_string(&self) -> String {
+        let socket = self.folder.path().to_string_lossy().replace('\\', "\\\\").replace('\'', "\\'");
+        format!("host='{socket}' port={PORT} user={USER}")
+    }
+
     pub(super) fn config(&self) -> postgres::Config {
         let mut config = postgres::Config::new();
         config.host_path(self.folder.path()).port(PORT).user(USER).dbname("postgres");

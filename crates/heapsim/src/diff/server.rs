@@ -63,8 +63,8 @@ pub struct Server {
     warnings: Vec<String>,
     scenarios: u64,
     stop: Arc<AtomicBool>,
-    _scratch: Scratch,
-    _cluster: Option<Cluster>,
+    scratch: Scratch,
+    cluster: Option<Cluster>,
 }
 
 struct Scratch {
@@ -187,8 +187,8 @@ impl Server {
             warnings,
             scenarios: 0,
             stop,
-            _scratch: scratch,
-            _cluster: cluster,
+            scratch,
+            cluster,
         })
     }
 
@@ -205,6 +205,15 @@ impl Server {
     /// What about it can make bytes differ from the model's.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// A libpq connection string for the scratch database of a cluster that [`Self::start`] made.
+    pub fn connection_string(&self) -> Option<String> {
+        Some(format!(
+            "{} dbname={} options='{SESSION_OPTIONS}'",
+            self.cluster.as_ref()?.connection_string(),
+            self.scratch.name
+        ))
     }
 
     /// Ends a comparison early, with what has been done, once `stop` is set.

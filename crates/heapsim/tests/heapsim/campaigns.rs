@@ -1,6 +1,7 @@
 //! Random campaigns.
 
 use std::num::NonZeroUsize;
+use std::panic::AssertUnwindSafe;
 
 use heapsim::{Fuzz, Simulator};
 
@@ -67,4 +68,75 @@ fn the_seed_of_a_finding_finds_it_in_one_run() {
     let folder = Folder::new();
     let path = finding.write_to(folder.path("out")).unwrap();
     assert_eq!(std::fs::read_to_string(path).unwrap(), finding.case().text());
+}
+
+#[test]
+fn each_scheduler_finds_a_race_by_itself() {
+    let buggy = Simulator::new().fault("btree-ios-drops-pin").unwrap().fuzz().runs(20_000);
+    let [uniform, pct] = ["uniform", "pct"].map(|name| buggy.clone().scheduler(name).unwrap().run().unwrap());
+    assert!(uniform.finding().is_some() && pct.finding().is_some());
+    assert_ne!(uniform.digest(), pct.digest());
+}
+
+#[test]
+fn any_bytes_are_a_run_and_a_bad_one_becomes_a_kept_case() {
+    let noise = |length: u32| {
+        (0..length).map(move |at| ((at + length).pow(2).wrapping_mul(2_654_435_761) >> 24) as u8)
+    };
+    let inputs = (0..60).map(|at| noise(at * at).collect::<Vec<_>>()).chain([vec![255; 4000]]);
+    let (sound, buggy) =
+        (Simulator::new().fuzz(), Simulator::new().fault("vacuum-skips-an-index").unwrap().fuzz());
+    assert!(inputs.clone().all(|bytes| sound.run_bytes(&bytes).unwrap().is_none()));
+
+    let folder = Folder::new()
+        .with("input", inputs.into_iter().find(|it| buggy.run_bytes(it).unwrap().is_some()).unwrap());
+    folder.heapsim("fuzz --input input --fault vacuum-skips-an-index").exits(1);
+    folder.heapsim("replay heapsim-out --expect").exits(0);
+}
+
+#[derive(Debug)]
+struct Panics;
+
+impl heapsim::model::Model for Panics {
+    fn name(&self) -> &'static str {
+        "panics"
+    }
+
+    fn description(&self) -> &'static str {
+        "its code has a bug"
+    }
+
+    fn plan_update(&self, _: &heapsim::model::UpdateFacts<'_>) -> heapsim::model::UpdatePlan {
+        panic!("on purpose")
+    }
+}
+
+#[test]
+fn a_panic_becomes_a_kept_case_that_panics_again() {
+    let (folder, simulator) = (Folder::new(), Simulator::new().model(Panics));
+    let fuzz = simulator.fuzz().runs(100).keep_crashes_in(folder.path("out"));
+    assert!(std::panic::catch_unwind(AssertUnwindSafe(|| fuzz.run())).is_err());
+    let case = heapsim::Scenario::read(folder.path("out").join(&folder.list("out")[0])).unwrap();
+    let panic = std::panic::catch_unwind(AssertUnwindSafe(|| simulator.replay(&case))).unwrap_err();
+    assert_eq!(panic.downcast_ref(), Some(&"on purpose"));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_ends_a_campaign_with_its_summary() {
+    use std::io::BufRead;
+    use std::process::{Command, Stdio};
+
+    let folder = Folder::new();
+    let mut child = folder
+        .command("fuzz --time 1h --jobs 1")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // The first line of progress shows that the handler is in place.
+    std::io::BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    finish(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())])).exits(0);
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stdout.ends_with(b"every invariant held\n"));
 }

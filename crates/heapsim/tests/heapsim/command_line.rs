@@ -121,7 +121,7 @@ fn replay_searches_folders() {
 
 #[test]
 fn lists_start_each_line_with_a_name() {
-    for kind in ["models", "faults", "invariants", "marks"] {
+    for kind in ["models", "faults", "invariants", "marks", "scopes"] {
         snapshot(
             "commands",
             &format!("list-{kind}"),

@@ -1,0 +1,57 @@
+//! The part of the heap that a run leans on.
+//!
+//! A deep state needs a schema, operations and pauses that suit each other, and independent draws rarely give
+//! all three. A theme only shifts the odds. It names a subsystem, never a bug, and a third of runs have none.
+
+use heapsim_engine::Point;
+
+use super::mix::Operation;
+use crate::Choices;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Theme {
+    Anything,
+    /// A handful of rows that everyone locks, updates and fails to update.
+    Contention,
+    /// Indexes with many leaves, which split, empty and are used again.
+    Leaves,
+    /// Short transactions, so that pages keep becoming all-visible and ceasing to be.
+    VisibilityMap,
+    /// Indexes that come and go while the table is written.
+    Builds,
+}
+
+impl Theme {
+    pub(crate) fn draw(choices: &mut dyn Choices) -> Self {
+        let themes = [Self::Anything, Self::Contention, Self::Leaves, Self::VisibilityMap, Self::Builds];
+        themes[choices.weighted(&[5, 4, 3, 3, 1])]
+    }
+
+    /// The operations that belong to it, if not all do.
+    pub(super) fn operations(self) -> Option<&'static [Operation]> {
+        use Operation::*;
+        Some(match self {
+            Self::Anything => return None,
+            Self::Contention => &[LockRows, UpdateUnindexed, UpdateAny, InsertOne, Upsert, Select, Savepoint],
+            Self::Leaves => &[InsertMany, UpdateAny, UpdateId, Delete, Select, Cursor, Upsert],
+            Self::VisibilityMap => &[UpdateAny, UpdateUnindexed, Delete, InsertOne, Select, Cursor],
+            Self::Builds => &[CreateIndex, DropIndex, UpdateUnindexed, UpdateAny, InsertMany, Delete, Select],
+        })
+    }
+
+    /// The pause points that belong to it.
+    pub(crate) fn points(self) -> &'static [Point] {
+        use Point::*;
+        match self {
+            Self::Anything => &[],
+            Self::Contention => {
+                &[UpdateTuple, LockTuple, FollowUpdate, CheckConflict, FinishSpeculation, EndTransaction]
+            }
+            Self::Leaves => &[ReadLeaf, KillEntries, InsertEntry, VacuumIndexPage, VacuumDeleteLeaf],
+            Self::VisibilityMap => {
+                &[TestMap, PrunePage, InsertTuple, PlaceVersion, VacuumScanPage, VacuumFreeSlots]
+            }
+            Self::Builds => &[BuildPhase, BuildReadPage, InsertEntry],
+        }
+    }
+}

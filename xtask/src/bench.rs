@@ -1,0 +1,66 @@
+//! The benchmark. Each figure is measured beside its baseline in the same run.
+
+mod campaign;
+mod explore;
+pub(crate) mod faults;
+mod permutations;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use crate::program::{Heapsim, in_repository};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// `heapsim run` against isolationtester
+    Run,
+    /// A campaign's threads and memory
+    Fuzz,
+    /// `heapsim explore` against stateright
+    Explore,
+    /// The time to find each fault
+    Faults,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What to measure [default: all]
+    parts: Vec<Part>,
+    /// The programs of an optimised PostgreSQL 18 [default: HEAPSIM_PG_BIN, or those that .ci/postgres installs]
+    #[arg(long, value_name = "DIR")]
+    pg_bin: Option<PathBuf>,
+}
+
+/// The targets that were missed.
+#[derive(Default)]
+struct Targets(Vec<String>);
+
+impl Targets {
+    fn report(&mut self, what: &str, figure: String, target: &str, is_met: bool) {
+        println!("  {what}: {figure} (target: {target}){}", if is_met { "" } else { "  MISSED" });
+        self.0.extend((!is_met).then(|| what.to_owned()));
+    }
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let (heapsim, mut targets) = (Heapsim::build(in_repository("target/bench"))?, Targets::default());
+    println!("{} cores", std::thread::available_parallelism()?);
+    for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
+        match part {
+            Part::Run => permutations::run(&heapsim, args.pg_bin.clone(), &mut targets)?,
+            Part::Fuzz => campaign::run(&heapsim, &mut targets)?,
+            Part::Explore => explore::run(&heapsim, &mut targets)?,
+            Part::Faults => faults::run(&heapsim, &mut targets)?,
+        }
+    }
+    ensure!(targets.0.is_empty(), "targets missed: {}", targets.0.join("; "));
+    Ok(())
+}
+
+/// The middle one of some figures, or the upper of the two in the middle.
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}

@@ -1,0 +1,74 @@
+//! How long a blind campaign takes to find each fault, shrinking included.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use super::{Targets, median};
+use crate::program::{Heapsim, count, items, measure};
+
+const SEEDS: usize = 10;
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A fault that was found.
+pub(crate) struct Found {
+    pub(crate) seconds: f64,
+    pub(crate) runs: u64,
+    /// The statements of the shrunk case, beyond its setup and teardown.
+    pub(crate) statements: usize,
+    /// Whether isolationtester can run it on a stock server.
+    pub(crate) is_portable: bool,
+    pub(crate) spec: String,
+}
+
+pub(crate) fn find(heapsim: &Heapsim, fault: &str, seed: u64, time: Duration) -> Result<Option<Found>> {
+    let ran = measure(
+        &mut heapsim
+            .search(&format!("fuzz --fault {fault} --seed {seed} --time {}ms", time.as_millis().max(1))),
+    )?;
+    let report = ran.json()?;
+    let Some(violation) = items(&report["violations"]).first() else { return Ok(None) };
+    let text = violation["spec"].as_str().unwrap_or_default();
+    let spec = heapsim_sql::read_spec(text).map_err(|error| anyhow!("{error:?}"))?;
+    Ok(Some(Found {
+        seconds: ran.seconds,
+        runs: count(&report["runs"]),
+        statements: spec.step_ids().map(|id| spec.step(id).query.statements.len()).sum(),
+        is_portable: items(&violation["obstacles"]).is_empty(),
+        spec: text.into(),
+    }))
+}
+
+pub(super) fn run(heapsim: &Heapsim, targets: &mut Targets) -> Result<()> {
+    println!(
+        "\nfuzz --fault F --time 60s, seeds 1 to {SEEDS}; portable cases run on a stock server as they are"
+    );
+    println!("  {:32} found  median s  slowest s  median runs  most statements  portable", "fault");
+    let mut missed = Vec::new();
+    for (fault, _) in heapsim::faults() {
+        let searches = (1..=SEEDS as u64)
+            .map(|seed| find(heapsim, fault, seed, PATIENCE))
+            .collect::<Result<Vec<_>>>()?;
+        let figures =
+            |of: fn(&Found) -> f64| searches.iter().map(move |it| it.as_ref().map_or(f64::INFINITY, of));
+        let (seconds, runs) =
+            (median(figures(|it| it.seconds).collect()), median(figures(|it| it.runs as f64).collect()));
+        let slowest = figures(|it| it.seconds).fold(0.0, f64::max);
+        let found: Vec<_> = searches.iter().flatten().collect();
+        let statements = found.iter().map(|it| it.statements).max().unwrap_or(0);
+        let portable = found.iter().filter(|it| it.is_portable).count();
+        println!(
+            "  {fault:32} {:5} {seconds:9.1} {slowest:10.1} {runs:12} {statements:16} {portable:9}",
+            found.len()
+        );
+        missed.extend((found.len() < SEEDS - 1 || seconds >= 10.0 || statements > 12).then_some(fault));
+    }
+    let figure = if missed.is_empty() { "none".into() } else { missed.join(", ") };
+    targets.report(
+        "faults that fall short",
+        figure,
+        "9 of 10 found, median under 10 s, 12 statements",
+        missed.is_empty(),
+    );
+    Ok(())
+}
