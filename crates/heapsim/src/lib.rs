@@ -57,6 +57,10 @@ pub use simulator::{Simulator, faults, invariants, marks, models};
 pub use sizes::{SizeDependence, size_dependences};
 pub use transcript::Stream;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
+
 /// What a design of your own is written against. Give it to [`Simulator::model`].
 pub mod model {
     pub use heapsim_engine::{

@@ -4,9 +4,10 @@
 //! find a tuple without that lock.
 
 use loom::cell::UnsafeCell;
+use loom::sync::RwLock;
 use loom::sync::atomic::{AtomicUsize, Ordering};
-use loom::sync::{Arc, RwLock};
 use loom::thread;
+use std::sync::Arc;
 
 use crate::storage::is_cleanup_lock;
 

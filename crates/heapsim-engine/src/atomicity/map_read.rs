@@ -4,9 +4,10 @@
 //! commits and snapshots share for a delete.
 
 use heapsim_page::VmBits;
+use loom::sync::Mutex;
 use loom::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
-use loom::sync::{Arc, Mutex};
 use loom::thread;
+use std::sync::Arc;
 
 use crate::heap::may_skip_heap;
 

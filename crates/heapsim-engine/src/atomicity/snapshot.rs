@@ -4,9 +4,10 @@
 //! with a plain store. That is safe because no transaction can end meanwhile.
 
 use heapsim_page::{CommandId, TransactionId};
+use loom::sync::RwLock;
 use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use loom::sync::{Arc, RwLock};
 use loom::thread;
+use std::sync::Arc;
 
 use crate::shared::Proc;
 use crate::xact::{Snapshot, oldest_held};

@@ -54,6 +54,7 @@ fn main() -> ExitCode {
         subscriber
             .without_time()
             .with_target(false)
+            .with_ansi(false)
             .with_writer(std::io::stderr)
             .log_internal_errors(false)
             .init();

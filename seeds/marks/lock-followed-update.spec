@@ -1,0 +1,20 @@
+# heapsim: format 1
+# heapsim: model pg18
+# heapsim: block-size 8k
+# heapsim: next-xid 1000
+# heapsim: expect holds
+
+setup { CREATE TABLE t (id integer, v smallint); }
+setup { INSERT INTO t (id, v) SELECT g, 0 FROM generate_series(1, 1) AS g; }
+teardown { DROP TABLE t; }
+
+session a
+step a_update { UPDATE t SET v = v; }
+
+session b
+step b_begin { BEGIN ISOLATION LEVEL REPEATABLE READ; }
+step b_select { SELECT txid_current() > 0; }
+step b_select2 { SELECT id FROM t FOR KEY SHARE; }
+teardown { ROLLBACK; }
+
+permutation b_begin b_select a_update b_select2

@@ -1,0 +1,19 @@
+# heapsim: format 1
+# heapsim: model pg18
+# heapsim: block-size 8k
+# heapsim: next-xid 1000
+# heapsim: expect holds
+
+setup { CREATE TABLE t (id integer); }
+setup { INSERT INTO t (id) SELECT g FROM generate_series(1, 1) AS g; }
+teardown { DROP TABLE t; }
+
+session a
+step a_select { SELECT id FROM t FOR SHARE NOWAIT; }
+
+session b
+step b_begin { BEGIN; }
+step b_select { SELECT id FROM t FOR KEY SHARE; }
+teardown { ROLLBACK; }
+
+permutation b_begin b_select a_select

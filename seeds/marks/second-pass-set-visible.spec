@@ -1,0 +1,17 @@
+# heapsim: format 1
+# heapsim: model pg18
+# heapsim: block-size 8k
+# heapsim: next-xid 1000
+# heapsim: expect holds
+
+setup { CREATE TABLE t (id integer PRIMARY KEY); }
+setup { INSERT INTO t (id) SELECT g FROM generate_series(1, 1) AS g; }
+setup { DELETE FROM t; }
+setup { VACUUM t; }
+teardown { DROP TABLE t; }
+
+session a
+step a_begin { BEGIN; }
+teardown { ROLLBACK; }
+
+permutation a_begin

@@ -1,0 +1,15 @@
+# heapsim: format 1
+# heapsim: model pg18
+# heapsim: block-size 8k
+# heapsim: next-xid 1000
+# heapsim: expect holds
+
+setup { CREATE TABLE t (id integer, n numeric); }
+setup { INSERT INTO t (id, n) SELECT g, round(g::numeric, g) FROM generate_series(1, 104) AS g; }
+setup { UPDATE t SET n = round(1::numeric, 1); }
+teardown { DROP TABLE t; }
+
+session a
+step a_delete { DELETE FROM t; }
+
+permutation a_delete

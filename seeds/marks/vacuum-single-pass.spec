@@ -1,0 +1,17 @@
+# heapsim: format 1
+# heapsim: model pg18
+# heapsim: block-size 8k
+# heapsim: next-xid 1000
+# heapsim: expect holds
+
+setup { CREATE TABLE t (id integer, v smallint); }
+setup { INSERT INTO t (id, v) SELECT g, 0 FROM generate_series(1, 1) AS g; }
+teardown { DROP TABLE t; }
+
+session a
+step a_update { UPDATE t SET v = v; }
+
+session b
+step b_vacuum { VACUUM t; }
+
+permutation a_update b_vacuum
