@@ -26,6 +26,11 @@ use crate::{Index, Point, PortalId, Table};
 /// Owns the pins of a lookup, apart from those of the scan that caused it.
 const LOOKUP_PORTAL: PortalId = PortalId(u32::MAX);
 
+fn equal_to(key: &[Value]) -> Arc<[KeyCondition]> {
+    let tests = key.iter().map(|value| KeyTest::Compare(CompareOp::Eq, value.clone()));
+    tests.enumerate().map(|(column, test)| KeyCondition { column, test }).collect()
+}
+
 pub(crate) fn values_of(index: &Index, datums: &[Datum<'_>]) -> Vec<Value> {
     datums
         .iter()
@@ -78,11 +83,7 @@ impl Cx<'_> {
         rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
         mut visit: impl FnMut(&mut Self, ItemPointer, T) -> SqlResult<bool>,
     ) -> SqlResult<()> {
-        let equal = |(column, value): (usize, &Value)| KeyCondition {
-            column,
-            test: KeyTest::Compare(CompareOp::Eq, value.clone()),
-        };
-        let mut scan = BtreeScan::new(index, key.iter().enumerate().map(equal).collect(), false, true);
+        let mut scan = BtreeScan::new(index, equal_to(key), false, true);
         let portal = std::mem::replace(&mut self.session.portal, LOOKUP_PORTAL);
         let result = self.atomically(|cx| {
             while let Some(entry) = scan.advance(cx, index)? {
@@ -102,6 +103,15 @@ impl Cx<'_> {
         self.db.storage.drop_pins(self.id, LOOKUP_PORTAL);
         self.session.portal = portal;
         result
+    }
+
+    /// The heap TIDs of the btree entries whose key starts with `key`. Nothing is pinned or changed.
+    pub(crate) fn peek_entries(&mut self, index: &Index, key: &[Value]) -> SqlResult<Vec<ItemPointer>> {
+        let (mut scan, mut tids) = (BtreeScan::new(index, equal_to(key), false, false), Vec::new());
+        while let Some(tid) = self.atomically(|cx| scan.advance(cx, index))? {
+            tids.push(tid);
+        }
+        Ok(tids)
     }
 
     /// Every heap TID that `index` has an entry for, in order.

@@ -24,6 +24,8 @@ use heapsim_scenario::{
     ColumnSet, CompareOp, IndexMethod, Name, Parameter, Scalar, SortKey, SqlResult, Value,
 };
 
+use smallvec::SmallVec;
+
 use self::index_path::as_test;
 use crate::access::KeyTest;
 use crate::context::Cx;
@@ -82,6 +84,8 @@ pub(crate) struct ScanPlan {
     pub(crate) conjuncts: Vec<Scalar>,
     /// How many those are. An observer is told of every row that passes them.
     pub(crate) plain_count: usize,
+    /// Their positions, in the order in which they are tested.
+    pub(crate) test_order: SmallVec<[usize; 4]>,
     /// The positions of the conjuncts that the access method sees to.
     pub(crate) covered: ColumnSet,
     /// The columns that the rest of the statement reads.
@@ -108,6 +112,21 @@ pub(crate) struct ScanRequest<'a> {
     pub(crate) filter: Option<Scalar>,
     pub(crate) outputs: ColumnSet,
     pub(crate) order: &'a [SortKey],
+}
+
+/// Where PostgreSQL puts a condition among a scan's: cheapest first, and equalities last among equals.
+fn test_rank(conjunct: &Scalar) -> (usize, bool) {
+    /// In halves of an operator's cost. A list is expected to be half read, and a long one is hashed.
+    fn cost(scalar: &Scalar) -> usize {
+        let own = match scalar {
+            Scalar::AnyOf { values, .. } if values.len() < 9 => values.len(),
+            Scalar::AnyOf { .. } => 4,
+            Scalar::Compare { .. } | Scalar::Call { .. } | Scalar::Contains(..) => 2,
+            _ => 0,
+        };
+        own + scalar.children().map(cost).sum::<usize>()
+    }
+    (cost(conjunct), matches!(conjunct, Scalar::Compare { op: CompareOp::Eq, .. }))
 }
 
 /// Whether PostgreSQL's planner would see, without reading anything, that no row can pass.
@@ -195,8 +214,11 @@ impl Cx<'_> {
             |it: &Scalar| it.is_pure() && it.columns().iter().all(|column| column <= table.ctid_position());
         conjuncts.sort_by_key(|conjunct| !is_plain(conjunct));
         let plain_count = conjuncts.iter().filter(|conjunct| is_plain(conjunct)).count();
+        let mut test_order: SmallVec<_> = (0..plain_count).collect();
+        test_order.sort_by_key(|&position| test_rank(&conjuncts[position]));
         let mut plan = ScanPlan {
             table,
+            test_order,
             alias,
             access: Access::Nothing,
             conjuncts,

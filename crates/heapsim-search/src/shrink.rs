@@ -18,6 +18,9 @@ use crate::{Case, Halt, Silent, Until, run_case};
 /// The most candidates tried for one case. A count, not a time, so that the result is the same everywhere.
 const MAX_ATTEMPTS: u32 = 20_000;
 
+/// The most forms of a case that are looked at for a telling one.
+const MAX_FORMS: usize = 40;
+
 struct Shrinker<'a> {
     still_fails: &'a mut dyn FnMut(&Case) -> bool,
     best: Case,
@@ -141,16 +144,28 @@ pub(crate) fn prefer_permutation(mut case: Case, still_fails: &mut dyn FnMut(&Ca
 }
 
 /// Shrinks a case, and makes it a spec that someone could have written and that a stock server can run, as
-/// far as that is possible.
-fn shrink_while(case: Case, still_fails: &mut dyn FnMut(&Case) -> bool) -> Case {
+/// far as that is possible. Among such specs it prefers one that `is_telling`.
+fn shrink_while(
+    case: Case,
+    still_fails: &mut dyn FnMut(&Case) -> bool,
+    is_telling: &dyn Fn(&Case) -> bool,
+) -> Case {
     let mut best = minimize(case, MAX_ATTEMPTS, still_fails);
-    let mut fails_on_a_server = |case: &Case| {
+    let mut fails_on_a_server = |case: &Case, must_tell: bool| {
         let mut plain = case.clone();
         present::add_permutation(&mut plain);
-        still_fails(&Case { schedule: None, ..plain })
+        plain.schedule = None;
+        still_fails(&plain) && (!must_tell || is_telling(&plain))
     };
-    if let Some(portable) = portable::find(&best, &mut fails_on_a_server) {
-        best = minimize(portable, MAX_ATTEMPTS, &mut fails_on_a_server);
+    let smallest = best.clone();
+    let mut forms = portable::forms(&smallest).filter(|case| fails_on_a_server(case, false));
+    if let Some(first) = forms.next() {
+        let others = forms.take_while(|it| it.block_size == first.block_size).take(MAX_FORMS);
+        let with_order = |case: &Case| Case { schedule: None, ..with_names(case.clone()) };
+        let telling = [first.clone()].into_iter().chain(others).find(|case| is_telling(&with_order(case)));
+        let must_tell = telling.is_some();
+        best =
+            minimize(telling.unwrap_or(first), MAX_ATTEMPTS, &mut |case| fails_on_a_server(case, must_tell));
     }
     let mut shrinker = Shrinker { still_fails, best, attempts_left: MAX_ATTEMPTS, successes: 0 };
     shrinker.attempt(present::add_extensions);
@@ -161,17 +176,23 @@ fn shrink_while(case: Case, still_fails: &mut dyn FnMut(&Case) -> bool) -> Case 
 }
 
 /// Shrinks a case that breaks `invariant`. If isolationtester's own order shows the violation, the result has a
-/// permutation and no schedule.
-pub fn shrink(rules: &Arc<Rules>, case: Case, invariant: Invariant) -> Case {
-    shrink_while(case, &mut |case| breaks(rules, case, invariant))
+/// permutation and no schedule, and if possible it `is_telling`: its damage can be seen without the checks.
+pub fn shrink(
+    rules: &Arc<Rules>,
+    case: Case,
+    invariant: Invariant,
+    is_telling: &dyn Fn(&Case) -> bool,
+) -> Case {
+    shrink_while(case, &mut |case| breaks(rules, case, invariant), is_telling)
 }
 
 /// Shrinks a case that reaches `mark` and breaks nothing.
 pub fn shrink_to_example(rules: &Arc<Rules>, case: Case, mark: Mark) -> Case {
-    shrink_while(case, &mut |case| {
+    let reaches = &mut |case: &Case| {
         let mut sim = case.simulation(rules, true);
         run_case(&mut sim, case, &mut Silent).is_ok() && sim.world().marks().contains(mark)
-    })
+    };
+    shrink_while(case, reaches, &|_| true)
 }
 
 /// A generated case as it is, with names and the permutation that its schedule follows.

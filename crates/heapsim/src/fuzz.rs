@@ -16,7 +16,7 @@ use heapsim_search::{
 
 use crate::header::Header;
 use crate::simulator::{threads, unknown};
-use crate::witness::add_witness;
+use crate::witness::{add_witness, with_wrong_answer};
 use crate::{Error, Finding, Scenario, Simulator};
 
 /// The variable that makes [`Fuzz::seed_from_env`] do one run.
@@ -205,7 +205,8 @@ impl Fuzz {
             panic!("that panic is a bug in heapsim or in the model; {place}");
         };
         let invariant = failure.violation.invariant;
-        let case = add_witness(rules, shrink(rules, case, invariant));
+        let is_telling = |case: &Case| rules.faults.is_empty() || with_wrong_answer(rules, case).is_some();
+        let case = add_witness(rules, shrink(rules, case, invariant, &is_telling));
         Finding::new(&self.simulator, rules, &case, invariant, seed, origin)
     }
 }

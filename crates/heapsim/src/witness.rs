@@ -9,17 +9,15 @@ use heapsim_engine::Rules;
 use heapsim_scenario::{Launch, Statement, StepId};
 use heapsim_search::{Case, Entry, Transcript, run_case};
 
-/// Each with the extension that it needs, plainest first. Generated tables are all `t`, with a column `id`.
-const WITNESSES: [(&str, &str); 6] = [
-    ("", "SELECT id FROM t"),
-    ("", "SELECT id FROM t FOR UPDATE SKIP LOCKED"),
+/// Queries that give a wrong answer. Generated tables are all `t`, with a column `id`.
+const QUERIES: [&str; 2] = ["SELECT id FROM t", "SELECT id FROM t FOR UPDATE SKIP LOCKED"];
+
+/// Queries that only look at the damage, each with the extension that it needs.
+const INSPECTIONS: [(&str, &str); 4] = [
     ("pg_visibility", "SELECT * FROM pg_check_visible('t')"),
     ("pg_visibility", "SELECT * FROM pg_check_frozen('t')"),
     ("amcheck", "SELECT blkno, offnum FROM verify_heapam('t')"),
-    (
-        "pageinspect",
-        "SELECT lp, lp_flags, t_xmax::text <> '0' AS has_xmax FROM heap_page_items(get_raw_page('t', 0))",
-    ),
+    ("pageinspect", "SELECT lp, lp_flags, t_infomask FROM heap_page_items(get_raw_page('t', 0))"),
 ];
 
 /// All that the sessions were told.
@@ -44,7 +42,7 @@ fn shows_the_faults(rules: &Arc<Rules>, case: &Case) -> bool {
 }
 
 /// Queries that go through each of the case's indexes.
-fn index_witnesses(case: &Case) -> Vec<(&'static str, String)> {
+fn index_witnesses(case: &Case) -> Vec<String> {
     let queries = case.spec.setup.iter().chain(case.spec.step_ids().map(|id| &case.spec.step(id).query));
     let keys = queries.flat_map(|query| query.statements.iter()).filter_map(|statement| match statement {
         Statement::CreateIndex(index) => Some((index.keys[0].expr.to_string(), index.predicate.as_ref())),
@@ -54,7 +52,7 @@ fn index_witnesses(case: &Case) -> Vec<(&'static str, String)> {
     let query = |(key, predicate): (String, Option<_>)| {
         let rest = predicate.map_or(String::new(), |it: &heapsim_scenario::Expr| format!(" AND {it}"));
         ["IS NOT NULL", "IS NULL", "> 1"]
-            .map(|test| ("", format!("SELECT ctid, id FROM t WHERE {key} {test}{rest}")))
+            .map(|test| format!("SELECT ctid, id FROM t WHERE {key} {test}{rest}"))
     };
     keys.flat_map(query).collect()
 }
@@ -73,18 +71,28 @@ fn with_step(case: &Case, extension: &str, setup: &str, sql: &str) -> Option<Cas
     Some(case)
 }
 
+/// `case`, or `case` with one more query, if that gives a wrong answer.
+pub(crate) fn with_wrong_answer(rules: &Arc<Rules>, case: &Case) -> Option<Case> {
+    let plain = QUERIES.iter().map(|sql| with_step(case, "", "", sql));
+    let indexed = index_witnesses(case)
+        .into_iter()
+        .map(|sql| with_step(case, "", "setup { SET enable_seqscan = off; }", &sql));
+    [Some(case.clone())]
+        .into_iter()
+        .chain(plain)
+        .chain(indexed)
+        .flatten()
+        .find(|it| shows_the_faults(rules, it))
+}
+
 /// `case`, with a step that shows the faults if it lacks one and isolationtester can run it.
 pub(crate) fn add_witness(rules: &Arc<Rules>, case: Case) -> Case {
-    if case.schedule.is_some() || rules.faults.is_empty() || shows_the_faults(rules, &case) {
+    if case.schedule.is_some() || rules.faults.is_empty() {
         return case;
     }
-    let plain = WITNESSES.map(|(extension, sql)| (extension, sql.to_owned()));
-    let (direct, by_extension) = plain.split_at(2);
-    let indexed = index_witnesses(&case);
-    let candidates =
-        [(direct, ""), (&indexed[..], "setup { SET enable_seqscan = off; }"), (by_extension, "")];
-    let candidates = candidates.iter().flat_map(|(queries, setup)| queries.iter().map(move |it| (it, setup)));
-    let mut cases =
-        candidates.filter_map(|((extension, sql), setup)| with_step(&case, extension, setup, sql));
-    cases.find(|it| shows_the_faults(rules, it)).unwrap_or(case)
+    let mut inspections =
+        INSPECTIONS.iter().filter_map(|(extension, sql)| with_step(&case, extension, "", sql));
+    with_wrong_answer(rules, &case)
+        .or_else(|| inspections.find(|it| shows_the_faults(rules, it)))
+        .unwrap_or(case)
 }

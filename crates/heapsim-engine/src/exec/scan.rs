@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, PageFlags};
-use heapsim_scenario::{ColumnSet, IndexMethod, NoEnvironment, SqlResult, Value};
+use heapsim_scenario::{ColumnSet, CompareOp, IndexMethod, NoEnvironment, Scalar, SqlResult, Type, Value};
 
 use super::Env;
 use super::bitmap::BitmapBuild;
@@ -328,13 +328,20 @@ impl Scan {
         let Shape { plan, filter_columns, read_columns, .. } = &self.shape;
         let (tid, rechecks) =
             if let Offer::Tuple(tid, rechecks) = offer { (Some(tid), rechecks) } else { (None, false) };
+        // PostgreSQL fetches a long value only where an operator needs it, and that fetch may prune.
+        let mut toasted = None;
         if let Some(tid) = tid {
             cx.pin(PinRole::Slot, plan.table.file, tid.block);
-            cx.read_row(&plan.table, tid, *filter_columns, &mut self.row)?;
+            toasted = cx
+                .peek_row(&plan.table, tid, *filter_columns, *filter_columns, &mut self.row)?
+                .then_some(tid);
         }
         let (plain, rest) = plan.conjuncts.split_at(plan.plain_count);
-        for (position, conjunct) in plain.iter().enumerate() {
-            let covered = plan.covered.contains(position);
+        for &position in &plan.test_order {
+            let (conjunct, covered) = (&plain[position], plan.covered.contains(position));
+            if let Some(tid) = toasted.filter(|_| rechecks || !covered) {
+                cx.read_row(&plan.table, tid, detoasted_by(conjunct, &self.row), &mut self.row)?;
+            }
             if (rechecks || !covered) && !conjunct.holds(&self.row, &mut NoEnvironment)? {
                 if covered {
                     cx.mark(Mark::RecheckRejected);
@@ -342,7 +349,10 @@ impl Scan {
                 return Ok(false);
             }
         }
-        if let Some(tid) = tid.filter(|_| read_columns != filter_columns) {
+        if let Some(tid) = toasted {
+            let later = rest.iter().fold(plan.outputs, |all, conjunct| all | conjunct.columns());
+            cx.read_row(&plan.table, tid, later, &mut self.row)?;
+        } else if let Some(tid) = tid.filter(|_| read_columns != filter_columns) {
             cx.read_row(&plan.table, tid, *read_columns - *filter_columns, &mut self.row)?;
         }
         cx.emit(Event::ScanRow { portal: cx.session.portal, tid, row: &self.row });
@@ -367,6 +377,34 @@ impl Scan {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// The columns whose contents PostgreSQL reads to test `condition` on `row`.
+fn detoasted_by(condition: &Scalar, row: &[Value]) -> ColumnSet {
+    let text = |side: &Scalar| match side {
+        Scalar::Column(column, _) => row[*column].as_text().map(str::len),
+        Scalar::Const(value, _) => value.as_text().map(str::len),
+        _ => None,
+    };
+    match condition {
+        Scalar::IsNull { operand, .. } if matches!(**operand, Scalar::Column(..)) => ColumnSet::EMPTY,
+        // Texts of different lengths are unequal, and a TOAST pointer has the length.
+        Scalar::Compare {
+            op: CompareOp::Eq | CompareOp::Ne,
+            ty: Type::Text | Type::Varchar(_),
+            left,
+            right,
+        } if text(left).zip(text(right)).is_some_and(|(left, right)| left != right) => ColumnSet::EMPTY,
+        Scalar::And(parts) | Scalar::Or(parts) => {
+            let decides = Ok(Value::Bool(matches!(condition, Scalar::Or(_))));
+            let last = parts.iter().position(|part| part.eval(row, &mut NoEnvironment) == decides);
+            parts
+                .iter()
+                .take(last.map_or(parts.len(), |at| at + 1))
+                .fold(ColumnSet::EMPTY, |all, part| all | detoasted_by(part, row))
+        }
+        _ => condition.columns(),
     }
 }
 

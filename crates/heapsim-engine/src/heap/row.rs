@@ -103,10 +103,24 @@ impl Cx<'_> {
         wanted: ColumnSet,
         row: &mut [Value],
     ) -> SqlResult<()> {
+        self.read_fetching(table, tuple, wanted, ColumnSet::EMPTY, row)
+    }
+
+    /// [`Self::read_columns`], leaving no trace in the TOAST table of having read those that are `peeked` at.
+    fn read_fetching(
+        &mut self,
+        table: &Table,
+        tuple: HeapTuple<'_>,
+        wanted: ColumnSet,
+        peeked: ColumnSet,
+        row: &mut [Value],
+    ) -> SqlResult<()> {
         if read_inline(table, tuple, wanted, row)? {
             for (position, datum) in tuple.datums(&table.attributes).enumerate() {
                 if let (Datum::External(pointer), true) = (datum, wanted.contains(position)) {
-                    let datum = self.fetch_toasted(table, pointer)?;
+                    let fetch =
+                        if peeked.contains(position) { Self::peek_toasted } else { Self::fetch_toasted };
+                    let datum = fetch(self, table, pointer)?;
                     row[position] = decode_inline(table.columns[position].ty, &datum).ok_or_else(damaged)?;
                 }
             }
@@ -132,6 +146,20 @@ impl Cx<'_> {
         wanted: ColumnSet,
         row: &mut [Value],
     ) -> SqlResult<()> {
+        self.peek_row(table, tid, wanted, ColumnSet::EMPTY, row).map(drop)
+    }
+
+    /// [`Self::read_row`], leaving no trace in the TOAST table of having read the `peeked` columns. Says whether
+    /// the tuple has any value there.
+    #[inline]
+    pub(crate) fn peek_row(
+        &mut self,
+        table: &Table,
+        tid: ItemPointer,
+        wanted: ColumnSet,
+        peeked: ColumnSet,
+        row: &mut [Value],
+    ) -> SqlResult<bool> {
         let tuple = self.tuple(table, tid)?;
         let (header, ctid) = (tuple.header(), table.ctid_position());
         row[ctid] = Value::Tid(tid.block.0, tid.offset.0);
@@ -143,9 +171,10 @@ impl Cx<'_> {
             }
         }
         if !header.has(Infomask::HASEXTERNAL) {
-            return read_inline(table, tuple, wanted, row).map(drop);
+            return read_inline(table, tuple, wanted, row);
         }
         let copy = tuple.bytes().to_vec();
-        self.read_columns(table, HeapTuple::new(&copy).expect("a copy of a tuple"), wanted, row)
+        self.read_fetching(table, HeapTuple::new(&copy).expect("a copy of a tuple"), wanted, peeked, row)
+            .map(|()| true)
     }
 }

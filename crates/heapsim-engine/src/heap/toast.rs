@@ -239,12 +239,19 @@ impl Cx<'_> {
         table: &Table,
         pointer: ToastPointer,
     ) -> SqlResult<Datum<'static>> {
+        self.for_each_chunk(table, pointer, |_, _, _| Ok(()))?;
+        self.peek_toasted(table, pointer)
+    }
+
+    /// [`Self::fetch_toasted`] where PostgreSQL would not need the value, so that no page may be pruned.
+    pub(super) fn peek_toasted(&mut self, table: &Table, pointer: ToastPointer) -> SqlResult<Datum<'static>> {
+        let toast = table.toast.as_ref().ok_or_else(|| missing_chunk(table, pointer))?;
         let mut bytes = Vec::with_capacity(pointer.stored_size as usize);
-        self.for_each_chunk(table, pointer, |cx, toast, tid| {
-            let chunk = cx.tuple(toast, tid)?.datums(&toast.attributes).nth(2);
+        for tid in self.peek_entries(&toast.indexes[0], &[Value::Int(pointer.value.0.into())])? {
+            let tuple = self.linked_page(toast.file, tid.block)?.heap_tuple(tid.offset);
+            let chunk = tuple.and_then(|tuple| tuple.datums(&toast.attributes).nth(2));
             bytes.extend_from_slice(&chunk.as_ref().and_then(Datum::payload).unwrap_or_default());
-            Ok(())
-        })?;
+        }
         if bytes.len() != pointer.stored_size as usize {
             return Err(missing_chunk(table, pointer));
         }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use heapsim_scenario::{CompareOp, Ident, ResultColumn, ResultSet, Scalar, SortKey, Type, Value};
+use heapsim_scenario::{Ident, ResultColumn, ResultSet, Scalar, SortKey, Type, Value};
 
-use super::{Access, BitmapPath, IndexPath, ScanPlan};
+use super::{Access, BitmapPath, IndexPath, ScanPlan, test_rank};
 use crate::exec::{Input, ModifyKind, Plan, SelectPlan, SourcePlan};
 
 #[derive(Default)]
@@ -40,17 +40,9 @@ fn joined(parts: Vec<String>, word: &str) -> Option<String> {
     if parts.len() > 1 { Some(format!("({})", parts.join(word))) } else { parts.into_iter().next() }
 }
 
-/// A filter in the order in which PostgreSQL would test it: cheapest first, and equalities last among equals.
 fn filter<'a>(conjuncts: impl Iterator<Item = &'a Scalar>, names: &[&str]) -> Option<String> {
-    fn operators(scalar: &Scalar) -> usize {
-        let own = matches!(
-            scalar,
-            Scalar::Compare { .. } | Scalar::AnyOf { .. } | Scalar::Call { .. } | Scalar::Contains(..)
-        );
-        usize::from(own) + scalar.children().map(operators).sum::<usize>()
-    }
     let mut conjuncts: Vec<_> = conjuncts.collect();
-    conjuncts.sort_by_key(|it| (operators(it), matches!(it, Scalar::Compare { op: CompareOp::Eq, .. })));
+    conjuncts.sort_by_key(|it| test_rank(it));
     joined(conjuncts.iter().map(|it| it.explain(names)).collect(), " AND ")
 }
 

@@ -6,8 +6,8 @@
 
 use heapsim_page::BlockSize;
 use heapsim_scenario::{
-    BinaryOp, Call, CompareOp, Expr, InsertSource, Literal, Name, Query, Select, SelectItem, Source,
-    Statement, Step, StepId, Vacuum,
+    BinaryOp, Call, CompareOp, CreateTable, Expr, FunctionRef, Insert, InsertSource, Literal, Name, Query,
+    Select, SelectItem, Source, Statement, Step, StepId, TableRef, Vacuum,
 };
 
 use super::simplify::edit_statements;
@@ -174,7 +174,24 @@ fn series_end(statement: &mut Statement) -> Option<&mut i64> {
     }
 }
 
-/// Spreads the rows over more pages, spares some of them from a write, or vacuums the table beforehand.
+/// Inserts `count` rows that come before all others, in the heap and in most indexes.
+fn bystanders(table: &CreateTable, count: u32) -> Statement {
+    let columns: Vec<_> =
+        table.columns.iter().filter(|it| it.ty.is_integer()).map(|it| it.name.clone()).collect();
+    let args = vec![Expr::int(1 - i64::from(count)), Expr::int(0)];
+    let series =
+        FunctionRef { name: "generate_series".into(), args, alias: Some("g".into()), columns: Vec::new() };
+    let items = vec![SelectItem::Expr(Expr::column("g"), None); columns.len()];
+    let source = InsertSource::Select(Box::new(Select {
+        items,
+        from: Some(Source::Functions(vec![series])),
+        ..Select::default()
+    }));
+    let table = TableRef::named(&table.name);
+    Statement::Insert(Box::new(Insert { table, columns, source, on_conflict: None, returning: Vec::new() }))
+}
+
+/// Adds rows, spreads them over more pages, spares some from a write or a lock, or vacuums the table beforehand.
 fn vary(case: &mut Case, choices: &mut dyn Choices) {
     let (mut rows, mut tables) = (1, Vec::new());
     edit_statements(case, |statements| {
@@ -191,9 +208,16 @@ fn vary(case: &mut Case, choices: &mut dyn Choices) {
                 }
                 Statement::Update(update) if choices.one_in(2) => &mut update.filter,
                 Statement::Delete(delete) if choices.one_in(2) => &mut delete.filter,
+                Statement::Select(select) if select.locking.is_some() && choices.one_in(2) => {
+                    select.filter = Some(
+                        Expr::column("id").compare(CompareOp::Eq, Expr::int(choices.scaled(rows).into())),
+                    );
+                    continue;
+                }
                 _ => continue,
             };
-            let later = Expr::column("id").compare(CompareOp::Gt, Expr::int(choices.scaled(rows).into()));
+            let later =
+                Expr::column("id").compare(CompareOp::Gt, Expr::int(i64::from(choices.scaled(rows)) - 1));
             *filter = Some(
                 filter
                     .take()
@@ -203,26 +227,31 @@ fn vary(case: &mut Case, choices: &mut dyn Choices) {
             );
         }
     });
+    if let Some([Statement::CreateTable(table)]) =
+        case.spec.setup.first().map(|it| &*it.statements).filter(|_| choices.one_in(2))
+    {
+        let insert = bystanders(table, choices.scaled(63));
+        case.spec.setup.insert(1, Query::from([insert]));
+    }
     if choices.one_in(2) {
         case.spec.setup.push(Query::from([Statement::Vacuum(Vacuum { tables, ..Vacuum::default() })]));
     }
 }
 
-/// A variation of `case` without pauses that `fails`, at 8 kB if there is one.
-pub(super) fn find(case: &Case, fails: &mut dyn FnMut(&Case) -> bool) -> Option<Case> {
+/// Variations of `case` without pauses: at 8 kB, and then at its own block size.
+pub(super) fn forms(case: &Case) -> impl Iterator<Item = Case> {
     let sizes = [Some(BlockSize::default()), Some(case.block_size).filter(|it| *it != BlockSize::default())];
-    let mut attempts =
-        sizes.into_iter().flatten().flat_map(|size| (0..ATTEMPTS).map(move |seed| (size, seed)));
-    attempts.find_map(|(size, seed)| {
+    let attempts = sizes.into_iter().flatten().flat_map(|size| (0..ATTEMPTS).map(move |seed| (size, seed)));
+    attempts.map(|(size, seed)| {
         let choices: &mut dyn Choices = &mut Seeded::new(seed);
         let mut candidate = without_pauses(case, choices);
         if size != case.block_size {
             resize(&mut candidate, choices);
         }
         // The first few stay as close to the original as they can.
-        if seed >= ATTEMPTS / 32 {
+        if seed >= 24 {
             vary(&mut candidate, choices);
         }
-        fails(&candidate).then_some(candidate)
+        candidate
     })
 }
