@@ -173,6 +173,10 @@ impl Catalog {
         pending.any(|table| table.name == name || table.indexes.iter().any(|index| index.name == name))
     }
 
+    pub(crate) fn functions(&self) -> impl Iterator<Item = &Arc<TriggerFunction>> {
+        self.functions.0.iter().flat_map(Versions::all)
+    }
+
     pub(crate) fn function(&self, backend: BackendId, name: &str) -> Option<&Arc<TriggerFunction>> {
         self.functions.seen_by(backend).find(|function| function.name == name)
     }

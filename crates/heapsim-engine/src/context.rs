@@ -17,7 +17,7 @@ use crate::shared::{Proc, Shared, Wait};
 use crate::storage::{Counters, PinHolder, PinRole, is_cleanup_lock};
 use crate::xact::Judge;
 use crate::{
-    BackendId, Event, Fault, FileId, Mark, Marks, Model, Observer, Pacer, Point, PortalId, Rules, Table,
+    BackendId, Event, Fault, FileId, Mark, Model, Observer, Pacer, Point, PortalId, Rules, Table, Tally,
 };
 
 /// Why a machine has no result yet.
@@ -50,7 +50,7 @@ pub(crate) struct Cx<'a> {
     pub(crate) db: &'a mut Shared,
     pub(crate) session: &'a mut Session,
     pub(crate) rules: &'a Rules,
-    pub(crate) marks: &'a mut Marks,
+    pub(crate) tally: &'a mut Tally,
     pub(crate) observer: &'a mut dyn Observer,
     /// Absent while some work runs as one step.
     pub(crate) pacer: Option<&'a mut dyn Pacer>,
@@ -69,7 +69,7 @@ impl<'a> Cx<'a> {
 
     #[inline]
     pub(crate) fn mark(&mut self, mark: Mark) {
-        self.marks.insert(mark);
+        self.tally.marks.insert(mark);
     }
 
     #[inline]

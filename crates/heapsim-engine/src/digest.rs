@@ -64,8 +64,8 @@ impl<T: Clone + Hash> Digested<T> {
     }
 
     /// Hashes the value if it has changed, so that hashing this is cheap.
-    pub fn refresh(&mut self) {
-        self.digest.get_or_insert_with(|| digest_of(&self.value));
+    pub fn refresh(&mut self) -> u128 {
+        *self.digest.get_or_insert_with(|| digest_of(&self.value))
     }
 }
 

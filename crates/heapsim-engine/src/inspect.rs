@@ -73,6 +73,8 @@ impl Cx<'_> {
     }
 
     fn peek_index(&mut self, name: &Value, method: IndexMethod) -> SqlResult<(Arc<Table>, Arc<Index>)> {
+        // An index can have an xid in a deleted page, or a time in a key.
+        self.tally.has_shown_a_counter = true;
         match self.peek(name)? {
             Named::Index(table, index) if index.method == method => Ok((table, index)),
             _ => Err(SqlError::new(format!("\"{}\" is not a {} index", text_of(name), method.name()))),

@@ -34,6 +34,7 @@ mod schema;
 mod session;
 mod shared;
 mod storage;
+mod tally;
 mod vacuum;
 mod world;
 mod xact;
@@ -50,5 +51,6 @@ pub use model::{ChainLink, FullLeaf, Model, NewEntry, PruneFacts, PrunePlan, Upd
 pub use point::{Pacer, Point};
 pub use schema::{Column, Index, IndexColumn, IndexState, Table};
 pub use storage::{ClassStats, FileId, PageId, Relation, Storage};
+pub use tally::Tally;
 pub use world::{BackendId, Interrupt, Progress, Rules, Status, World};
 pub use xact::{Liveness, Member};

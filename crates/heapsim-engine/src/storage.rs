@@ -260,7 +260,7 @@ impl Storage {
     }
 
     /// The bytes that all pages take.
-    pub(crate) fn total_bytes(&self) -> usize {
+    pub fn total_bytes(&self) -> usize {
         self.relations.iter().flatten().map(|it| it.buffers.len()).sum::<usize>() * self.block_size.bytes()
     }
 

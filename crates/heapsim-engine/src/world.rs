@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockSize, MultiXactId, TransactionId};
+use heapsim_page::{BlockSize, FullTransactionId, MultiXactId, TransactionId};
 use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError};
+
+use smallvec::SmallVec;
 
 use crate::backend::Backend;
 use crate::context::{Cx, deadlock_detected};
@@ -13,7 +15,7 @@ use crate::shared::{Proc, Shared, Wait};
 use crate::xact::{MultiXacts, TransactionLog};
 use crate::{
     Catalog, Digested, Fault, Footprint, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point, Storage,
-    Table, digest_of,
+    Table, Tally, digest_of,
 };
 
 /// Names a backend, in the order of connection.
@@ -80,7 +82,7 @@ pub struct World {
     rules: Arc<Rules>,
     db: Shared,
     backends: Vec<Digested<(Session, Backend)>>,
-    marks: Marks,
+    tally: Tally,
 }
 
 impl World {
@@ -105,7 +107,7 @@ impl World {
             rules,
             db,
             backends: vec![Digested::new((Session::new(first_xid), Backend::default())); backends],
-            marks: Marks::default(),
+            tally: Tally::default(),
         }
     }
 
@@ -148,7 +150,7 @@ impl World {
         let (session, backend) = self.backends[id.index()].write();
         let pacer = pacer.map(|pacer| pacer as &mut dyn Pacer);
         let mut cx =
-            Cx { id, db: &mut self.db, session, rules: &self.rules, marks: &mut self.marks, observer, pacer };
+            Cx { id, db: &mut self.db, session, rules: &self.rules, tally: &mut self.tally, observer, pacer };
         if cx.proc().wait.is_some() && cx.proc_mut().wait.take() == Some(Wait::Lock) {
             cx.accept_invalidations();
         }
@@ -187,7 +189,7 @@ impl World {
                 return;
             }
             Interrupt::DeadlockCheck => {
-                self.marks.insert(Mark::Deadlock);
+                self.tally.marks.insert(Mark::Deadlock);
                 deadlock_detected()
             }
             Interrupt::LockTimeout => cancelled("lock timeout"),
@@ -231,9 +233,19 @@ impl World {
         &*self.rules.model
     }
 
+    /// The xid that the next transaction will get, with its epoch.
+    pub fn next_xid(&self) -> FullTransactionId {
+        self.db.log.next()
+    }
+
+    /// Counts marks that a copy of it reached.
+    pub fn add_marks(&mut self, marks: Marks) {
+        self.tally.marks |= marks;
+    }
+
     /// The rare branches that have run.
     pub fn marks(&self) -> Marks {
-        self.marks
+        self.tally.marks
     }
 
     /// Moves into `out` the pages written, added or cut off since the last call, in order. A heap page
@@ -245,10 +257,36 @@ impl World {
     /// A hash of everything that can affect what happens next. Only pages written since the last call are
     /// read again.
     pub fn fingerprint(&mut self) -> u128 {
+        self.fingerprint_without(|_| false)
+    }
+
+    /// [`Self::fingerprint`], leaving out what only matters to the backends that will never run again.
+    pub fn fingerprint_without(&mut self, is_done: impl Fn(BackendId) -> bool) -> u128 {
         self.db.storage.refresh_digests();
         self.db.catalog.unnoted_mut().refresh();
-        self.backends.iter_mut().for_each(Digested::refresh);
-        digest_of(&(&self.db, &self.backends))
+        let backends = self.backends.iter_mut().zip(self.db.invalidations.unnoted()).zip(0..);
+        let own: SmallVec<[_; 8]> = backends
+            .filter(|(_, at)| !is_done(BackendId(*at)))
+            .map(|((backend, inbox), at)| (at, backend.refresh(), inbox))
+            .collect();
+        let Shared { storage, catalog, log, multis, locks, procs, counters, cleanup_delay, invalidations: _ } =
+            &self.db;
+        digest_of(&(storage, catalog, log, multis, locks, procs, counters, cleanup_delay, own))
+    }
+
+    /// If there is no table and no transaction, a hash of all that is left but the counters: xids, multixacts,
+    /// OIDs and the clock. Two such worlds do the same from then on, until one [`Self::has_shown_a_counter`].
+    pub fn fingerprint_at_rest(&self) -> Option<u128> {
+        let is_idle = self.backends.iter().all(|backend| backend.0.txn.depth() == 0);
+        let settings: Vec<_> = self.backends.iter().map(|backend| backend.0.settings).collect();
+        let functions: Vec<_> = self.db.catalog.functions().collect();
+        (is_idle && self.db.catalog.all_definitions().next().is_none())
+            .then(|| digest_of(&(settings, functions)))
+    }
+
+    /// Whether a statement has been able to read an xid, an OID or the clock.
+    pub fn has_shown_a_counter(&self) -> bool {
+        self.tally.has_shown_a_counter
     }
 
     /// What has been used of the shared state since the last call, or since this world was cloned.

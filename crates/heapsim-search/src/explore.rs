@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use heapsim_check::Invariant;
 use heapsim_engine::{Marks, Rules};
+use rayon::prelude::*;
 pub use space::{Action, Space, State};
 
 use self::futures::{Futures, Lessons};
@@ -21,7 +22,7 @@ use self::pass::{Ending, Pass};
 use crate::{Case, Choices, Halt, Seeded};
 
 /// How many random schedules the first guess at the sessions' futures is made from.
-const SCOUTING_WALKS: u64 = 48;
+const SCOUTING_WALKS: u64 = 32;
 
 /// A walk is only a guess, so it need not reach the end of a long scenario.
 const MAX_WALK_STEPS: usize = 5000;
@@ -63,10 +64,8 @@ pub struct Explored {
     pub transitions: u64,
     /// A hash of all sessions' results, for each way in which they can come out.
     pub outcomes: BTreeSet<u128>,
-    /// How many states have every session finished.
-    pub final_states: u64,
-    /// The sum of their fingerprints.
-    pub final_digest: u128,
+    /// With [`Explorer::goes_on`], the fingerprints of the states in which every session has finished.
+    pub final_states: BTreeSet<u128>,
     /// The rare branches that it reached.
     pub marks: Marks,
     /// The bounds that cut it short.
@@ -83,8 +82,7 @@ impl Explored {
     fn absorb(&mut self, other: Self) {
         self.transitions += other.transitions;
         self.outcomes.extend(other.outcomes);
-        self.final_states += other.final_states;
-        self.final_digest = self.final_digest.wrapping_add(other.final_digest);
+        self.final_states.extend(other.final_states);
         self.marks |= other.marks;
         self.cut_by.extend(other.cut_by);
         self.spent_preemptions |= other.spent_preemptions;
@@ -101,7 +99,7 @@ pub struct Explorer {
     pub bounds: Bounds,
     /// Whether to leave out schedules that only reorder independent steps.
     pub reduces: bool,
-    /// Whether to list every broken invariant, rather than stop at the first with a counterexample.
+    /// Whether to list every broken invariant and final state, rather than stop at the first with a counterexample.
     pub goes_on: bool,
     /// How many threads to use.
     pub jobs: usize,
@@ -109,28 +107,24 @@ pub struct Explorer {
     pub stop: Arc<AtomicBool>,
 }
 
-fn scout(space: &Space) -> Futures {
-    let mut lessons = Lessons::default();
-    for seed in 0..SCOUTING_WALKS {
-        let (choices, mut state, mut last): (&mut dyn Choices, _, _) =
-            (&mut Seeded::new(seed), space.start(), None);
-        let patience = choices.scaled(32);
-        for _ in 0..MAX_WALK_STEPS {
-            let Some(actions) = space.actions(&mut state).ok().filter(|it| !it.is_empty()) else { break };
-            let kept = last.filter(|it| actions.contains(it) && !choices.one_in(patience));
-            let action = *last.insert(kept.unwrap_or_else(|| choices.pick(&actions)));
-            let from = space.place(&mut state, action.session());
-            state.take_footprint();
-            if space.apply(&mut state, action).is_err() {
-                break;
-            }
-            let footprint = state.take_footprint();
-            lessons.saw(from, space.place(&mut state, action.session()), &footprint);
+/// What the steps of one random schedule use.
+fn walk(space: &Space, seed: u64) -> Lessons {
+    let (choices, mut state, mut last): (&mut dyn Choices, _, _) =
+        (&mut Seeded::new(seed), space.start(), None);
+    let (patience, mut lessons) = (choices.scaled(32), Lessons::default());
+    for _ in 0..MAX_WALK_STEPS {
+        let Some(actions) = space.actions(&mut state).ok().filter(|it| !it.is_empty()) else { break };
+        let kept = last.filter(|it| actions.contains(it) && !choices.one_in(patience));
+        let action = *last.insert(kept.unwrap_or_else(|| choices.pick(&actions)));
+        let from = space.place(&mut state, action.session());
+        state.take_footprint();
+        if space.apply(&mut state, action).is_err() {
+            break;
         }
+        let footprint = state.take_footprint();
+        lessons.saw(from, space.place(&mut state, action.session()), &footprint);
     }
-    let mut futures = Futures::default();
-    futures.learn(&[lessons]);
-    futures
+    lessons
 }
 
 impl Explorer {
@@ -147,7 +141,9 @@ impl Explorer {
             line: None,
             reason: format!("cannot start the threads: {error}"),
         })?;
-        let mut futures = if self.reduces { scout(space) } else { Futures::default() };
+        let (mut futures, seeds) = (Futures::default(), 0..if self.reduces { SCOUTING_WALKS } else { 0 });
+        futures
+            .learn(&pool.install(|| seeds.into_par_iter().map(|seed| walk(space, seed)).collect::<Vec<_>>()));
         // Each round that is not the last adds to the futures, which are finite.
         loop {
             let ending = Pass::run(self, (space, &futures), preemptions, deadline, &pool);

@@ -12,6 +12,7 @@ mod generate;
 mod random;
 mod schedule;
 mod scheduler;
+mod shared_steps;
 mod shrink;
 mod simulation;
 mod tester;

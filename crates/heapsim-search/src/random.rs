@@ -10,7 +10,9 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::generate::{Theme, generate_on};
 use crate::schedule::Sessions;
 use crate::scheduler::{self, Scheduler};
-use crate::{Case, Choices, Entry, Failure, Halt, Move, Profile, Seeded, Transcript, Until};
+use crate::{
+    Case, Choices, Entry, Failure, Halt, Move, Profile, Schedulers, Seeded, Silent, Transcript, Until,
+};
 
 /// What ended a run early.
 #[derive(Clone, Debug)]
@@ -111,6 +113,20 @@ pub fn run_random(rules: &Arc<Rules>, profile: &Profile, choices: &mut dyn Choic
         marks: sim.world().marks(),
         digest: digest.0.digest(),
     }
+}
+
+/// `case` under a random schedule that favours these `points`, up to its end or its first violation.
+pub(crate) fn reschedule(
+    rules: &Arc<Rules>,
+    case: &Case,
+    points: &[Point],
+    choices: &mut dyn Choices,
+) -> (Case, Result<(), Halt>) {
+    let mut scheduler = scheduler::draw(Schedulers::Both, &case.spec, points, choices);
+    let (mut sim, mut moves, out) = (case.simulation(rules, true), Vec::new(), &mut Silent);
+    let outcome = Sessions::start(&mut sim, &case.spec, out)
+        .and_then(|mut it| interleave(&mut it, &mut *scheduler, choices, &mut moves));
+    (Case { schedule: Some(moves), ..case.clone() }, outcome)
 }
 
 /// The run that `seed` stands for.

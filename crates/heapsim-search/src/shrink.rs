@@ -1,6 +1,7 @@
 //! Making a failing case as small as it will go while it breaks the same invariant.
 
 mod edits;
+mod escape;
 mod plans;
 mod portable;
 mod present;
@@ -168,6 +169,7 @@ fn shrink_while(
             minimize(telling.unwrap_or(first), MAX_ATTEMPTS, &mut |case| fails_on_a_server(case, must_tell));
     }
     let mut shrinker = Shrinker { still_fails, best, attempts_left: MAX_ATTEMPTS, successes: 0 };
+    while shrinker.attempt(escape::extend_setup) {}
     shrinker.attempt(present::add_extensions);
     shrinker.attempt(present::add_teardown);
     let mut best = prefer_permutation(shrinker.best, shrinker.still_fails);
@@ -183,7 +185,9 @@ pub fn shrink(
     invariant: Invariant,
     is_telling: &dyn Fn(&Case) -> bool,
 ) -> Case {
-    shrink_while(case, &mut |case| breaks(rules, case, invariant), is_telling)
+    let still_fails = &mut |case: &Case| breaks(rules, case, invariant);
+    let case = escape::shorten(rules, minimize(case, MAX_ATTEMPTS, still_fails), invariant);
+    shrink_while(case, still_fails, is_telling)
 }
 
 /// Shrinks a case that reaches `mark` and breaks nothing.

@@ -8,7 +8,6 @@ use heapsim_engine::{
 };
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{ErrorKind, Query, Reply, SqlError, StepId};
-use smallvec::SmallVec;
 
 use crate::Watch;
 
@@ -174,10 +173,22 @@ impl Simulation {
         footprint
     }
 
-    /// A hash of all that can affect what happens next, and whether it will be found wrong.
-    pub(crate) fn fingerprint(&mut self) -> u128 {
-        let steps: SmallVec<[_; 8]> = self.queries.iter().map(|sent| sent.step).collect();
-        digest_of(&(self.world.fingerprint(), &self.checker, steps))
+    /// A hash of all that can affect what happens next, and whether it will be found wrong, if the backends that
+    /// are done never run again.
+    pub(crate) fn fingerprint(&mut self, is_done: impl Fn(BackendId) -> bool) -> u128 {
+        digest_of(&(self.world.fingerprint_without(is_done), &self.checker))
+    }
+
+    /// Whether nothing is lost if later permutations use the xids of an earlier one. Near wraparound, going
+    /// through it is the point of the run.
+    pub(crate) fn may_share_steps(&self) -> bool {
+        self.watches.is_empty() && self.world.cleanup_delay() == 0 && self.world.next_xid().0 < 1 << 30
+    }
+
+    /// Counts work that was done on a copy.
+    pub(crate) fn credit(&mut self, statements: u64, steps: u64) {
+        self.statements += statements;
+        self.steps += steps;
     }
 
     fn line_of(&self, backend: BackendId) -> Option<u32> {

@@ -8,7 +8,11 @@ use heapsim_engine::{Interrupt, Point, Progress, Status};
 use heapsim_scenario::{Blocker, Launch, Parameter, Query, Reply, Spec, StepId};
 
 use crate::case::{CONTROL, backend_of};
+use crate::shared_steps::run_shared;
 use crate::{Halt, Simulation};
+
+/// With fewer permutations than this, sharing steps between them is not worth its copies.
+const MIN_SHARED: u64 = 8;
 
 /// How long the tester waits for a result before it asks whether the step is blocked.
 const POLL_MILLIS: u64 = 10;
@@ -133,7 +137,7 @@ struct Tester<'a> {
     now: u64,
     /// By session.
     active: Vec<Option<Active<'a>>>,
-    notices: &'a mut [u32],
+    notices: Vec<u32>,
     /// The sessions whose steps were reported as waiting, oldest first.
     waiting: Vec<usize>,
 }
@@ -326,21 +330,40 @@ impl<'a> Tester<'a> {
     }
 }
 
+/// Launches steps until none is waiting, which is usually after the first, and returns those that are left.
+/// At the end of the permutation it waits for all.
+pub(crate) fn run_until_quiet<'a>(
+    sim: &mut Simulation,
+    spec: &Spec,
+    mut launches: &'a [Launch],
+    out: &mut dyn Transcript,
+) -> Result<&'a [Launch], Halt> {
+    let (active, notices) = (spec.sessions.iter().map(|_| None).collect(), vec![0; spec.sessions.len()]);
+    let mut tester = Tester { sim, out, now: 0, active, notices, waiting: Vec::new() };
+    while let Some(launch) = launches.split_off_first() {
+        tester.launch(spec, launch)?;
+        if tester.waiting.is_empty() {
+            return Ok(launches);
+        }
+    }
+    tester.retry_waiting(false)?;
+    tester.waiting.first().map_or(Ok(launches), |&session| Err(tester.stalemate(session)))
+}
+
+pub(crate) fn announce(launches: &[Launch], out: &mut dyn Transcript) {
+    out.record(Entry::Permutation(&launches.iter().map(|launch| launch.step).collect::<Vec<_>>()));
+}
+
 fn run_permutation(
     sim: &mut Simulation,
     spec: &Spec,
-    launches: &[Launch],
-    notices: &mut [u32],
+    mut launches: &[Launch],
     out: &mut dyn Transcript,
 ) -> Result<(), Halt> {
-    out.record(Entry::Permutation(&launches.iter().map(|launch| launch.step).collect::<Vec<_>>()));
+    announce(launches, out);
     set_up(sim, spec, out)?;
-    let active = spec.sessions.iter().map(|_| None).collect();
-    let mut tester = Tester { sim, out, now: 0, active, notices, waiting: Vec::new() };
-    launches.iter().try_for_each(|launch| tester.launch(spec, launch))?;
-    tester.retry_waiting(false)?;
-    if let Some(&session) = tester.waiting.first() {
-        return Err(tester.stalemate(session));
+    while !launches.is_empty() {
+        launches = run_until_quiet(sim, spec, launches, out)?;
     }
     tear_down(sim, spec, out)
 }
@@ -378,6 +401,12 @@ pub(crate) fn run_permutations(
     spec: &Spec,
     out: &mut dyn Transcript,
 ) -> Result<(), Halt> {
-    let notices = &mut vec![0; spec.sessions.len()];
-    permutations(spec).try_for_each(|launches| run_permutation(sim, spec, &launches, notices, out))
+    let mut all = permutations(spec);
+    all.next().map_or(Ok(()), |first| run_permutation(sim, spec, &first, out))?;
+    if count_permutations(spec) >= MIN_SHARED
+        && run_shared(sim, spec, permutations(spec).skip(1), out).is_some()
+    {
+        return Ok(());
+    }
+    all.try_for_each(|launches| run_permutation(sim, spec, &launches, out))
 }

@@ -44,6 +44,8 @@ impl<'a, 'b> Env<'a, 'b> {
 impl Environment for Env<'_, '_> {
     fn call(&mut self, function: SystemFunction, args: &[Value]) -> SqlResult<Value> {
         let cx = &mut *self.cx;
+        cx.tally.has_shown_a_counter |=
+            !matches!(function, SystemFunction::CurrentSetting | SystemFunction::RelationSize);
         Ok(match function {
             SystemFunction::TxidCurrent => {
                 let xid = cx.assign_xids(1);
@@ -61,6 +63,7 @@ impl Environment for Env<'_, '_> {
         let unstored =
             || SqlError::unsupported("the stored size or form of a value that was not read from the heap");
         let (table, tid) = self.tuple.ok_or_else(unstored)?;
+        self.cx.tally.has_shown_a_counter |= property == StoredProperty::ToastChunkId;
         let datums = stored_datums(table, self.cx.tuple(table, tid)?);
         let pglz_if = |compressed: bool| if compressed { Value::text("pglz") } else { Value::Null };
         Ok(match (property, datums.get(column).ok_or_else(unstored)?) {

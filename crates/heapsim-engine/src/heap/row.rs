@@ -170,6 +170,8 @@ impl Cx<'_> {
                 row[position] = Value::Int(field.into());
             }
         }
+        self.tally.has_shown_a_counter |= wanted.contains(ctid + 1) || wanted.contains(ctid + 2);
+        let tuple = self.tuple(table, tid)?;
         if !header.has(Infomask::HASEXTERNAL) {
             return read_inline(table, tuple, wanted, row);
         }

@@ -57,6 +57,7 @@ impl Cx<'_> {
 
     pub(super) fn verify_heap(&mut self, name: &Value) -> SqlResult<Rows> {
         let file = self.peek_table(name)?.file;
+        self.tally.has_shown_a_counter = true;
         let (relation, mut rows) = (self.db.storage.relation(file), Rows::new());
         for (block, page) in relation.pages() {
             for (offset, pointer) in page.line_pointers() {

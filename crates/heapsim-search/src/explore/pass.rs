@@ -39,7 +39,8 @@ impl Drop for Trail {
 
 #[derive(Clone)]
 struct Node {
-    state: State,
+    /// Boxed, because nodes are moved about often.
+    state: Box<State>,
     trail: Option<Arc<Trail>>,
     depth: u32,
     preemptions: u32,
@@ -97,7 +98,8 @@ impl<'a> Pass<'a> {
             notes: (0..pool.current_num_threads()).map(|_| Mutex::default()).collect(),
             halt: Mutex::default(),
         };
-        let start = Node { state: space.start(), trail: None, depth: 0, preemptions: 0, running: None };
+        let start =
+            Node { state: space.start().into(), trail: None, depth: 0, preemptions: 0, running: None };
         pool.scope(|scope| pass.reach(start, Vec::new(), scope));
 
         let mut explored = Explored { states: pass.states.load(Relaxed), ..Explored::default() };
@@ -115,7 +117,10 @@ impl<'a> Pass<'a> {
 
     /// Queues a state for expansion, unless earlier visits have made all the moves that this one would.
     fn reach<'s>(&'s self, mut node: Node, mut asleep: Vec<Stride>, scope: &rayon::Scope<'s>) {
-        let mut key = node.state.fingerprint();
+        let mut key = match self.explorer.reduces {
+            true => self.space.live_fingerprint(&mut node.state),
+            false => node.state.fingerprint(),
+        };
         // Under a bound, how a state was reached decides how far the search may go on from it.
         if self.is_bounded() {
             let spent = self.preemptions.map(|_| (node.preemptions, node.running));
@@ -218,8 +223,8 @@ impl<'a> Pass<'a> {
 
         let from = space.place(&mut node.state, session);
         let mut stride = Stride { session, steps: 0, from, to: from, whole: local, last: None };
+        node.state.take_footprint();
         let outcome = loop {
-            node.state.take_footprint();
             let outcome = space.apply(&mut node.state, action);
             let (footprint, to) = (node.state.take_footprint(), space.place(&mut node.state, session));
             notes.lessons.saw(std::mem::replace(&mut stride.to, to), to, &footprint);
@@ -246,8 +251,10 @@ impl<'a> Pass<'a> {
 
     fn finish(&self, mut node: Node, notes: &mut Notes) {
         notes.explored.outcomes.insert(node.state.results());
-        notes.explored.final_states += 1;
-        notes.explored.final_digest = notes.explored.final_digest.wrapping_add(node.state.fingerprint());
+        notes
+            .explored
+            .final_states
+            .extend(self.explorer.goes_on.then(|| self.space.live_fingerprint(&mut node.state)));
         if let Err(halt) = self.space.sessions(&mut node.state).finish() {
             self.halted(halt, &node, notes);
         }

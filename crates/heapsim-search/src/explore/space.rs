@@ -4,7 +4,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use heapsim_engine::{Footprint, Progress, Rules, digest_of};
+use heapsim_engine::{BackendId, Footprint, Progress, Rules, digest_of};
 use heapsim_scenario::Spec;
 use rustc_hash::FxBuildHasher;
 use smallvec::{SmallVec, smallvec};
@@ -35,7 +35,13 @@ pub struct State {
 impl State {
     /// A hash that is equal for states with the same future and the same results so far.
     pub fn fingerprint(&mut self) -> u128 {
-        digest_of(&(self.sim.fingerprint(), &self.results))
+        self.fingerprint_without(&[])
+    }
+
+    fn fingerprint_without(&mut self, done: &[BackendId]) -> u128 {
+        let sent: SmallVec<[_; 8]> =
+            (0..self.results.0.len()).map(|it| self.sim.sent(backend_of(it)).step).collect();
+        digest_of(&(self.sim.fingerprint(|backend| done.contains(&backend)), sent, &self.results))
     }
 
     /// A hash of the results so far.
@@ -139,6 +145,16 @@ impl Space {
             }
             Action::Interrupt(turn) => self.sessions(state).play(turn).map(|()| false),
         }
+    }
+
+    /// [`State::fingerprint`] without what a session that has finished kept to itself, such as its caches.
+    pub(super) fn live_fingerprint(&self, state: &mut State) -> u128 {
+        let sessions = self.sessions(state);
+        let is_done = |session: &usize| {
+            sessions.current(*session).is_none() && self.spec.sessions[*session].teardown.is_none()
+        };
+        let done: SmallVec<[_; 8]> = (0..self.session_count()).filter(is_done).map(backend_of).collect();
+        state.fingerprint_without(&done)
     }
 
     pub(super) fn place(&self, state: &mut State, session: usize) -> Place {

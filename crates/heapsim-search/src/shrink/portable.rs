@@ -192,7 +192,7 @@ fn bystanders(table: &CreateTable, count: u32) -> Statement {
 }
 
 /// Adds rows, spreads them over more pages, spares some from a write or a lock, or vacuums the table beforehand.
-fn vary(case: &mut Case, choices: &mut dyn Choices) {
+pub(super) fn vary(case: &mut Case, choices: &mut dyn Choices) {
     let (mut rows, mut tables) = (1, Vec::new());
     edit_statements(case, |statements| {
         for statement in statements {

@@ -46,7 +46,7 @@ fn both_ways(explorer: &Explorer, case: &Case) -> Option<[Explored; 2]> {
     let reduced = explorer.run(case).unwrap();
     assert_eq!((&reduced.outcomes, &reduced.broken), (&whole.outcomes, &whole.broken), "{}", case.spec);
     if explorer.bounds.preemptions.is_none() {
-        assert_eq!((reduced.final_states, reduced.final_digest), (whole.final_states, whole.final_digest));
+        assert_eq!(reduced.final_states, whole.final_states);
     }
     Some([reduced, whole])
 }
@@ -56,7 +56,7 @@ fn reduction_keeps_every_final_state_of_a_scope() {
     for name in ["aborts", "seq-scan", "split"] {
         let [reduced, whole] = both_ways(&explorer(&[]), &scope(name)).unwrap();
         assert!(
-            reduced.states * 2 < whole.states && reduced.final_states > 1 && whole.broken.is_empty(),
+            reduced.states * 2 < whole.states && reduced.final_states.len() > 1 && whole.broken.is_empty(),
             "{name}"
         );
     }

@@ -8,6 +8,7 @@ mod input;
 mod layouts;
 mod live;
 mod mechanisms;
+mod permutations;
 mod reference;
 mod seeds;
 mod support;
