@@ -3,7 +3,9 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use heapsim_engine::{BackendId, Event, FileId, IndexState, Observer, PageId, PortalId, Table, World};
+use heapsim_engine::{
+    BackendId, Digested, Event, FileId, IndexState, Observer, PageId, PortalId, Table, World,
+};
 use heapsim_page::{BlockNumber, ItemPointer, LinePointer, TransactionId};
 use heapsim_scenario::{ErrorKind, NoEnvironment, Scalar, Value};
 
@@ -42,7 +44,7 @@ struct Watched {
 #[derive(Clone, Debug, Default)]
 pub struct Checker {
     history: History,
-    tables: Vec<Watched>,
+    tables: Vec<Digested<Watched>>,
     scans: Vec<((BackendId, PortalId), FileId, Expectation)>,
     rows: u64,
     /// The backend whose VACUUM has had the database to itself so far.
@@ -55,11 +57,14 @@ pub struct Checker {
 /// All that decides a later verdict and is not in the world's pages. The ledgers only mirror those.
 impl Hash for Checker {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.history, &self.scans, self.quiet_vacuum).hash(state);
-        for table in &self.tables {
-            table.versions.hash(state);
-            table.indexes.iter().for_each(|index| index.ledger.valid_since.hash(state));
-        }
+        (&self.history, &self.scans, self.quiet_vacuum, &self.tables).hash(state);
+    }
+}
+
+impl Hash for Watched {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.versions.hash(state);
+        self.indexes.iter().for_each(|index| index.ledger.valid_since.hash(state));
     }
 }
 
@@ -71,20 +76,20 @@ impl Observer for Checker {
     }
 }
 
-fn watch<'a>(tables: &'a mut Vec<Watched>, table: &Arc<Table>) -> &'a mut Watched {
+fn watch<'a>(tables: &'a mut Vec<Digested<Watched>>, table: &Arc<Table>) -> &'a mut Watched {
     let at = tables.iter().position(|it| it.versions.table.file == table.file).unwrap_or_else(|| {
         let (versions, heap) = (Versions::new(table.clone()), HeapLedger::default());
-        tables.push(Watched {
+        tables.push(Digested::new(Watched {
             versions,
             heap,
             indexes: Vec::new(),
             newly_indexed: Vec::new(),
             quietly_vacuumed: None,
-        });
+        }));
         tables.len() - 1
     });
-    tables[at].versions.redefine(table);
-    &mut tables[at]
+    tables[at].write().versions.redefine(table);
+    tables[at].write()
 }
 
 impl Watched {
@@ -268,7 +273,13 @@ impl Checker {
         {
             self.follow_catalog(world);
         }
-        self.tables.iter_mut().try_for_each(|watched| watched.check(world, &self.history, changed))
+        let mut due = self.tables.iter_mut().filter(|watched| watched.needs_check(world, changed));
+        due.try_for_each(|watched| watched.write().check(world, &self.history, changed))
+    }
+
+    /// Hashes what has changed since the last call, so that hashing the whole is cheap.
+    pub fn refresh_digests(&mut self) {
+        self.tables.iter_mut().for_each(|table| _ = table.refresh());
     }
 
     /// Starts and stops watching tables and indexes as DDL comes, commits and is rolled back.
@@ -320,6 +331,18 @@ fn blocks_of(changed: &[PageId], file: FileId) -> impl Iterator<Item = BlockNumb
 }
 
 impl Watched {
+    fn needs_check(&self, world: &World, changed: &[PageId]) -> bool {
+        let has_changed = |file| blocks_of(changed, file).next().is_some();
+        has_changed(self.versions.table.file)
+            || self
+                .indexes
+                .iter()
+                .any(|it| it.is_new || it.is_newly_valid || has_changed(it.ledger.index.file))
+            || !self.newly_indexed.is_empty()
+            || self.quietly_vacuumed.is_some()
+            || world.storage().get(self.versions.table.file).is_some_and(|it| *it.stats() != self.heap.stats)
+    }
+
     fn check(&mut self, world: &World, history: &History, changed: &[PageId]) -> Verdict {
         let mut affected = Vec::new();
         for block in blocks_of(changed, self.versions.table.file) {

@@ -34,7 +34,7 @@ struct Block {
 pub(crate) struct HeapLedger {
     blocks: Vec<Block>,
     /// The cutoffs that all pages have been held to.
-    stats: ClassStats,
+    pub(crate) stats: ClassStats,
 }
 
 impl HeapLedger {

@@ -63,6 +63,11 @@ impl<T: Clone + Hash> Digested<T> {
         Arc::make_mut(&mut self.value)
     }
 
+    /// Whether it has been hashed since it was last written.
+    pub fn is_fresh(&self) -> bool {
+        self.digest.is_some()
+    }
+
     /// Hashes the value if it has changed, so that hashing this is cheap.
     pub fn refresh(&mut self) -> u128 {
         *self.digest.get_or_insert_with(|| digest_of(&self.value))

@@ -1,5 +1,6 @@
 //! Tables and indexes, as statements see them.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use heapsim_page::{Attribute, Oid, TransactionId};
@@ -8,7 +9,7 @@ use heapsim_scenario::{
     Type, Value,
 };
 
-use crate::FileId;
+use crate::{FileId, digest_of};
 
 /// The system columns, in the order in which they follow a table's own in a row.
 const SYSTEM_COLUMNS: [(&str, Type); 5] =
@@ -62,7 +63,7 @@ pub(crate) struct Trigger {
 }
 
 /// A table with its indexes. DDL makes a new one, so a statement's view of it never changes.
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug)]
 pub struct Table {
     /// What locks name it by.
     pub oid: Oid,
@@ -89,6 +90,15 @@ pub struct Table {
     pub(crate) options: TableOptions,
     /// In the order in which they fire.
     pub(crate) triggers: Vec<Trigger>,
+    /// The hash of all the above, as of the last [`Self::indexes_changed`].
+    pub(crate) digest: u128,
+}
+
+/// Every running statement holds its table, and so it is hashed very often.
+impl Hash for Table {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
 }
 
 impl Table {
@@ -107,6 +117,7 @@ impl Table {
             scope: Vec::new(),
             options: TableOptions::default(),
             triggers: Vec::new(),
+            digest: 0,
         };
         table.columns_changed();
         table
@@ -122,7 +133,7 @@ impl Table {
         self.scope = own.chain(system).collect();
     }
 
-    /// Recomputes what follows from the indexes.
+    /// Recomputes what follows from the indexes. It is the last thing done to a new definition.
     pub(crate) fn indexes_changed(&mut self) {
         let union = |of: &dyn Fn(&Index) -> Option<ColumnSet>| {
             self.indexes.iter().filter_map(|index| of(index)).fold(ColumnSet::EMPTY, |all, some| all | some)
@@ -133,6 +144,16 @@ impl Table {
             let plain = index.keys().iter().all(|key| key.table_column().is_some());
             (index.unique && plain && index.predicate.is_none()).then_some(index.key_inputs)
         });
+        self.digest = digest_of(&(
+            self.oid,
+            &self.name,
+            self.file,
+            &self.columns,
+            &self.indexes,
+            &self.toast,
+            self.options,
+            &self.triggers,
+        ));
     }
 
     /// The position of `ctid` in a row, which is also the number of the table's own columns.

@@ -8,7 +8,7 @@ use heapsim_page::{
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::footprint::{Part, Recorder, Use};
-use crate::{BackendId, Footprint, PortalId};
+use crate::{BackendId, Digested, Footprint, PortalId};
 
 /// Names one relation's storage. TRUNCATE gives a table a new one, and an id is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -144,7 +144,7 @@ pub type PageId = (FileId, BlockNumber);
 #[derive(Clone, Debug)]
 pub struct Storage {
     block_size: BlockSize,
-    relations: Vec<Option<Relation>>,
+    relations: Vec<Option<Digested<Relation>>>,
     generation: u32,
     /// In order of their holders, so that equal worlds hash alike.
     pins: Vec<(PinHolder, PageId)>,
@@ -178,7 +178,7 @@ impl Storage {
 
     /// The relation stored in `file`, unless it has been dropped.
     pub fn get(&self, file: FileId) -> Option<&Relation> {
-        self.relations.get(file.slot as usize)?.as_ref().filter(|relation| relation.id == file)
+        self.relations.get(file.slot as usize)?.as_deref().filter(|relation| relation.id == file)
     }
 
     #[inline]
@@ -190,7 +190,7 @@ impl Storage {
     #[inline]
     fn write(&mut self, file: FileId, part: Part) -> &mut Relation {
         self.recorder.note(file.slot, part, Use::Write);
-        self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being")
+        self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being").write()
     }
 
     /// The whole relation. A step that asks for less conflicts with fewer others.
@@ -241,14 +241,14 @@ impl Storage {
         });
         self.generation += 1;
         let id = FileId { slot: slot as u32, generation: self.generation };
-        self.relations[slot] = Some(Relation {
+        self.relations[slot] = Some(Digested::new(Relation {
             id,
             buffers: Vec::new(),
             vm: VisibilityMap::default(),
             fsm: FreeSpaceMap::new(self.block_size),
             stats,
             cycles: VacuumCycles::default(),
-        });
+        }));
         id
     }
 
@@ -275,7 +275,7 @@ impl Storage {
     pub(crate) fn page_mut(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
         self.recorder.note(file.slot, Part::Page(block), Use::Write);
         let relation =
-            self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being");
+            self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being").write();
         let buffer = &mut relation.buffers[block.index()];
         if !buffer.listed {
             buffer.listed = true;
@@ -325,7 +325,7 @@ impl Storage {
         out.dedup();
         for &(file, block) in out.iter() {
             let relation = self.relations[file.slot as usize].as_mut();
-            if let Some(buffer) = relation.and_then(|it| it.buffers.get_mut(block.index())) {
+            if let Some(buffer) = relation.and_then(|it| it.write().buffers.get_mut(block.index())) {
                 buffer.listed = false;
             }
         }
@@ -333,8 +333,11 @@ impl Storage {
 
     /// Hashes the pages written since the last call, so that hashing the whole is cheap.
     pub(crate) fn refresh_digests(&mut self) {
-        for buffer in self.relations.iter_mut().flatten().flat_map(|relation| &mut relation.buffers) {
-            buffer.digest.get_or_insert_with(|| xxh3_128(buffer.page.bytes()));
+        for relation in self.relations.iter_mut().flatten().filter(|relation| !relation.is_fresh()) {
+            for buffer in &mut relation.write().buffers {
+                buffer.digest.get_or_insert_with(|| xxh3_128(buffer.page.bytes()));
+            }
+            relation.refresh();
         }
     }
 

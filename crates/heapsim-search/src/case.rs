@@ -64,6 +64,11 @@ impl Case {
         }
     }
 
+    /// How many statements its steps have.
+    pub fn statements(&self) -> usize {
+        self.spec.step_ids().map(|id| self.spec.step(id).query.statements.len()).sum()
+    }
+
     /// Every step once, in the order in which the schedule first comes to it.
     pub fn launch_order(&self) -> Vec<StepId> {
         let (mut order, mut sent) = (Vec::new(), vec![0; self.spec.sessions.len()]);

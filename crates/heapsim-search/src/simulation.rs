@@ -176,6 +176,7 @@ impl Simulation {
     /// A hash of all that can affect what happens next, and whether it will be found wrong, if the backends that
     /// are done never run again.
     pub(crate) fn fingerprint(&mut self, is_done: impl Fn(BackendId) -> bool) -> u128 {
+        self.checker.iter_mut().for_each(Checker::refresh_digests);
         digest_of(&(self.world.fingerprint_without(is_done), &self.checker))
     }
 

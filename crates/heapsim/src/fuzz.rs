@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arbitrary::Unstructured;
+use heapsim_check::Invariant;
 use heapsim_engine::{Mark, Rules, digest_of};
 use heapsim_page::BlockSize;
 use heapsim_search::{
@@ -21,6 +22,11 @@ use crate::{Error, Finding, Scenario, Simulator};
 
 /// The variable that makes [`Fuzz::seed_from_env`] do one run.
 const SEED_VARIABLE: &str = "HEAPSIM_SEED";
+
+/// If a shrunk case has more statements than this, a few short campaigns look for a better start.
+const READABLE_STATEMENTS: usize = 12;
+const FRESH_STARTS: u64 = 3;
+const FRESH_START_RUNS: u64 = 8000;
 
 /// A random campaign that is about to run: by default from seed 1, for ten seconds, on every core.
 #[derive(Clone, Debug)]
@@ -144,10 +150,7 @@ impl Fuzz {
         let summary = campaign.run(|summary| progress(Totals::of(summary.totals())));
         let mut summary =
             summary.map_err(|error| Error::new(format!("cannot start the threads: {error}")))?;
-        let finding = summary
-            .finding
-            .take()
-            .map(|it| self.keep(&rules, it.case, it.trouble, Some(it.seed), &it.seed.to_string()));
+        let finding = summary.finding.take().map(|found| self.keep_shortest(&campaign, found));
         Ok(Campaign { summary, block_sizes: campaign.profile.block_sizes, finding })
     }
 
@@ -159,7 +162,9 @@ impl Fuzz {
         let (rules, profile) = self.prepare()?;
         let run = run_random(&rules, &profile, &mut Unstructured::new(bytes));
         Ok(run.trouble.map(|trouble| {
-            self.keep(&rules, run.case, trouble, None, &format!("{:016x}", digest_of(&bytes) as u64))
+            let origin = format!("{:016x}", digest_of(&bytes) as u64);
+            let (case, invariant) = self.shrunk(&rules, run.case, trouble, None, &origin);
+            Finding::new(&self.simulator, &rules, &case, invariant, None, &origin)
         }))
     }
 
@@ -183,14 +188,41 @@ impl Fuzz {
         Ok((rules, Profile { block_sizes, schedulers: self.schedulers, ..Profile::default() }))
     }
 
-    fn keep(
+    /// Shrinks what `campaign` found. If that stays long, another run that breaks the same invariant is often
+    /// the quickest way to a short case.
+    fn keep_shortest(&self, campaign: &heapsim_search::Campaign, found: heapsim_search::Finding) -> Finding {
+        let shrunk = |it: heapsim_search::Finding| {
+            (self.shrunk(&campaign.rules, it.case, it.trouble, Some(it.seed), &it.seed.to_string()), it.seed)
+        };
+        let ((mut case, invariant), mut seed) = shrunk(found);
+        let first_seed = seed;
+        for attempt in 1..=FRESH_STARTS {
+            if case.statements() <= READABLE_STATEMENTS {
+                break;
+            }
+            let (next, limit) = (first_seed.wrapping_add(attempt), Limit::Runs(FRESH_START_RUNS));
+            let again =
+                heapsim_search::Campaign { seed: next, limit, shard: Shard::WHOLE, ..campaign.clone() }
+                    .run(|_| {});
+            if let Some(((other, broken), other_seed)) = again.ok().and_then(|it| it.finding).map(shrunk)
+                && broken == invariant
+                && other.statements() < case.statements()
+            {
+                (case, seed) = (other, other_seed);
+            }
+        }
+        Finding::new(&self.simulator, &campaign.rules, &case, invariant, Some(seed), &seed.to_string())
+    }
+
+    /// The shrunk case of a violation. A panic is passed on.
+    fn shrunk(
         &self,
         rules: &Arc<Rules>,
         case: Case,
         trouble: Trouble,
         seed: Option<u64>,
         origin: &str,
-    ) -> Finding {
+    ) -> (Case, Invariant) {
         let Trouble::Violation(failure) = trouble else {
             let case = with_names(case);
             let kept = Scenario::kept(
@@ -206,8 +238,7 @@ impl Fuzz {
         };
         let invariant = failure.violation.invariant;
         let is_telling = |case: &Case| rules.faults.is_empty() || with_wrong_answer(rules, case).is_some();
-        let case = add_witness(rules, shrink(rules, case, invariant, &is_telling));
-        Finding::new(&self.simulator, rules, &case, invariant, seed, origin)
+        (add_witness(rules, shrink(rules, case, invariant, &is_telling)), invariant)
     }
 }
 

@@ -263,6 +263,7 @@ impl Cx<'_> {
             self.catalog_commands(1 + replacing);
             new.indexes.push(Arc::new(index));
         }
+        new.indexes_changed();
         Ok(new)
     }
 

@@ -15,14 +15,10 @@ const SHORT: usize = 8;
 
 const ATTEMPTS: u64 = 1500;
 
-fn statements(case: &Case) -> usize {
-    case.spec.step_ids().map(|id| case.spec.step(id).query.statements.len()).sum()
-}
-
 /// Takes out a step and makes up for it with another schedule or other data, as often as that works.
 pub(super) fn shorten(rules: &Arc<Rules>, mut best: Case, invariant: Invariant) -> Case {
     for seed in 0..ATTEMPTS {
-        if statements(&best) <= SHORT {
+        if best.statements() <= SHORT {
             break;
         }
         let (choices, mut candidate): (&mut dyn Choices, _) = (&mut Seeded::new(seed), best.clone());
@@ -43,7 +39,7 @@ pub(super) fn shorten(rules: &Arc<Rules>, mut best: Case, invariant: Invariant) 
             (candidate, outcome) = reschedule(rules, &candidate, &pauses.collect::<Vec<_>>(), choices);
             matches!(outcome, Err(Halt::Violated(failure)) if failure.violation.invariant == invariant)
         };
-        if fails && statements(&candidate) < statements(&best) {
+        if fails && candidate.statements() < best.statements() {
             best = minimize(candidate, MAX_ATTEMPTS, &mut |case| breaks(rules, case, invariant));
         }
     }
@@ -52,7 +48,7 @@ pub(super) fn shorten(rules: &Arc<Rules>, mut best: Case, invariant: Invariant) 
 
 /// Moves the first step to the setup, if it is a transaction of its own that runs before anything else does.
 pub(super) fn extend_setup(case: &mut Case) {
-    let Some(&first) = case.launch_order().first().filter(|_| statements(case) > SHORT) else { return };
+    let Some(&first) = case.launch_order().first().filter(|_| case.statements() > SHORT) else { return };
     let query = case.spec.step(first).query.clone();
     let is_whole = case.schedule.iter().flatten().all(|turn| turn.step != first || turn.until == Until::End);
     if is_whole
