@@ -18,5 +18,6 @@ named_enum! {
         FreezeTheDead "freeze-the-dead" "a version whose updater committed before the horizon is kept, and frozen, while a locker in its multixact runs",
         LockKeepsAllFrozen "lock-keeps-all-frozen" "locking a row leaves the all-frozen bit set",
         UpdateMissesAllVisible "update-misses-all-visible" "an update that let go of the page lock does not look at the all-visible flag again",
+        UpdateInheritsEndedLocker "update-inherits-ended-locker" "a new version inherits the xid of a locker that has ended, although a VACUUM is moving relfrozenxid past it",
     }
 }

@@ -27,6 +27,7 @@ struct Buffer {
 
 fn race(weakening: Weakening) {
     loom::model(move || {
+        #[expect(clippy::arc_with_non_send_sync, reason = "loom runs its threads in turn on one real thread")]
         let buffer = Arc::new(Buffer {
             pins: AtomicUsize::new(0),
             content: RwLock::new(()),

@@ -280,6 +280,7 @@ impl HeapUpdate {
         let tid = cx.put_tuple(file, block, won.toasted.as_ref().unwrap_or(&self.new.tuple));
         let mut new = cx.tuple(table, tid)?.header();
         new.infomask2 |= plan.new_flags;
+        cx.drop_outrun_locker(table, &mut new);
         cx.page_mut(file, block).set_tuple_header(tid.offset, &new);
 
         won.xmax.write(&mut old);

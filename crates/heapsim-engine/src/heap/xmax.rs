@@ -9,7 +9,7 @@ use crate::lock::LockTag;
 use crate::shared::Wait;
 use crate::storage::PinRole;
 use crate::xact::{Modifiability, XidStatus};
-use crate::{Mark, Member, Table};
+use crate::{Fault, Mark, Member, Table};
 
 /// A value for xmax, with the bits that describe it.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -216,6 +216,21 @@ impl Cx<'_> {
                 holders.push(own);
                 Xmax::multi(self.create_multi(&mut holders), &holders)
             }
+        }
+    }
+
+    /// Takes an inherited locker off a version that is being stored, if VACUUM may never see it there.
+    ///
+    /// PostgreSQL 18 lacks this rule. It applies only beside a VACUUM, so that the bytes stay PostgreSQL's elsewhere.
+    pub(super) fn drop_outrun_locker(&self, table: &Table, new: &mut TupleHeader) {
+        let locker = new.raw_xmax;
+        if !locker.is_valid() || new.multi().is_some() || self.db.log.is_running(locker) {
+            return;
+        }
+        let is_outrun = self.db.locks.anyone_wants(LockTag::Table(table.oid), LockMode::ShareUpdateExclusive)
+            || locker.precedes(self.db.storage.stats(table.file).frozen_xid);
+        if is_outrun && !self.has_fault(Fault::UpdateInheritsEndedLocker) {
+            Xmax::NONE.write(new);
         }
     }
 
