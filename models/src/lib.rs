@@ -1,17 +1,35 @@
-//! The heap designs that heapsim can check, one module each.
+//! The heap designs that heapsim can check, one module each. docs/designs has their rules and verdicts.
 //!
-//! Invariant: a design uses only the public [`Model`] trait, and knows nothing of how it is searched.
+//! Invariant: a design uses only what `heapsim::model` offers everyone, and knows nothing of how it is searched.
 
+mod fdw;
+mod hot_expanded;
+mod hot_indexed;
+mod no_bottom_up;
+mod partial;
 mod pg18;
+mod phot;
+mod phot_2021;
+mod warm;
 
 use std::sync::Arc;
 
-use heapsim_engine::Model;
+use heapsim_engine::model::Model;
 pub use pg18::Pg18;
 
 /// Every design that ships with heapsim. The first is the default.
 pub fn all() -> Vec<Arc<dyn Model>> {
-    vec![Arc::new(Pg18)]
+    vec![
+        Arc::new(Pg18),
+        Arc::new(hot_expanded::HotExpanded),
+        Arc::new(phot_2021::Phot2021),
+        Arc::new(phot::Phot),
+        Arc::new(warm::Warm),
+        Arc::new(hot_indexed::HotIndexed),
+        Arc::new(no_bottom_up::NoBottomUp),
+        Arc::new(fdw::Direct),
+        Arc::new(fdw::RowByRow),
+    ]
 }
 
 /// The design with this name.

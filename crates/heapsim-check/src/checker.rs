@@ -3,15 +3,17 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use heapsim_engine::model::EntryRule;
 use heapsim_engine::{
     BackendId, Digested, Event, FileId, IndexState, Observer, PageId, PortalId, Table, World,
 };
-use heapsim_page::{BlockNumber, ItemPointer, LinePointer, TransactionId};
+use heapsim_page::{BlockNumber, ItemPointer, LinePointer, OffsetNumber, TransactionId};
 use heapsim_scenario::{ErrorKind, NoEnvironment, Scalar, Value};
 
 use crate::answer::Expectation;
 use crate::heap::{HeapLedger, check_link, check_removal};
 use crate::index::{HeapView, IndexLedger};
+use crate::intent::Intent;
 use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
 use crate::unique::{UniqueKeys, check_refusal};
 use crate::violation::Verdict;
@@ -46,6 +48,7 @@ pub struct Checker {
     history: History,
     tables: Vec<Digested<Watched>>,
     scans: Vec<((BackendId, PortalId), FileId, Expectation)>,
+    intents: Vec<(BackendId, Intent)>,
     rows: u64,
     /// The backend whose VACUUM has had the database to itself so far.
     quiet_vacuum: Option<BackendId>,
@@ -57,7 +60,7 @@ pub struct Checker {
 /// All that decides a later verdict and is not in the world's pages. The ledgers only mirror those.
 impl Hash for Checker {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.history, &self.scans, self.quiet_vacuum, &self.tables).hash(state);
+        (&self.history, &self.scans, &self.intents, self.quiet_vacuum, &self.tables).hash(state);
     }
 }
 
@@ -90,6 +93,14 @@ fn watch<'a>(tables: &'a mut Vec<Digested<Watched>>, table: &Arc<Table>) -> &'a 
     });
     tables[at].write().versions.redefine(table);
     tables[at].write()
+}
+
+fn intent_of<'a>(
+    intents: &'a mut [(BackendId, Intent)],
+    backend: BackendId,
+    table: &Table,
+) -> Option<&'a mut Intent> {
+    intents.iter_mut().find(|it| it.0 == backend && it.1.table.file == table.file).map(|it| &mut it.1)
 }
 
 impl Watched {
@@ -166,7 +177,10 @@ impl Checker {
         let (history, tables) = (&mut self.history, &mut self.tables);
         match event {
             Event::SnapshotNeeded { isolation } => history.take_snapshot(backend, isolation),
-            Event::StatementEnded => history.end_statement(backend),
+            Event::StatementEnded => {
+                history.end_statement(backend);
+                self.intents.retain(|it| it.0 != backend);
+            }
             Event::Failed(error) if error.kind == ErrorKind::Internal => {
                 return Err(Violation::new(
                     Invariant::Progress,
@@ -234,8 +248,25 @@ impl Checker {
                     Maker::Xid(xid),
                     (0..table.columns.len()).map(value),
                 )?;
+                let after = watched.versions.get(new).map(|it| &it.values[..]);
+                intent_of(&mut self.intents, backend, table)
+                    .map_or(Ok(()), |it| it.changed(old, &before, after))?;
             }
-            Event::Deleted { table, xid, tid } => drop(watch(tables, table).delete(history, tid, xid, None)?),
+            Event::Deleted { table, xid, tid } => {
+                let before = watch(tables, table).delete(history, tid, xid, None)?;
+                intent_of(&mut self.intents, backend, table)
+                    .map_or(Ok(()), |it| it.changed(tid, &before, None))?;
+            }
+            Event::WriteIntended { table, filter, set, triggers } => {
+                let rules = [set.into(), triggers.into()];
+                self.intents.push((
+                    backend,
+                    Intent::new(history, &watch(tables, table).versions, backend, filter, rules),
+                ));
+            }
+            Event::WriteDone => {
+                self.intents.iter().filter(|it| it.0 == backend).try_for_each(|it| it.1.finished())?
+            }
             Event::Indexed { table, tid } => {
                 let watched = watch(tables, table);
                 watched.versions.entry(tid).iter_mut().for_each(|version| version.is_indexed = true);
@@ -347,6 +378,10 @@ impl Watched {
         let mut affected = Vec::new();
         for block in blocks_of(changed, self.versions.table.file) {
             self.heap.check_page(world, history, &mut self.versions, block, &mut affected)?;
+            // Any change to a page, even of a flag, may alter what its entries stand for.
+            if world.model().entry_rule() != EntryRule::Shared {
+                affected.push(ItemPointer::new(block, OffsetNumber(1)));
+            }
         }
         self.heap.check_cutoffs(world, history, &self.versions)?;
         let root_of = |tid: ItemPointer| {
@@ -356,7 +391,7 @@ impl Watched {
         affected.sort_unstable();
         affected.dedup();
 
-        let heap = HeapView { history, versions: &self.versions, ledger: &self.heap };
+        let heap = HeapView { world, history, versions: &self.versions, ledger: &self.heap };
         for WatchedIndex { ledger, keys, is_new, is_newly_valid } in &mut self.indexes {
             let file = ledger.index.file;
             let relation = world.storage().get(file).expect("the index is in the catalog");
@@ -379,7 +414,7 @@ impl Watched {
         // With a cleanup delay, VACUUM is meant to leave dead versions.
         self.quietly_vacuumed
             .take()
-            .filter(|_| world.cleanup_delay() == 0)
+            .filter(|_| world.cleanup_delay() == 0 && !world.model().keeps_dead_versions())
             .map_or(Ok(()), |cleaned_indexes| self.check_nothing_dead(world, history, cleaned_indexes))
     }
 

@@ -1,9 +1,11 @@
 //! The invariants of one heap page: `page`, `retain`, `chain`, `vm`, `frozen` and `lock`.
 
+mod chain;
+
 use heapsim_engine::{ClassStats, Relation, World};
 use heapsim_page::{
-    BlockNumber, Infomask, Infomask2, ItemPointer, LinePointer, MAXALIGN, OffsetNumber, Page, PageFlags,
-    TransactionId, TupleHeader, VmBits,
+    BlockNumber, Infomask, ItemPointer, LinePointer, MAXALIGN, OffsetNumber, Page, PageFlags, TransactionId,
+    TupleHeader, VmBits,
 };
 
 use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
@@ -133,7 +135,10 @@ fn check_layout(
     if usize::from(page.max_offset().0) > page.size().max_heap_tuples() {
         return broken(format!("has {} line pointers, over the limit", page.max_offset()));
     }
-    for (offset, pointer) in page.line_pointers().filter(|(_, pointer)| pointer.storage().is_some()) {
+    for (offset, pointer) in page
+        .line_pointers()
+        .filter(|(_, pointer)| matches!(pointer, LinePointer::Normal { .. } | LinePointer::Killed { .. }))
+    {
         let fits = |header: TupleHeader, len| {
             usize::from(header.hoff).is_multiple_of(MAXALIGN) && (23..=len).contains(&header.hoff.into())
         };
@@ -328,72 +333,6 @@ impl PageCheck<'_> {
             )),
             None => Ok(()),
         }
-    }
-
-    /// Walks every chain by the oracle's links, and checks that the flags would lead a reader the same way.
-    fn chains(&self, page: &Page, slots: &mut [Slot], affected: &mut Vec<ItemPointer>) -> Verdict {
-        let is_heap_only = |offset| page.tuple_header(offset).is_some_and(|header| header.is_heap_only());
-        let mut roots = smallvec::SmallVec::<[_; 128]>::from_elem(None, slots.len());
-        for (root, pointer) in page.line_pointers() {
-            let mut at = match pointer {
-                LinePointer::Redirect(target) if is_heap_only(target) => target,
-                LinePointer::Redirect(_) => {
-                    return Err(self.of_tuple(
-                        Invariant::Chain,
-                        root,
-                        "redirects to something that is not a heap-only tuple",
-                    ));
-                }
-                LinePointer::Normal { .. } if !is_heap_only(root) => root,
-                _ => continue,
-            };
-            // Each round claims another line pointer.
-            loop {
-                let version = self.version(at).filter(|version| Some(version.row) == slots[root.index()].row);
-                let Some(version) = version else {
-                    return Err(self.of_tuple(
-                        Invariant::Chain,
-                        root,
-                        "starts a chain that leads to another row",
-                    ));
-                };
-                if roots[at.index()].replace(root).is_some() {
-                    return Err(self.of_tuple(Invariant::Chain, at, "is in a cycle or in two chains"));
-                }
-                let is_hot_updated =
-                    page.tuple_header(at).is_some_and(|it| it.infomask2.contains(Infomask2::HOT_UPDATED));
-                match version
-                    .deleter
-                    .filter(|_| is_hot_updated && self.history.deletion(version) != Fate::Aborted)
-                {
-                    Some((_, Some(next))) if next.block == self.block && is_heap_only(next.offset) => {
-                        at = next.offset
-                    }
-                    Some(_) => {
-                        return Err(self.of_tuple(
-                            Invariant::Chain,
-                            at,
-                            "is HOT-updated, but its next version is not a heap-only tuple here",
-                        ));
-                    }
-                    None => break,
-                }
-            }
-        }
-        for (at, (slot, root)) in slots.iter_mut().zip(roots).enumerate() {
-            let offset = OffsetNumber::from_index(at);
-            if root.is_none() && self.version(offset).is_some_and(|version| self.history.is_needed(version)) {
-                return Err(self.of_tuple(
-                    Invariant::Chain,
-                    offset,
-                    "is a heap-only version that someone can see, but no chain leads to it",
-                ));
-            }
-            if std::mem::replace(&mut slot.root, root) != root {
-                affected.extend(root.map(|root| ItemPointer::new(self.block, root)));
-            }
-        }
-        Ok(())
     }
 
     fn visibility_map(&self, page: &Page) -> Verdict {

@@ -3,10 +3,13 @@
 //! The entries of each index are filed by the heap TID that they name. A changed index page is compared with
 //! its last copy, so only the entries that came, went or were killed are looked at.
 
+mod stale;
+
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use heapsim_engine::{Index, IndexState, Relation, Summary, entry_keys};
+use heapsim_engine::model::EntryRule;
+use heapsim_engine::{Index, IndexState, Relation, Summary, World, entry_keys};
 use heapsim_page::{
     BlockNumber, BtreeMeta, BtreeOpaque, IndexTuple, ItemPointer, LinePointer, OffsetNumber, Page,
 };
@@ -47,6 +50,7 @@ type Change = (Entry, i32, BlockNumber);
 /// The heap as the index checks see it.
 #[derive(Clone, Copy)]
 pub(crate) struct HeapView<'a> {
+    pub(crate) world: &'a World,
     pub(crate) history: &'a History,
     pub(crate) versions: &'a Versions,
     pub(crate) ledger: &'a HeapLedger,
@@ -195,6 +199,9 @@ impl IndexLedger {
             .map(|same| (same[0].0, same.iter().map(|it| it.1).sum::<i32>(), same[same.len() - 1].2));
         let net: Vec<Change> = net.filter(|(_, count, _)| *count != 0).collect();
         net.iter().for_each(|&(entry, count, _)| self.apply(entry, count));
+        if heap.world.model().entry_rule() != EntryRule::Shared {
+            return self.check_blocks(relation, heap, &net, affected);
+        }
         for &(entry, count, block) in &net {
             let verdict =
                 if count < 0 { self.check_chain(heap, entry.tid) } else { self.check_new_entry(heap, entry) };
@@ -257,6 +264,20 @@ impl IndexLedger {
         }
     }
 
+    fn misleading(
+        &self,
+        heap: HeapView<'_>,
+        entry: ItemPointer,
+        tid: ItemPointer,
+        version: &Version,
+    ) -> Box<Violation> {
+        let message = format!(
+            "an entry of {} for {entry} would be trusted for a version that does not have its key",
+            self.index.name
+        );
+        Violation::new(Invariant::IndexSound, message).on_version(&heap.versions.table, tid, &version.values)
+    }
+
     fn check_target(&self, heap: HeapView<'_>, tid: ItemPointer) -> Verdict {
         match heap.ledger.slots(tid.block).get(tid.offset.index()).filter(|slot| slot.in_use) {
             None => Err(self.unsound(heap, tid, "unused or past the line pointer array")),
@@ -310,12 +331,12 @@ impl IndexLedger {
             self.check_target(heap, root)?;
         }
         for (tid, version) in heap.chain(root).filter(|(_, version)| self.must_reach(heap.history, version)) {
-            if !self
-                .keys_of(version)
-                .iter()
-                .all(|key| self.entries_at(root).any(|it| it.key == *key && !it.killed))
-            {
+            let (keys, mut entries) = (self.keys_of(version), self.entries_at(root).filter(|it| !it.killed));
+            if !keys.iter().all(|key| self.entries_at(root).any(|it| it.key == *key && !it.killed)) {
                 return Err(self.incomplete(heap, tid, version, "no unkilled entry with the key of"));
+            }
+            if entries.any(|it| !keys.contains(&it.key)) {
+                return Err(self.misleading(heap, root, tid, version));
             }
         }
         Ok(())

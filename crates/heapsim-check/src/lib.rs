@@ -12,6 +12,7 @@ mod checker;
 mod geometry;
 mod heap;
 mod index;
+mod intent;
 mod oracle;
 mod unique;
 mod violation;

@@ -225,11 +225,16 @@ impl History {
         (connection.statement_snapshot, connection.in_statement) = (None, false);
     }
 
+    pub(crate) fn statement_snapshot(&self, backend: BackendId) -> Tick {
+        self.connections[backend.index()]
+            .statement_snapshot
+            .expect("a statement takes a snapshot before it scans")
+    }
+
     /// Gives `portal` the statement's snapshot to keep, and returns it.
     pub(crate) fn open_portal(&mut self, backend: BackendId, portal: PortalId) -> Tick {
-        let connection = self.connection(backend);
-        let snapshot = connection.statement_snapshot.expect("a statement takes a snapshot before it scans");
-        connection.portal_snapshots.push((portal, snapshot));
+        let snapshot = self.statement_snapshot(backend);
+        self.connection(backend).portal_snapshots.push((portal, snapshot));
         snapshot
     }
 

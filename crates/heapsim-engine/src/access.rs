@@ -16,12 +16,13 @@ use heapsim_scenario::{CompareOp, IndexMethod, NoEnvironment, SqlResult, Value};
 use smallvec::SmallVec;
 
 use self::list::{ListScan, ListVacuum};
-use crate::btree::{BtreeInsert, BtreeScan, BtreeVacuum, UniqueCheck};
+use crate::btree::{BtreeInsert, BtreeScan, BtreeVacuum, StaleEntry, UniqueCheck};
 use crate::context::{Cx, Run};
-use crate::heap::{Found, datum_of, decode_inline, stored_datums};
+use crate::heap::{Found, Route, datum_of, decode_inline, stored_datums};
+use crate::model::Reader;
 use crate::storage::PinRole;
 use crate::xact::Judge;
-use crate::{Index, Point, PortalId, Table};
+use crate::{Count, Index, Point, PortalId, Table};
 
 /// Owns the pins of a lookup, apart from those of the scan that caused it.
 const LOOKUP_PORTAL: PortalId = PortalId(u32::MAX);
@@ -83,12 +84,14 @@ impl Cx<'_> {
         rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
         mut visit: impl FnMut(&mut Self, ItemPointer, T) -> SqlResult<bool>,
     ) -> SqlResult<()> {
-        let mut scan = BtreeScan::new(index, equal_to(key), false, true);
+        let copies = self.has_stale_entries();
+        let mut scan = BtreeScan::new(index, equal_to(key), copies, true);
         let portal = std::mem::replace(&mut self.session.portal, LOOKUP_PORTAL);
         let result = self.atomically(|cx| {
             while let Some(entry) = scan.advance(cx, index)? {
                 cx.visit_page(PinRole::Page, table, entry.block)?;
-                match cx.follow_entry(table.file, entry, index.inputs, &rule)? {
+                let route = Route::of(index, Reader::UniqueCheck).with_entry(copies.then(|| scan.tuple()));
+                match cx.follow_entry(table, entry, route, &rule)? {
                     Found::Version(tid, verdict) => {
                         if !visit(cx, tid, verdict)? {
                             break;
@@ -137,19 +140,23 @@ pub(crate) enum IndexInsert {
 }
 
 impl IndexInsert {
-    /// The insert for `tuple`, under `tid`, unless the index's predicate leaves it out.
+    /// The insert for `tuple`, which is at `version`, under `tid`, unless the index's predicate leaves it out.
     pub(crate) fn new(
         cx: &mut Cx<'_>,
         table: &Table,
         index: &Index,
         tuple: HeapTuple<'_>,
-        tid: ItemPointer,
+        (version, tid): (ItemPointer, ItemPointer),
         unchanged: bool,
     ) -> SqlResult<Option<Self>> {
-        cx.with_index_datums(table, index, tuple, |cx, datums| match index.method {
-            IndexMethod::Btree => BtreeInsert::new(cx, index, datums, tid, unchanged).map(Self::Btree),
+        let insert = cx.with_index_datums(table, index, tuple, |cx, datums| match index.method {
+            IndexMethod::Btree => {
+                BtreeInsert::new(cx, index, datums, (version, tid), unchanged).map(Self::Btree)
+            }
             _ => Ok(Self::Other(values_of(index, datums), tid)),
-        })
+        })?;
+        cx.tally.add(Count::EntriesWritten, insert.is_some().into());
+        Ok(insert)
     }
 
     /// Says whether the key was free of duplicates.
@@ -245,6 +252,14 @@ impl IndexVacuum {
             _ if removes => Self::List(ListVacuum::default()),
             _ => Self::Nothing,
         }
+    }
+
+    /// Makes a pass that removes entries remove these too.
+    pub(crate) fn with_stale(mut self, entries: Vec<StaleEntry>) -> Self {
+        if let Self::Btree(pass) = &mut self {
+            pass.stale = entries;
+        }
+        self
     }
 
     /// Removes every entry for a TID in `dead`, which is sorted.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heapsim_scenario::{Isolation, Name, Parameter, Query, Reply, Select, SqlError, Statement};
 
 use crate::context::{Cx, Run, Stop};
-use crate::exec::{Cursors, Machine};
+use crate::exec::{Cursors, Machine, RemoteWrite};
 use crate::lock::{LockTag, SESSION_DEPTH};
 use crate::xact::Block;
 use crate::{Event, Point, PortalId, Progress};
@@ -135,6 +135,7 @@ impl Backend {
         cx.proc_mut().speculating = None;
         let portal = std::mem::take(&mut cx.session.portal);
         self.cursors.spoil(cx, portal);
+        RemoteWrite::abandon(cx);
         cx.close_portal(PortalId::STATEMENT);
         cx.db.locks.release(cx.id, |lock| lock.depth == SESSION_DEPTH);
         match cx.session.txn.block {

@@ -21,7 +21,7 @@ pub(crate) use build::BuildEntry;
 pub(crate) use insert::{BtreeInsert, UniqueCheck};
 pub(crate) use key::{describe_key, form_entry, is_in_order};
 pub(crate) use scan::BtreeScan;
-pub(crate) use vacuum::BtreeVacuum;
+pub(crate) use vacuum::{BtreeVacuum, StaleEntry, entries_naming};
 
 use heapsim_page::{BlockNumber, BtreeFlags, BtreeMeta, BtreeOpaque, IndexTuple, OffsetNumber, Page};
 

@@ -12,6 +12,7 @@ use heapsim_scenario::{LockMode, Reply, SqlError, SqlResult};
 
 use crate::catalog::Named;
 use crate::lock::{Grant, LockTag, Request};
+use crate::model::Probe;
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::storage::{Counters, PinHolder, PinRole, is_cleanup_lock};
@@ -51,6 +52,7 @@ pub(crate) struct Cx<'a> {
     pub(crate) session: &'a mut Session,
     pub(crate) rules: &'a Rules,
     pub(crate) tally: &'a mut Tally,
+    pub(crate) probe: &'a Probe<'a>,
     pub(crate) observer: &'a mut dyn Observer,
     /// Absent while some work runs as one step.
     pub(crate) pacer: Option<&'a mut dyn Pacer>,
@@ -167,6 +169,9 @@ impl<'a> Cx<'a> {
 
     pub(crate) fn find_table(&self, name: &str) -> SqlResult<Arc<Table>> {
         match self.find_relation(name)? {
+            Named::Table(table) if table.partition_key.is_some() => Err(SqlError::unsupported(
+                "any use of a partitioned table but UPDATE and DELETE; name its partitions",
+            )),
             Named::Table(table) => Ok(table),
             Named::Index(..) => Err(SqlError::new(format!("cannot open relation \"{name}\""))
                 .with_detail("This operation is not supported for indexes.")

@@ -7,6 +7,7 @@ mod build;
 mod concurrent;
 mod index;
 mod names;
+mod partition;
 mod table;
 
 pub(crate) use concurrent::ConcurrentBuild;
@@ -154,6 +155,10 @@ impl Cx<'_> {
                 }
                 (Some(named), _) => {
                     self.lock(LockTag::Table(named.table().oid), LockMode::AccessExclusive)?;
+                    for partition in self.partitions_of(named.table()) {
+                        self.lock(LockTag::Table(partition.oid), LockMode::AccessExclusive)?;
+                        Self::refuse_if_in_use(partition.file, &partition.name, command, cursors)?;
+                    }
                     Self::refuse_if_in_use(named.file(), name, command, cursors)?;
                 }
             }
@@ -162,6 +167,7 @@ impl Cx<'_> {
         for name in names {
             match self.db.catalog.find(self.id, name) {
                 Some(Named::Table(table)) => {
+                    self.partitions_of(&table).iter().try_for_each(|it| self.put_table(it.oid, None))?;
                     self.put_table(table.oid, None)?;
                     self.db.counters.tables.retain(|(oid, _)| *oid != table.oid);
                     self.catalog_commands(table::objects_in(&table));

@@ -65,6 +65,16 @@ pub enum Event<'a> {
     Indexed { table: &'a Arc<Table>, tid: ItemPointer },
     /// The speculative insert at `tid` never happened.
     Withdrawn { table: &'a Arc<Table>, tid: ItemPointer },
+    /// The statement is to change, by whatever means, each row of `table` that it sees and that satisfies
+    /// `filter`. An UPDATE has a `set`, and then `triggers` over the new row followed by the old.
+    WriteIntended {
+        table: &'a Arc<Table>,
+        filter: &'a [Scalar],
+        set: &'a [(usize, Scalar)],
+        triggers: &'a [(usize, Scalar)],
+    },
+    /// It believes that it has.
+    WriteDone,
     /// The transaction wants to lock or change the row that has a version at `tid`.
     LockRequested { table: &'a Arc<Table>, tid: ItemPointer },
     /// The version at `tid` was refused because `index` already has `key`.

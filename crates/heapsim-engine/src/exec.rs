@@ -7,6 +7,7 @@ mod entries;
 mod environment;
 mod modify;
 mod modify_plan;
+mod remote;
 mod scan;
 mod select;
 mod select_plan;
@@ -24,6 +25,7 @@ use heapsim_scenario::{Reply, ResultSet, SqlError, SqlResult, Statement, Value};
 use self::copy::CopyRun;
 use self::cursor::Fetch;
 use self::modify::ModifyRun;
+pub(crate) use self::remote::RemoteWrite;
 use self::select::SelectRun;
 use crate::context::{Cx, Run};
 use crate::ddl::ConcurrentBuild;
@@ -53,6 +55,7 @@ pub(crate) enum Plan {
 pub(crate) enum Machine {
     Select(Box<SelectRun>, Vec<Vec<Value>>),
     Modify(Box<ModifyRun>),
+    Remote(Box<RemoteWrite>),
     Copy(Box<CopyRun>),
     Fetch(Fetch),
     Vacuum(VacuumCommand),
@@ -89,6 +92,11 @@ impl Machine {
         snapshot: Snapshot,
         cursors: &Cursors,
     ) -> Run<Option<Self>> {
+        if let (Statement::Update(_) | Statement::Delete(_), Some(remote)) =
+            (statement, cx.model().remote(cx.probe))
+        {
+            return Ok(Some(Self::Remote(Box::new(RemoteWrite::new(cx, statement, remote, snapshot)?))));
+        }
         Ok(Some(match (statement, cx.plan(statement)?) {
             (_, Some(Plan::Select(plan))) => {
                 Self::Select(Box::new(SelectRun::new(cx, plan, snapshot)), Vec::new())
@@ -127,7 +135,8 @@ impl Machine {
                 cx.reply(Reply::Rows(ResultSet { columns: select.columns(), rows: std::mem::take(rows) }));
                 Ok(())
             }
-            Self::Modify(modify) => modify.run(cx),
+            Self::Modify(modify) => modify.run(cx).map(|()| modify.reply(cx)),
+            Self::Remote(write) => write.run(cx),
             Self::Copy(copy) => copy.run(cx),
             Self::Fetch(fetch) => fetch.run(cx, cursors),
             Self::Vacuum(vacuum) => vacuum.run(cx),

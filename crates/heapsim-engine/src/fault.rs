@@ -19,5 +19,14 @@ named_enum! {
         LockKeepsAllFrozen "lock-keeps-all-frozen" "locking a row leaves the all-frozen bit set",
         UpdateMissesAllVisible "update-misses-all-visible" "an update that let go of the page lock does not look at the all-visible flag again",
         UpdateInheritsEndedLocker "update-inherits-ended-locker" "a new version inherits the xid of a locker that has ended, although a VACUUM is moving relfrozenxid past it",
+        IndexDeleteTestsOnlyRoot "index-delete-tests-only-root" "index deletion takes a chain for dead when its first version is",
+        IndexDeleteIgnoresSnapshots "index-delete-ignores-snapshots" "index deletion takes a version for dead once its deleter has committed",
+        IndexDeleteDropsPostingList "index-delete-drops-posting-list" "a posting list with one dead TID is deleted whole",
+        BottomUpTrustsDuplicates "bottom-up-trusts-duplicates" "a bottom-up pass deletes duplicates without asking the heap",
+        BottomUpFreesHeapSlot "bottom-up-frees-heap-slot" "a bottom-up pass frees the dead line pointer behind an entry that it deletes",
+        VacuumSkipsCleanLeaf "vacuum-skips-clean-leaf" "VACUUM waits for pins only on the leaves that have something to delete",
+        UpdateComparesFirstVersion "update-compares-first-version" "after a wait, an update is compared with the version that it first read",
+        UpdateReusesVerdict "update-reuses-verdict" "what changed in a statement's first row is taken to hold for the rest",
+        HashScanNoRecheck "hash-scan-no-recheck" "a hash index scan does not test its condition on the row",
     }
 }

@@ -1,6 +1,7 @@
 //! The heap: placing, changing, locking, finding and pruning tuples.
 
 mod chain;
+mod clean;
 mod freeze;
 mod index_delete;
 mod lock;
@@ -11,7 +12,8 @@ mod toast;
 mod write;
 mod xmax;
 
-pub(crate) use chain::{Found, hot_successor};
+pub(crate) use chain::{Found, Route};
+pub(crate) use clean::Cleaning;
 pub(crate) use freeze::{Cutoffs, OldestKept};
 pub(crate) use index_delete::Candidate;
 pub(crate) use lock::{LockOutcome, RowLocker};

@@ -27,7 +27,7 @@ mod heap;
 mod inspect;
 mod lock;
 mod mark;
-mod model;
+pub mod model;
 mod plan;
 mod point;
 mod schema;
@@ -47,10 +47,13 @@ pub use fault::Fault;
 pub use footprint::Footprint;
 pub use heap::decode_inline;
 pub use mark::{Mark, Marks};
-pub use model::{ChainLink, FullLeaf, Model, NewEntry, PruneFacts, PrunePlan, UpdateFacts, UpdatePlan};
+
+pub use model::Model;
 pub use point::{Pacer, Point};
 pub use schema::{Column, Index, IndexColumn, IndexState, Table};
 pub use storage::{ClassStats, FileId, PageId, Relation, Storage};
-pub use tally::Tally;
+pub use tally::{Count, Tally};
 pub use world::{BackendId, Interrupt, Progress, Rules, Status, World};
 pub use xact::{Liveness, Member};
+
+use model::{ChainLink, FullLeaf, NewEntry, PruneFacts, PrunePlan, UpdateFacts};

@@ -75,9 +75,12 @@ named_enum! {
     }
 }
 
-const _: () = assert!(Mark::ALL.len() <= u128::BITS as usize);
+/// The most marks that a design can have of its own.
+const MODEL_MARKS: usize = 32;
 
-/// A set of [`Mark`]s.
+const _: () = assert!(Mark::ALL.len() + MODEL_MARKS <= Marks::CAPACITY);
+
+/// A set of [`Mark`]s and of a design's own marks, which are numbered after them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks(u128);
 
@@ -88,14 +91,37 @@ impl Marks {
         self.0 |= 1 << mark as u32;
     }
 
-    /// Whether `mark` is in the set.
-    pub fn contains(self, mark: Mark) -> bool {
-        self.0 >> mark as u32 & 1 == 1
+    /// How many marks there can be.
+    pub const CAPACITY: usize = u128::BITS as usize;
+
+    pub(crate) fn with_model_mark(self, position: usize) -> Self {
+        assert!(position < MODEL_MARKS, "a design has at most {MODEL_MARKS} marks");
+        Self(self.0 | 1 << (Mark::ALL.len() + position))
     }
 
-    /// The marks in the set.
-    pub fn iter(self) -> impl Iterator<Item = Mark> {
-        Mark::ALL.iter().copied().filter(move |&mark| self.contains(mark))
+    /// The name and description of each mark that `model` can reach, in the order of their numbers.
+    pub fn all(model: &dyn crate::Model) -> Vec<(&'static str, &'static str)> {
+        Mark::ALL
+            .iter()
+            .map(|it| (it.name(), it.description()))
+            .chain(model.marks().iter().copied())
+            .collect()
+    }
+
+    /// Whether the mark with this number is in the set.
+    pub fn contains(self, number: usize) -> bool {
+        self.0 >> number & 1 == 1
+    }
+
+    /// The numbers of the marks in the set.
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..Self::CAPACITY).filter(move |&number| self.contains(number))
+    }
+
+    /// Their names.
+    pub fn names(self, model: &dyn crate::Model) -> Vec<&'static str> {
+        let all = Self::all(model);
+        self.iter().map(|number| all[number].0).collect()
     }
 }
 

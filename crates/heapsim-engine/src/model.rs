@@ -1,99 +1,28 @@
 //! The decisions that make a heap design. Each default is PostgreSQL 18's.
 
+mod chain;
+mod probe;
+mod remote;
+mod update;
+
 use std::fmt::Debug;
 
-use heapsim_page::{HeapTuple, Infomask2, LinePointer, OffsetNumber, Page, TransactionId, TupleHeader};
-use heapsim_scenario::{ColumnSet, SqlResult};
-use smallvec::SmallVec;
+pub use chain::{
+    Chain, ChainLink, Comparison, EntryFacts, EntryRule, Hop, PruneFacts, PrunePlan, Pruning, Reader, Trust,
+};
+pub use heapsim_page::{HeapTuple, Infomask, Infomask2, LinePointer, OffsetNumber, Page, Stub, TupleHeader};
+pub use heapsim_scenario::{
+    BinaryOp, Builtin, ColumnSet, Function, IndexMethod, Isolation, Scalar, SqlError, SqlResult, Type, Value,
+};
+pub use probe::Probe;
+pub use remote::{Remote, RemoteWriteFacts};
+pub use update::{Change, Flags, NewEntry, UpdateFacts, UpdatePlan};
 
-use crate::{Index, Liveness, Table, heap};
+use crate::heap;
+pub use crate::{Column, Index, IndexColumn, IndexState, Liveness, Table, entry_keys};
 
-/// An update whose new version has been given a page.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct UpdateFacts<'a> {
-    /// The table, with its indexes.
-    pub table: &'a Table,
-    /// The version being replaced.
-    pub old: HeapTuple<'a>,
-    /// The new version, before TOAST.
-    pub new: HeapTuple<'a>,
-    /// The indexed columns whose stored bytes differ.
-    pub modified: ColumnSet,
-    /// The columns that SET names.
-    pub targets: ColumnSet,
-    /// Whether the new version goes on the old one's page.
-    pub same_page: bool,
-}
-
-/// An index entry that a new version needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NewEntry {
-    /// The position of the index in [`Table::indexes`].
-    pub index: usize,
-    /// The `indexUnchanged` hint: the entry probably duplicates one that is about to die.
-    pub unchanged: bool,
-}
-
-/// What kind of update to make.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct UpdatePlan {
-    /// Flags for the old version.
-    pub old_flags: Infomask2,
-    /// Flags for the new version.
-    pub new_flags: Infomask2,
-    /// The indexes that get an entry if their predicate accepts the row.
-    pub entries: SmallVec<[NewEntry; 4]>,
-}
-
-impl UpdatePlan {
-    /// A heap-only update with these entries.
-    pub fn hot(entries: impl IntoIterator<Item = NewEntry>) -> Self {
-        Self { old_flags: Infomask2::HOT_UPDATED, new_flags: Infomask2::ONLY_TUPLE, ..Self::cold(entries) }
-    }
-
-    /// An update that starts a new chain, with these entries.
-    pub fn cold(entries: impl IntoIterator<Item = NewEntry>) -> Self {
-        Self { entries: entries.into_iter().collect(), ..Self::default() }
-    }
-}
-
-/// A version met on a walk along a chain.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct ChainLink {
-    /// Where it is.
-    pub offset: OffsetNumber,
-    /// Its header.
-    pub header: TupleHeader,
-    /// The xid that updated or deleted it, taken out of its multixact if need be.
-    pub updater: TransactionId,
-    pub(crate) made_anything: bool,
-}
-
-impl ChainLink {
-    /// Whether the tuple with the header `next` was made by this version's updater. If not, it is another
-    /// row's, in a slot that was freed.
-    pub fn made(&self, next: &TupleHeader) -> bool {
-        next.xmin() == self.updater || self.made_anything
-    }
-}
-
-/// A page whose tuples have each been judged once.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct PruneFacts<'a> {
-    /// The page.
-    pub page: &'a Page,
-    /// For each line pointer that has a tuple, the tuple and whether anyone can still see it.
-    pub tuples: &'a [Option<(ChainLink, Liveness)>],
-    /// Whether the table has no index and this is VACUUM, so that no slot need wait as dead.
-    pub free_dead_now: bool,
-}
-
-/// The line pointers that pruning replaces.
-pub type PrunePlan = Vec<(OffsetNumber, LinePointer)>;
+/// Names with their descriptions.
+pub type Named = &'static [(&'static str, &'static str)];
 
 /// An insert that does not fit on its btree leaf, even without the killed entries.
 #[derive(Clone, Copy, Debug)]
@@ -104,9 +33,12 @@ pub struct FullLeaf<'a> {
     /// Whether there is a sign that old versions fill the leaf: the `indexUnchanged` hint, an equal key in a
     /// unique index, or killed entries.
     pub version_churn: bool,
+    /// The faults and marks.
+    pub probe: &'a Probe<'a>,
 }
 
 /// A design for the heap. Methods only decide; the engine changes the pages.
+#[expect(unused_variables, reason = "a default has no use for what another design needs")]
 pub trait Model: Debug + Send + Sync {
     /// The name that `--model` takes.
     fn name(&self) -> &'static str;
@@ -114,20 +46,42 @@ pub trait Model: Debug + Send + Sync {
     /// What the design is, in one line.
     fn description(&self) -> &'static str;
 
+    /// Its sound variations, which `--model NAME+SWITCH` turns on. [`Probe::has_switch`] says which are.
+    fn switches(&self) -> Named {
+        &[]
+    }
+
+    /// The ways in which it can be made wrong on purpose. [`Probe::has_fault`] says which are on.
+    fn faults(&self) -> Named {
+        &[]
+    }
+
+    /// The branches of it that a campaign should reach, at most 32. [`Probe::mark`] notes one.
+    fn marks(&self) -> Named {
+        &[]
+    }
+
+    /// What it calls the spare flags that it uses, without `HEAP_`.
+    fn flag_names(&self) -> &'static [(Flags, &'static str)] {
+        &[]
+    }
+
+    /// Where entries point, and what a chain's members share. The checks hold the design to this.
+    fn entry_rule(&self) -> EntryRule {
+        EntryRule::Shared
+    }
+
+    /// Decides which of an update's changes count, before the heap is touched.
+    ///
+    /// # Errors
+    /// An index expression fails on one of the rows, and so does the statement.
+    fn relevant_changes(&self, change: &mut Change<'_>) -> SqlResult<ColumnSet> {
+        Ok(change.modified)
+    }
+
     /// Decides whether an update is heap-only, and which indexes hear of it.
     fn plan_update(&self, update: &UpdateFacts<'_>) -> UpdatePlan {
-        let table = update.table;
-        let entries = table.indexes.iter().enumerate().map(|(position, index)| NewEntry {
-            index: position,
-            unchanged: self.index_unchanged(update, index),
-        });
-        if !update.same_page || update.modified.intersects(table.hot_blocking) {
-            return UpdatePlan::cold(entries);
-        }
-        let summary_changed = update.modified.intersects(table.summarized);
-        UpdatePlan::hot(
-            entries.filter(|entry| summary_changed && table.indexes[entry.index].is_summarizing()),
-        )
+        update.stock_plan(|index| self.index_unchanged(update, index))
     }
 
     /// Decides the `indexUnchanged` hint. PostgreSQL looks at the SET list, not at the values.
@@ -136,17 +90,39 @@ pub trait Model: Debug + Send + Sync {
     }
 
     /// Finds the first version to consider for an index entry that names `entry`.
-    fn chain_start(&self, page: &Page, entry: OffsetNumber) -> Option<OffsetNumber> {
-        match page.line_pointer(entry)? {
+    fn chain_start(&self, chain: &Chain<'_>, entry: OffsetNumber) -> Option<Hop> {
+        let first = match chain.page.line_pointer(entry)? {
             LinePointer::Redirect(target) => Some(target),
-            pointer => (!page.heap_tuple_at(pointer)?.header().is_heap_only()).then_some(entry),
-        }
+            pointer => (!chain.page.heap_tuple_at(pointer)?.header().is_heap_only()).then_some(entry),
+        };
+        first.map(Hop::plain)
     }
 
-    /// Finds the version after `link`, for a scan of indexes that use `columns`.
-    fn chain_next(&self, page: &Page, link: &ChainLink, columns: ColumnSet) -> Option<OffsetNumber> {
-        let _ = columns;
-        heap::hot_successor(page, link)
+    /// Finds the version after `link`.
+    fn chain_next(&self, chain: &Chain<'_>, link: &ChainLink) -> Option<Hop> {
+        link.successor(chain.page).map(Hop::plain)
+    }
+
+    /// Decides whether an entry still stands for the version that a walk has come to. It is not asked under
+    /// [`EntryRule::Shared`].
+    fn trust(&self, entry: &EntryFacts<'_>) -> Trust {
+        Trust::Sure
+    }
+
+    /// For each line pointer with a tuple that is in a chain, where a new index's entry for it should point.
+    fn entry_points(&self, chain: &Chain<'_>, index: &Index) -> Vec<Option<OffsetNumber>> {
+        chain.roots()
+    }
+
+    /// Decides whether a bitmap AND keeps both sides' TIDs on a page that both name, and has the heap test the
+    /// rows again. `is_split` is the page's bit that [`UpdatePlan::splits_locator`] sets.
+    fn intersects_by_page(&self, is_split: bool, probe: &Probe<'_>) -> bool {
+        false
+    }
+
+    /// Decides whether a bitmap scan returns once a version that several TIDs lead to.
+    fn merges_duplicates(&self, probe: &Probe<'_>) -> bool {
+        false
     }
 
     /// Decides which line pointers pruning changes.
@@ -157,6 +133,23 @@ pub trait Model: Debug + Send + Sync {
         heap::plan_prune(facts)
     }
 
+    /// Whether pruning is meant to leave some dead versions in place.
+    fn keeps_dead_versions(&self) -> bool {
+        false
+    }
+
+    /// Picks the chains of a pruned page, by their roots, whose stale btree entries VACUUM is to remove. It then
+    /// clears `MOVED_OFF` and `MOVED_IN` on their members.
+    fn chains_to_clean(&self, facts: &PruneFacts<'_>) -> Vec<OffsetNumber> {
+        Vec::new()
+    }
+
+    /// Decides whether such a chain keeps one of the `entries` that an index has for it. With `is_current`, some
+    /// member has the entry's key.
+    fn keeps_entry(&self, is_current: bool, entries: usize, probe: &Probe<'_>) -> bool {
+        is_current
+    }
+
     /// Decides whether to look for dead versions in the heap before deduplicating or splitting a leaf.
     fn tries_bottom_up(&self, leaf: &FullLeaf<'_>) -> bool {
         leaf.version_churn
@@ -164,8 +157,17 @@ pub trait Model: Debug + Send + Sync {
 
     /// Decides whether a page with no dead line pointer, whose tuples everyone can see, may be marked
     /// all-visible.
-    fn may_be_all_visible(&self, page: &Page) -> bool {
-        let _ = page;
+    fn may_be_all_visible(&self, chain: &Chain<'_>) -> bool {
         true
+    }
+
+    /// If the heap is on another server, how a local node reaches it.
+    fn remote(&self, probe: &Probe<'_>) -> Option<Remote> {
+        None
+    }
+
+    /// Decides whether a write to a remote heap is sent whole, rather than row by row.
+    fn pushes_down(&self, write: &RemoteWriteFacts<'_>) -> bool {
+        false
     }
 }

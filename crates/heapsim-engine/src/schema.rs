@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use heapsim_page::{Attribute, Oid, TransactionId};
 use heapsim_scenario::{
-    ColumnDef, ColumnSet, Expr, IndexMethod, IndexOptions, Name, Scalar, ScopeColumn, Storage, TableOptions,
-    Type, Value,
+    ColumnDef, ColumnSet, Expr, IndexMethod, IndexOptions, Name, NoEnvironment, Scalar, ScopeColumn,
+    SqlResult, Storage, TableOptions, Type, Value,
 };
 
 use crate::{FileId, digest_of};
@@ -62,6 +62,14 @@ pub(crate) struct Trigger {
     pub(crate) function: Name,
 }
 
+/// A table's place in a partitioned one.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Partition {
+    pub(crate) parent: Oid,
+    pub(crate) column: usize,
+    pub(crate) values: Vec<Value>,
+}
+
 /// A table with its indexes. DDL makes a new one, so a statement's view of it never changes.
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -84,12 +92,15 @@ pub struct Table {
     /// The columns that some summarizing index uses.
     pub summarized: ColumnSet,
     /// The columns that a foreign key could reference. Changing one takes the stronger row lock.
-    pub(crate) key_columns: ColumnSet,
+    pub key_columns: ColumnSet,
     /// Its columns and then the system columns.
     pub(crate) scope: Vec<ScopeColumn>,
     pub(crate) options: TableOptions,
     /// In the order in which they fire.
     pub(crate) triggers: Vec<Trigger>,
+    /// The column that it is partitioned by. Such a table has no rows of its own.
+    pub(crate) partition_key: Option<usize>,
+    pub(crate) partition: Option<Partition>,
     /// The hash of all the above, as of the last [`Self::indexes_changed`].
     pub(crate) digest: u128,
 }
@@ -117,6 +128,8 @@ impl Table {
             scope: Vec::new(),
             options: TableOptions::default(),
             triggers: Vec::new(),
+            partition_key: None,
+            partition: None,
             digest: 0,
         };
         table.columns_changed();
@@ -153,6 +166,8 @@ impl Table {
             &self.toast,
             self.options,
             &self.triggers,
+            self.partition_key,
+            &self.partition,
         ));
     }
 
@@ -272,6 +287,21 @@ impl Index {
     #[inline]
     pub fn keys(&self) -> &[IndexColumn] {
         &self.columns[..self.key_count]
+    }
+
+    /// What it holds of a row, unless its predicate leaves the row out.
+    ///
+    /// # Errors
+    /// An expression fails on the row.
+    pub fn values_for(&self, row: &[Value]) -> SqlResult<Option<Vec<Value>>> {
+        if !self.predicate.as_ref().map_or(Ok(true), |it| it.holds(row, &mut NoEnvironment))? {
+            return Ok(None);
+        }
+        self.columns
+            .iter()
+            .map(|column| column.value.eval(row, &mut NoEnvironment))
+            .collect::<SqlResult<_>>()
+            .map(Some)
     }
 
     /// Whether it describes ranges of pages rather than tuples.

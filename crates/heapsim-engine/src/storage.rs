@@ -1,5 +1,6 @@
 //! The relations' files, and the pins on their pages.
 
+use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 
 use heapsim_page::{
@@ -71,6 +72,8 @@ pub struct Relation {
     id: FileId,
     buffers: Vec<Buffer>,
     vm: VisibilityMap,
+    /// The blocks whose third map bit is set, in a design that has one.
+    split: BTreeSet<BlockNumber>,
     fsm: FreeSpaceMap,
     stats: ClassStats,
     cycles: VacuumCycles,
@@ -208,6 +211,15 @@ impl Storage {
         self.read(file, Part::MapBits(block)).vm.get(block)
     }
 
+    pub(crate) fn is_split(&self, file: FileId, block: BlockNumber) -> bool {
+        self.read(file, Part::MapBits(block)).split.contains(&block)
+    }
+
+    pub(crate) fn set_split(&mut self, file: FileId, block: BlockNumber, is_split: bool) {
+        let split = &mut self.write(file, Part::MapBits(block)).split;
+        _ = if is_split { split.insert(block) } else { split.remove(&block) };
+    }
+
     /// How many pages the visibility map's file has.
     #[inline]
     pub(crate) fn map_size(&self, file: FileId) -> usize {
@@ -245,6 +257,7 @@ impl Storage {
             id,
             buffers: Vec::new(),
             vm: VisibilityMap::default(),
+            split: BTreeSet::new(),
             fsm: FreeSpaceMap::new(self.block_size),
             stats,
             cycles: VacuumCycles::default(),
@@ -297,6 +310,7 @@ impl Storage {
         let cut = end.0..relation.end().0;
         relation.buffers.truncate(end.index());
         relation.vm.truncate(end);
+        relation.split.retain(|block| *block < end);
         relation.fsm.truncate(end);
         self.changed.extend(cut.map(|block| (file, BlockNumber(block))));
     }

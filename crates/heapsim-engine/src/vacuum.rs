@@ -41,7 +41,9 @@ impl VacuumCommand {
         }
         for name in &options.tables {
             match cx.find_relation(name).map_err(SqlError::without_position)? {
-                Named::Table(table) => queue.push_back((table.oid, false)),
+                Named::Table(table) => {
+                    queue.extend(cx.partitions_of(&table).iter().chain([&table]).map(|it| (it.oid, false)))
+                }
                 Named::Index(..) => cx.reply(Reply::Warning(format!(
                     "skipping \"{name}\" --- cannot vacuum non-tables or special system tables"
                 ))),

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockSize, FullTransactionId, MultiXactId, TransactionId};
+use heapsim_page::{BlockSize, FullTransactionId, ItemPointer, MultiXactId, OffsetNumber, TransactionId};
 use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError};
 
 use smallvec::SmallVec;
 
 use crate::backend::Backend;
 use crate::context::{Cx, deadlock_detected};
+use crate::heap::Route;
 use crate::lock::{LockTable, LockTag};
+use crate::model::{Chain, Hop, Probe, Reader, Trust};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::xact::{MultiXacts, TransactionLog};
 use crate::{
-    Catalog, Digested, Fault, Footprint, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point, Storage,
-    Table, Tally, digest_of,
+    Catalog, Digested, Fault, Footprint, Index, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point,
+    Storage, Table, Tally, digest_of,
 };
 
 /// Names a backend, in the order of connection.
@@ -35,8 +37,40 @@ impl BackendId {
 pub struct Rules {
     /// The design.
     pub model: Arc<dyn Model>,
-    /// The bugs planted in it.
+    /// Those of its switches that are on, in its own order.
+    pub switches: Vec<&'static str>,
+    /// The bugs planted in the engine.
     pub faults: Vec<Fault>,
+    /// Those planted in the design.
+    pub model_faults: Vec<&'static str>,
+}
+
+impl Rules {
+    /// A design without faults.
+    pub fn sound(model: Arc<dyn Model>) -> Self {
+        Self { model, switches: Vec::new(), faults: Vec::new(), model_faults: Vec::new() }
+    }
+
+    /// These rules with no bug planted.
+    #[must_use]
+    pub fn without_faults(&self) -> Self {
+        Self { faults: Vec::new(), model_faults: Vec::new(), ..self.clone() }
+    }
+
+    /// The design's name with its switches, as `NAME+SWITCH`.
+    pub fn model_name(&self) -> String {
+        [&[self.model.name()], &self.switches[..]].concat().join("+")
+    }
+
+    /// The names of all planted bugs.
+    pub fn fault_names(&self) -> Vec<&'static str> {
+        self.faults.iter().map(|fault| fault.name()).chain(self.model_faults.iter().copied()).collect()
+    }
+
+    /// Whether the heap is on another server.
+    pub fn is_remote(&self) -> bool {
+        self.model.remote(&Probe::new(self)).is_some()
+    }
 }
 
 /// What a backend could do now.
@@ -149,12 +183,23 @@ impl World {
         assert_eq!(self.status(id), Status::Runnable);
         let (session, backend) = self.backends[id.index()].write();
         let pacer = pacer.map(|pacer| pacer as &mut dyn Pacer);
-        let mut cx =
-            Cx { id, db: &mut self.db, session, rules: &self.rules, tally: &mut self.tally, observer, pacer };
+        let probe = Probe::new(&self.rules);
+        let mut cx = Cx {
+            id,
+            db: &mut self.db,
+            session,
+            rules: &self.rules,
+            tally: &mut self.tally,
+            probe: &probe,
+            observer,
+            pacer,
+        };
         if cx.proc().wait.is_some() && cx.proc_mut().wait.take() == Some(Wait::Lock) {
             cx.accept_invalidations();
         }
-        backend.run(&mut cx)
+        let progress = backend.run(&mut cx);
+        self.tally.marks |= probe.reached();
+        progress
     }
 
     /// What `backend` could do now.
@@ -238,9 +283,40 @@ impl World {
         self.db.log.next()
     }
 
-    /// Counts marks that a copy of it reached.
-    pub fn add_marks(&mut self, marks: Marks) {
-        self.tally.marks |= marks;
+    /// The work that has been done.
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// Counts work that was done on a copy.
+    pub fn credit(&mut self, tally: &Tally) {
+        self.tally.absorb(tally);
+    }
+
+    /// The versions that an entry for `entry` stands for by the design's own walk, each with whether that is so
+    /// without a look at its key. Nothing is hinted.
+    pub fn versions_for(
+        &self,
+        table: &Table,
+        index: &Index,
+        entry: ItemPointer,
+    ) -> SmallVec<[(OffsetNumber, bool); 4]> {
+        let (probe, model, mut found) = (Probe::new(&self.rules), self.model(), SmallVec::new());
+        let Some(page) = self.db.storage.get(table.file).and_then(|it| it.page(entry.block)) else {
+            return found;
+        };
+        let chain = Chain { table, page, probe: &probe, multis: &self.db.multis, made_anything: false };
+        let (mut facts, mut hop) =
+            (Route::of(index, Reader::PinnedScan).facts(&probe), model.chain_start(&chain, entry.offset));
+        while let Some(Hop { to, changed }) = hop.filter(|_| found.len() <= page.max_offset().0.into()) {
+            facts.crossed |= changed;
+            match model.trust(&facts) {
+                Trust::Stale => break,
+                trust => found.push((to, trust == Trust::Sure)),
+            }
+            hop = chain.link(to).and_then(|link| model.chain_next(&chain, &link));
+        }
+        found
     }
 
     /// The rare branches that have run.

@@ -37,6 +37,10 @@ bitflags::bitflags! {
         const XMAX_IS_MULTI = 0x1000;
         /// An update made this version.
         const UPDATED = 0x2000;
+        /// Left over from the old VACUUM FULL, and so free for a design to use.
+        const MOVED_OFF = 0x4000;
+        /// The same.
+        const MOVED_IN = 0x8000;
     }
 
     /// `t_infomask2`: flags, and the number of attributes in the low eleven bits.
@@ -48,8 +52,19 @@ bitflags::bitflags! {
         const HOT_UPDATED = 0x4000;
         /// No index entry names this version.
         const ONLY_TUPLE = 0x8000;
+        /// Spare in PostgreSQL. Like `HOT_UPDATED`, but the next version may have other keys.
+        const PARTIALLY_UPDATED = 0x0800;
+        /// Spare in PostgreSQL. Like `ONLY_TUPLE`, but some indexes may have an entry for it.
+        const PARTIAL_TUPLE = 0x1000;
         const _ = !0;
     }
+}
+
+impl Infomask2 {
+    /// The flags that say that the next version is in the same chain.
+    pub const LINKED: Self = Self::HOT_UPDATED.union(Self::PARTIALLY_UPDATED);
+    /// The flags that say that a version does not start its chain.
+    pub const MEMBER: Self = Self::ONLY_TUPLE.union(Self::PARTIAL_TUPLE);
 }
 
 impl Infomask {
@@ -131,7 +146,7 @@ impl TupleHeader {
     /// Whether `t_ctid` leads to a heap-only version, as far as the hints know.
     #[inline]
     pub fn is_hot_updated(&self) -> bool {
-        self.infomask2.contains(Infomask2::HOT_UPDATED)
+        self.infomask2.intersects(Infomask2::LINKED)
             && !self.has(Infomask::XMAX_INVALID)
             && !self.xmin_invalid()
     }
@@ -139,7 +154,7 @@ impl TupleHeader {
     /// Whether this version is reached only through its chain.
     #[inline]
     pub fn is_heap_only(&self) -> bool {
-        self.infomask2.contains(Infomask2::ONLY_TUPLE)
+        self.infomask2.intersects(Infomask2::MEMBER)
     }
 }
 

@@ -15,6 +15,7 @@ mod ids;
 mod index_tuple;
 mod page;
 pub mod pglz;
+mod stub;
 mod vm;
 
 pub use btree_page::{BtreeFlags, BtreeMeta, BtreeOpaque};
@@ -27,6 +28,7 @@ pub use ids::{
 };
 pub use index_tuple::IndexTuple;
 pub use page::{LinePointer, Page, PageFlags};
+pub use stub::Stub;
 pub use vm::{VisibilityMap, VmBits};
 
 #[inline]

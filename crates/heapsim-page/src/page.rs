@@ -45,6 +45,13 @@ pub enum LinePointer {
     },
     /// `LP_REDIRECT`: the root of a HOT chain whose first versions were pruned.
     Redirect(OffsetNumber),
+    /// `LP_REDIRECT` with storage, which PostgreSQL does not have: see [`crate::Stub`].
+    Stub {
+        /// Where the item starts.
+        off: u16,
+        /// Its length.
+        len: u16,
+    },
     /// `LP_DEAD` without storage: a heap slot that indexes may still name.
     Dead,
     /// `LP_DEAD` with storage: an index entry known to lead to nothing.
@@ -64,6 +71,7 @@ impl LinePointer {
             Self::Unused => (0, 0, 0),
             Self::Normal { off, len } => (off, 1, len),
             Self::Redirect(target) => (target.0, 2, 0),
+            Self::Stub { off, len } => (off, 2, len),
             Self::Dead => (0, 3, 0),
             Self::Killed { off, len } => (off, 3, len),
         }
@@ -81,7 +89,8 @@ impl LinePointer {
         match word >> 15 & 3 {
             1 => Self::Normal { off, len },
             0 => Self::Unused,
-            2 => Self::Redirect(OffsetNumber(off)),
+            2 if len == 0 => Self::Redirect(OffsetNumber(off)),
+            2 => Self::Stub { off, len },
             _ if len == 0 => Self::Dead,
             _ => Self::Killed { off, len },
         }
@@ -91,7 +100,7 @@ impl LinePointer {
     #[inline]
     pub fn storage(self) -> Option<std::ops::Range<usize>> {
         match self {
-            Self::Normal { off, len } | Self::Killed { off, len } => {
+            Self::Normal { off, len } | Self::Killed { off, len } | Self::Stub { off, len } => {
                 Some(usize::from(off)..usize::from(off) + usize::from(len))
             }
             _ => None,
@@ -395,6 +404,7 @@ fn moved(pointer: LinePointer, off: usize, len: usize) -> LinePointer {
     let (off, len) = (off as u16, len as u16);
     match pointer {
         LinePointer::Killed { .. } => LinePointer::Killed { off, len },
+        LinePointer::Stub { .. } => LinePointer::Stub { off, len },
         _ => LinePointer::Normal { off, len },
     }
 }

@@ -13,8 +13,17 @@ impl ColumnSet {
     /// The first position that cannot be held.
     pub const CAPACITY: usize = u128::BITS as usize;
 
-    /// Adds a position, unless it is beyond the capacity.
-    #[inline]
+    /// The positions whose bits are set.
+    pub fn from_bits(bits: u128) -> Self {
+        Self(bits)
+    }
+
+    /// A bit for each position.
+    pub fn bits(self) -> u128 {
+        self.0
+    }
+
+    /// Adds a position.
     pub fn insert(&mut self, position: usize) {
         if position < Self::CAPACITY {
             self.0 |= 1 << position;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use heapsim_engine::{Mark, Rules};
+use heapsim_engine::{Marks, Rules};
 use heapsim_page::BlockSize;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -65,8 +65,8 @@ pub struct Finding {
 pub struct Summary {
     /// For each of [`BlockSize::ALL`].
     pub by_block_size: [Totals; 6],
-    /// For each block size and each of [`Mark::ALL`], how many runs reached it.
-    pub marks: [[u64; Mark::ALL.len()]; 6],
+    /// For each block size and each mark, by its number, how many runs reached it.
+    pub marks: [[u64; Marks::CAPACITY]; 6],
     /// The sum of a hash of each run's seed, results and final state. The shards' digests add up to the whole's.
     pub digest: u64,
     /// The run that ended the campaign, if one did.
@@ -91,7 +91,7 @@ impl Summary {
         totals.runs += 1;
         totals.statements += run.totals.statements;
         totals.steps += run.totals.steps;
-        run.marks.iter().for_each(|mark| self.marks[run.block_size as usize][mark as usize] += 1);
+        run.marks.iter().for_each(|mark| self.marks[run.block_size as usize][mark] += 1);
         self.distinct.insert(run.digest);
         self.digest = self.digest.wrapping_add(xxh3_64_with_seed(&run.digest.to_le_bytes(), run.seed));
         self.finding = run.finding.map(|finding| *finding);
@@ -103,7 +103,7 @@ struct Outcome {
     seed: u64,
     block_size: BlockSize,
     totals: Totals,
-    marks: heapsim_engine::Marks,
+    marks: Marks,
     digest: u64,
     finding: Option<Box<Finding>>,
 }
@@ -164,7 +164,7 @@ impl Campaign {
         let end = AtomicU64::new(end);
         let mut summary = Summary {
             by_block_size: Default::default(),
-            marks: [[0; Mark::ALL.len()]; 6],
+            marks: [[0; Marks::CAPACITY]; 6],
             digest: 0,
             finding: None,
             distinct: Distinct::default(),

@@ -34,11 +34,18 @@ pub struct Profile {
     pub max_sessions: u32,
     /// How their moves are ordered.
     pub schedulers: Schedulers,
+    /// Whether the heap is remote, so that it may have partitions and be written under local conditions.
+    pub is_remote: bool,
 }
 
 impl Default for Profile {
     fn default() -> Self {
-        Self { block_sizes: BlockSize::ALL.into(), max_sessions: 6, schedulers: Schedulers::default() }
+        Self {
+            block_sizes: BlockSize::ALL.into(),
+            max_sessions: 6,
+            schedulers: Schedulers::default(),
+            is_remote: false,
+        }
     }
 }
 
@@ -56,7 +63,7 @@ pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Cho
         _ => USUAL_FIRST_XID,
     };
     let cleanup_delay = if choices.one_in(24) { choices.scaled(1 << 12) } else { 0 };
-    let mut schema = Schema::draw(block_size, Style::draw(theme, choices), choices);
+    let mut schema = Schema::draw(block_size, Style::draw(theme, profile.is_remote, choices), choices);
     let setup = schema.setup(choices);
     let clients = choices.pick(&[1, 1, 2, 2, 2, 3]).min(profile.max_sessions);
     // A statement's cost grows with the table, so a large table gets few and a tiny one many.

@@ -33,6 +33,7 @@ struct Stretch {
     has_waited: bool,
     statements: u64,
     steps: u64,
+    tally: heapsim_engine::Tally,
 }
 
 impl Transcript for Stretch {
@@ -52,6 +53,7 @@ impl Transcript for Stretch {
 impl Stretch {
     fn replay(&self, sim: &mut Simulation, out: &mut dyn Transcript) {
         sim.credit(self.statements, self.steps);
+        sim.world_mut().credit(&self.tally);
         for kept in &self.entries {
             out.record(match kept {
                 Kept::Block(query) => Entry::Block(query),
@@ -75,7 +77,7 @@ struct Graph {
     states: Vec<State>,
     by_fingerprint: FxHashMap<u128, usize>,
     stretches: Vec<Stretch>,
-    marks: heapsim_engine::Marks,
+
     bytes: usize,
 }
 
@@ -86,13 +88,15 @@ impl Graph {
         mut sim: Simulation,
         work: impl FnOnce(&mut Simulation, &mut Stretch) -> Option<T>,
     ) -> Option<(Simulation, usize, T)> {
-        let (mut stretch, before) = (Stretch::default(), (sim.statements(), sim.steps()));
+        let (mut stretch, before) =
+            (Stretch::default(), (sim.statements(), sim.steps(), *sim.world().tally()));
         let result = work(&mut sim, &mut stretch)
             .filter(|_| !stretch.is_unusual && !sim.world().has_shown_a_counter())?;
-        self.marks |= sim.world().marks();
+
         self.stretches.push(Stretch {
             statements: sim.statements() - before.0,
             steps: sim.steps() - before.1,
+            tally: sim.world().tally().since(&before.2),
             ..stretch
         });
         Some((sim, self.stretches.len() - 1, result))
@@ -166,6 +170,6 @@ pub(crate) fn run_shared(
         announce(&launches, out);
         path.into_iter().for_each(|stretch| graph.stretches[stretch].replay(sim, out));
     }
-    sim.world_mut().add_marks(graph.marks);
+
     Some(())
 }

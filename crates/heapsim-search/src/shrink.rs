@@ -10,7 +10,7 @@ mod simplify;
 use std::sync::Arc;
 
 use heapsim_check::Invariant;
-use heapsim_engine::{Mark, Rules};
+use heapsim_engine::Rules;
 use heapsim_page::BlockSize;
 
 use crate::generate::USUAL_FIRST_XID;
@@ -190,8 +190,8 @@ pub fn shrink(
     shrink_while(case, still_fails, is_telling)
 }
 
-/// Shrinks a case that reaches `mark` and breaks nothing.
-pub fn shrink_to_example(rules: &Arc<Rules>, case: Case, mark: Mark) -> Case {
+/// Shrinks a case that reaches the mark with this number and breaks nothing.
+pub fn shrink_to_example(rules: &Arc<Rules>, case: Case, mark: usize) -> Case {
     let reaches = &mut |case: &Case| {
         let mut sim = case.simulation(rules, true);
         run_case(&mut sim, case, &mut Silent).is_ok() && sim.world().marks().contains(mark)

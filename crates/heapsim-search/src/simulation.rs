@@ -123,6 +123,12 @@ impl Simulation {
         }
     }
 
+    /// A copy in which no invariant is tested.
+    #[must_use]
+    pub fn unchecked(&self) -> Self {
+        Self { checker: None, ..self.clone() }
+    }
+
     /// The database as it is now.
     pub fn world(&self) -> &World {
         &self.world

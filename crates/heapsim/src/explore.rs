@@ -139,7 +139,12 @@ impl Explore {
         let finding = finding.map(|(case, broken)| {
             Finding::new(&self.simulator, &explorer.rules, case, *broken, None, &origin)
         });
-        Ok(Exploration { block_size: case.block_size, explored, finding })
+        Ok(Exploration {
+            marks: explored.marks.names(&*explorer.rules.model),
+            block_size: case.block_size,
+            explored,
+            finding,
+        })
     }
 }
 
@@ -149,6 +154,7 @@ impl Explore {
 pub struct Exploration {
     block_size: BlockSize,
     explored: Explored,
+    marks: Vec<&'static str>,
     finding: Option<Finding>,
 }
 
@@ -205,6 +211,6 @@ impl Exploration {
 
     /// The names of the coverage marks that it reached.
     pub fn marks(&self) -> Vec<&'static str> {
-        self.explored.marks.iter().map(|mark| mark.name()).collect()
+        self.marks.clone()
     }
 }

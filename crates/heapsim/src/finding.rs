@@ -29,7 +29,7 @@ impl Finding {
         origin: &str,
     ) -> Self {
         let header = Header { seed, expected: Some(invariant), ..Header::of(rules, case) };
-        let culprit = rules.faults.first().map_or(rules.model.name(), |fault| fault.name());
+        let culprit = rules.fault_names().first().copied().unwrap_or(rules.model.name());
         let case = Scenario::kept(&format!("{culprit}-{invariant}-{origin}"), &header, &case.spec);
         match simulator.for_headers().replay(&case).map(|outcome| outcome.violation().cloned()) {
             Ok(Some(violation)) => Self { seed, case, violation },

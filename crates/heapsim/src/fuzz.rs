@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use arbitrary::Unstructured;
 use heapsim_check::Invariant;
-use heapsim_engine::{Mark, Rules, digest_of};
+use heapsim_engine::{Marks, Rules, digest_of};
 use heapsim_page::BlockSize;
 use heapsim_search::{
     Case, Limit, Profile, Schedulers, Shard, Summary, Trouble, nth_seed, run_random, run_seed, shrink,
@@ -16,7 +16,8 @@ use heapsim_search::{
 };
 
 use crate::header::Header;
-use crate::simulator::{threads, unknown};
+use crate::names::unknown;
+use crate::simulator::threads;
 use crate::witness::{add_witness, with_wrong_answer};
 use crate::{Error, Finding, Scenario, Simulator};
 
@@ -151,7 +152,12 @@ impl Fuzz {
         let mut summary =
             summary.map_err(|error| Error::new(format!("cannot start the threads: {error}")))?;
         let finding = summary.finding.take().map(|found| self.keep_shortest(&campaign, found));
-        Ok(Campaign { summary, block_sizes: campaign.profile.block_sizes, finding })
+        Ok(Campaign {
+            mark_names: mark_names(&rules),
+            summary,
+            block_sizes: campaign.profile.block_sizes,
+            finding,
+        })
     }
 
     /// Does one run whose every choice comes from `bytes`, as a coverage-guided fuzzer wants.
@@ -168,24 +174,29 @@ impl Fuzz {
         }))
     }
 
-    /// A small kept case that reaches one of [`crate::marks`], if one of the first `runs` runs does.
+    /// A small kept case that reaches one of [`Simulator::marks`], if one of the first `runs` runs does.
     ///
     /// # Errors
     /// There is no such mark.
     pub fn example_of(&self, mark: &str, runs: u64) -> Result<Option<Scenario>, Error> {
-        let mark = Mark::from_name(mark).ok_or_else(|| Error::new(unknown("mark", mark, Mark::ALL)))?;
         let (rules, profile) = self.prepare()?;
+        let (name, known) = (mark, mark_names(&rules));
+        let mark = known
+            .iter()
+            .position(|it| *it == name)
+            .ok_or_else(|| Error::new(unknown("mark", name, &known)))?;
         let mut runs = (0..runs).map(|index| run_seed(&rules, &profile, nth_seed(self.seed, index)));
         let case = runs
             .find(|run| run.trouble.is_none() && run.marks.contains(mark))
             .map(|run| shrink_to_example(&rules, run.case, mark));
-        Ok(case.map(|case| Scenario::kept(mark.name(), &Header::of(&rules, &case), &case.spec)))
+        Ok(case.map(|case| Scenario::kept(name, &Header::of(&rules, &case), &case.spec)))
     }
 
     fn prepare(&self) -> Result<(Arc<Rules>, Profile), Error> {
         let rules = self.simulator.rules(&Header::default()).map_err(Error::new)?;
         let block_sizes = self.simulator.block_size.map_or(BlockSize::ALL.into(), |size| vec![size]);
-        Ok((rules, Profile { block_sizes, schedulers: self.schedulers, ..Profile::default() }))
+        let is_remote = rules.is_remote();
+        Ok((rules, Profile { block_sizes, is_remote, schedulers: self.schedulers, ..Profile::default() }))
     }
 
     /// Shrinks what `campaign` found. If that stays long, another run that breaks the same invariant is often
@@ -237,9 +248,14 @@ impl Fuzz {
             panic!("that panic is a bug in heapsim or in the model; {place}");
         };
         let invariant = failure.violation.invariant;
-        let is_telling = |case: &Case| rules.faults.is_empty() || with_wrong_answer(rules, case).is_some();
+        let is_telling =
+            |case: &Case| rules.fault_names().is_empty() || with_wrong_answer(rules, case).is_some();
         (add_witness(rules, shrink(rules, case, invariant, &is_telling)), invariant)
     }
+}
+
+fn mark_names(rules: &Rules) -> Vec<&'static str> {
+    Marks::all(&*rules.model).into_iter().map(|it| it.0).collect()
 }
 
 /// What some runs did.
@@ -265,6 +281,7 @@ impl Totals {
 #[must_use]
 pub struct Campaign {
     summary: Summary,
+    mark_names: Vec<&'static str>,
     block_sizes: Vec<BlockSize>,
     finding: Option<Finding>,
 }
@@ -315,8 +332,7 @@ impl Campaign {
     /// Each coverage mark with the number of runs that reached it, at one block size or at any.
     pub fn marks(&self, size: Option<BlockSize>) -> Vec<(&'static str, u64)> {
         let sizes = BlockSize::ALL.into_iter().filter(|it| size.is_none_or(|size| size == *it));
-        let runs =
-            |mark: Mark| sizes.clone().map(|size| self.summary.marks[size as usize][mark as usize]).sum();
-        Mark::ALL.iter().map(|&mark| (mark.name(), runs(mark))).collect()
+        let runs = |mark: usize| sizes.clone().map(|size| self.summary.marks[size as usize][mark]).sum();
+        self.mark_names.iter().enumerate().map(|(mark, name)| (*name, runs(mark))).collect()
     }
 }

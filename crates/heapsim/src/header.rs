@@ -3,13 +3,14 @@
 use std::fmt::Write;
 
 use heapsim_check::Invariant;
-use heapsim_engine::{Fault, Point, Rules};
+use heapsim_engine::{Point, Rules};
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{Spec, StepId};
 use heapsim_search::{Case, Move, Until};
 
 use crate::Error;
-use crate::simulator::{find_fault, normal_xid, unknown};
+use crate::names::{find_fault, unknown};
+use crate::simulator::normal_xid;
 
 /// The version that is written. Every earlier one is still read.
 const FORMAT: u32 = 1;
@@ -22,7 +23,7 @@ const TAG: &str = "heapsim:";
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Header {
     pub(crate) model: Option<String>,
-    pub(crate) faults: Vec<Fault>,
+    pub(crate) faults: Vec<String>,
     pub(crate) block_size: Option<BlockSize>,
     pub(crate) next_xid: Option<TransactionId>,
     pub(crate) cleanup_delay: Option<u32>,
@@ -61,8 +62,8 @@ impl Header {
     /// The header that runs `case` again by these rules.
     pub(crate) fn of(rules: &Rules, case: &Case) -> Self {
         Self {
-            model: Some(rules.model.name().into()),
-            faults: rules.faults.clone(),
+            model: Some(rules.model_name()),
+            faults: rules.fault_names().into_iter().map(Into::into).collect(),
             block_size: Some(case.block_size),
             next_xid: Some(case.first_xid),
             cleanup_delay: Some(case.cleanup_delay).filter(|age| *age > 0),
@@ -94,7 +95,13 @@ impl Header {
     fn read_line(&mut self, words: &[&str], spec: Option<&Spec>) -> Result<(), String> {
         let (name, until) = match *words {
             [key @ "model", name] => return set_once(&mut self.model, key, name.into()),
-            ["fault", name] => return find_fault(name).map(|fault| self.faults.push(fault)),
+            ["fault", name] => {
+                // A design from outside heapsim has faults that only it knows.
+                let is_foreign =
+                    self.model.as_deref().is_some_and(|it| crate::names::find_model(it).is_err());
+                self.faults.push(name.into());
+                return if is_foreign { Ok(()) } else { find_fault(name, None).map(drop) };
+            }
             [key @ "block-size", size] => {
                 return set_once(
                     &mut self.block_size,

@@ -38,7 +38,7 @@ impl<'a> Shape<'a> {
         }
     }
 
-    fn file(self) -> FileId {
+    pub(crate) fn file(self) -> FileId {
         match self {
             Self::Heap(table) => table.file,
             Self::Index(index) => index.file,

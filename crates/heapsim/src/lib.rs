@@ -37,6 +37,8 @@ mod finding;
 mod fuzz;
 mod header;
 mod layout;
+mod measures;
+mod names;
 mod outcome;
 mod report;
 mod scenario;
@@ -50,10 +52,12 @@ pub use explore::{Exploration, Explore, scopes};
 pub use finding::Finding;
 pub use fuzz::{Campaign, Fuzz, Totals};
 pub use heapsim_page::BlockSize;
+pub use measures::{Measure, workloads};
+pub use names::{faults, invariants, marks, models, switches};
 pub use outcome::Outcome;
 pub use report::Violation;
 pub use scenario::Scenario;
-pub use simulator::{Simulator, faults, invariants, marks, models};
+pub use simulator::Simulator;
 pub use sizes::{SizeDependence, size_dependences};
 pub use transcript::Stream;
 
@@ -63,11 +67,6 @@ struct Manual;
 
 /// What a design of your own is written against. Give it to [`Simulator::model`].
 pub mod model {
-    pub use heapsim_engine::{
-        ChainLink, FullLeaf, Index, Liveness, Model, NewEntry, PruneFacts, PrunePlan, Table, UpdateFacts,
-        UpdatePlan,
-    };
+    pub use heapsim_engine::model::*;
     pub use heapsim_models::Pg18;
-    pub use heapsim_page::{HeapTuple, Infomask, Infomask2, LinePointer, OffsetNumber, Page, TupleHeader};
-    pub use heapsim_scenario::{ColumnSet, SqlResult};
 }

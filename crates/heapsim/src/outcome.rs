@@ -73,7 +73,17 @@ impl Outcome {
 
     /// The names of the coverage marks that it reached.
     pub fn marks(&self) -> Vec<&'static str> {
-        self.sim.world().marks().iter().map(|mark| mark.name()).collect()
+        self.sim.world().marks().names(self.sim.world().model())
+    }
+
+    /// The work that it did and the space that it left in use, by which designs are compared.
+    pub fn measures(&self) -> Vec<crate::Measure> {
+        crate::measures::of(self.sim.world())
+    }
+
+    /// Whether its tables ended with the same committed rows as `other`'s, in any order and on any pages.
+    pub fn has_same_rows(&self, other: &Self) -> bool {
+        crate::measures::rows_digest(&self.sim) == crate::measures::rows_digest(&other.sim)
     }
 
     /// Every page of every committed table and index as text, for snapshots and for mail.

@@ -110,6 +110,10 @@ impl Scenario {
         });
         let obstacles = [
             (!header.moves.is_empty()).then(|| "the schedule in its header".into()),
+            header
+                .model
+                .filter(|it| it != heapsim_engine::Model::name(&heapsim_models::Pg18))
+                .map(|it| format!("the design {it}")),
             has_copy.then(|| "data for COPY".into()),
             header
                 .block_size

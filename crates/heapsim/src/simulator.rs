@@ -1,16 +1,15 @@
 //! The settings of a simulated server, and running scenarios on one.
 
-use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use heapsim_check::Invariant;
-use heapsim_engine::{BackendId, Fault, Mark, Model, PageId, Rules};
+use heapsim_engine::{BackendId, Fault, Model, PageId, Rules};
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{Script, ScriptItem, Spec};
 use heapsim_search::{Case, Halt, Simulation, USUAL_FIRST_XID, count_permutations, run_case};
 
 use crate::header::Header;
+use crate::names::{Design, find_fault, find_model, owner_of};
 use crate::scenario::Body;
 use crate::transcript::{SpecPrinter, Transcript};
 use crate::{Error, Explore, Fuzz, Outcome, Scenario, Violation};
@@ -18,39 +17,6 @@ use crate::{Error, Explore, Fuzz, Outcome, Scenario, Violation};
 /// The most permutations that one run goes through. All their output is held until the end, so that a refusal
 /// comes before any of it.
 const MAX_PERMUTATIONS: u64 = 250_000;
-
-/// The name and description of each design that ships with heapsim.
-pub fn models() -> Vec<(&'static str, &'static str)> {
-    heapsim_models::all().iter().map(|it| (it.name(), it.description())).collect()
-}
-
-/// The name and description of each bug that can be planted.
-pub fn faults() -> Vec<(&'static str, &'static str)> {
-    Fault::ALL.iter().map(|it| (it.name(), it.description())).collect()
-}
-
-/// The name and description of each thing that is checked.
-pub fn invariants() -> Vec<(&'static str, &'static str)> {
-    Invariant::ALL.iter().map(|it| (it.name(), it.description())).collect()
-}
-
-/// The name and description of each coverage mark.
-pub fn marks() -> Vec<(&'static str, &'static str)> {
-    Mark::ALL.iter().map(|it| (it.name(), it.description())).collect()
-}
-
-pub(crate) fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = impl Display>) -> String {
-    let known: Vec<_> = known.into_iter().map(|it| it.to_string()).collect();
-    format!("there is no {kind} \"{name}\"; choose from {}", known.join(", "))
-}
-
-pub(crate) fn find_fault(name: &str) -> Result<Fault, String> {
-    Fault::from_name(name).ok_or_else(|| unknown("fault", name, Fault::ALL))
-}
-
-fn find_model(name: &str) -> Result<Arc<dyn Model>, String> {
-    heapsim_models::find(name).ok_or_else(|| unknown("model", name, models().iter().map(|(name, _)| name)))
-}
 
 /// How many threads to use.
 pub(crate) fn threads(wanted: Option<NonZeroUsize>) -> usize {
@@ -70,8 +36,8 @@ pub(crate) fn normal_xid(xid: u32) -> Result<TransactionId, String> {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Simulator {
-    model: Option<Arc<dyn Model>>,
-    faults: Option<Vec<Fault>>,
+    model: Option<Design>,
+    faults: Option<Vec<String>>,
     pub(crate) block_size: Option<BlockSize>,
     next_xid: Option<TransactionId>,
     unchecked: bool,
@@ -85,10 +51,10 @@ impl Simulator {
 
     /// Runs a design of your own.
     pub fn model(self, model: impl Model + 'static) -> Self {
-        Self { model: Some(Arc::new(model)), ..self }
+        Self { model: Some((Arc::new(model), Vec::new())), ..self }
     }
 
-    /// Runs one of [`models`].
+    /// Runs one of [`crate::models`]. Each `+SWITCH` after its name turns on one of its switches.
     ///
     /// # Errors
     /// There is no such model.
@@ -96,14 +62,16 @@ impl Simulator {
         Ok(Self { model: Some(find_model(name).map_err(Error::new)?), ..self })
     }
 
-    /// Plants one of [`faults`], beside any already planted.
+    /// Plants one of [`crate::faults`], or a fault of the design already set, beside any already planted. If no
+    /// model is set, a design's fault brings that design with it.
     ///
     /// # Errors
     /// There is no such fault.
     pub fn fault(mut self, name: &str) -> Result<Self, Error> {
-        let (fault, planted) = (find_fault(name).map_err(Error::new)?, self.faults.get_or_insert_default());
-        if !planted.contains(&fault) {
-            planted.push(fault);
+        find_fault(name, self.model.as_ref().map(|it| &*it.0)).map_err(Error::new)?;
+        let planted = self.faults.get_or_insert_default();
+        if !planted.iter().any(|it| it == name) {
+            planted.push(name.into());
         }
         Ok(self)
     }
@@ -163,12 +131,35 @@ impl Simulator {
     }
 
     pub(crate) fn rules(&self, header: &Header) -> Result<Arc<Rules>, String> {
-        let model = match (&self.model, &header.model) {
-            (Some(model), _) => model.clone(),
+        let names = self.faults.as_ref().unwrap_or(&header.faults);
+        let (model, switches) = match (&self.model, &header.model) {
+            (Some(design), _) => design.clone(),
             (None, Some(name)) => find_model(name)?,
-            (None, None) => Arc::new(heapsim_models::Pg18),
+            (None, None) => (
+                names
+                    .iter()
+                    .find_map(|name| owner_of(name))
+                    .unwrap_or_else(|| Arc::new(heapsim_models::Pg18)),
+                Vec::new(),
+            ),
         };
-        Ok(Arc::new(Rules { model, faults: self.faults.as_ref().unwrap_or(&header.faults).clone() }))
+        let mut rules = Rules { switches, ..Rules::sound(model.clone()) };
+        for name in names {
+            let name = find_fault(name, Some(&*model))?;
+            match Fault::from_name(name) {
+                Some(fault) => rules.faults.push(fault),
+                None => rules.model_faults.push(name),
+            }
+        }
+        Ok(Arc::new(rules))
+    }
+
+    /// The name and description of each coverage mark of its model.
+    ///
+    /// # Errors
+    /// Its faults belong to different designs.
+    pub fn marks(&self) -> Result<Vec<(&'static str, &'static str)>, Error> {
+        Ok(heapsim_engine::Marks::all(&*self.rules(&Header::default()).map_err(Error::new)?.model))
     }
 
     /// The case that these settings and `header` make of `spec`.

@@ -37,7 +37,7 @@ fn shows_the_faults(rules: &Arc<Rules>, case: &Case) -> bool {
         let mut replies = Replies::default();
         run_case(&mut case.simulation(rules, false), case, &mut replies).ok().map(|()| replies)
     };
-    let sound = Arc::new(Rules { faults: Vec::new(), ..Rules::clone(rules) });
+    let sound = Arc::new(rules.without_faults());
     replies(rules).zip(replies(&sound)).is_some_and(|(buggy, sound)| buggy != sound)
 }
 
@@ -87,7 +87,7 @@ pub(crate) fn with_wrong_answer(rules: &Arc<Rules>, case: &Case) -> Option<Case>
 
 /// `case`, with a step that shows the faults if it lacks one and isolationtester can run it.
 pub(crate) fn add_witness(rules: &Arc<Rules>, case: Case) -> Case {
-    if case.schedule.is_some() || rules.faults.is_empty() {
+    if case.schedule.is_some() || rules.fault_names().is_empty() {
         return case;
     }
     let mut inspections =

@@ -15,7 +15,7 @@ use crate::context::{Cx, Run};
 use crate::heap::datum_of;
 use crate::shared::Wait;
 use crate::storage::PinRole;
-use crate::{Fault, Index, Mark, Point};
+use crate::{Count, Fault, Index, Mark, Point};
 
 /// The types in the tuples of an index on columns of these `types`.
 pub(crate) fn stored_types(method: IndexMethod, types: Vec<Type>) -> Vec<Type> {
@@ -114,6 +114,7 @@ impl ListScan {
             cx.unpin(PinRole::Leaf);
             cx.pause(Point::ReadLeaf)?;
             let Some(page) = cx.db.storage.page(index.file, self.next) else { return Ok(None) };
+            cx.tally.add(Count::LeavesScanned, 1);
             let tuples = page.offsets().rev().filter_map(|offset| page.index_tuple(offset));
             let matches = tuples.filter(|tuple| self.conditions.iter().all(|it| it.accepts(index, *tuple)));
             self.matches = matches.map(|tuple| tuple.bytes().to_vec()).collect();

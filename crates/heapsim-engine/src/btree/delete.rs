@@ -7,7 +7,7 @@ use super::key::same_image_columns;
 use super::tuple_at;
 use crate::context::Cx;
 use crate::heap::Candidate;
-use crate::{FileId, Index, Mark, Table};
+use crate::{Fault, FileId, Index, Mark, Table};
 
 /// Every TID on a leaf, for a bottom-up pass, and whether any key has several entries.
 fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
@@ -38,13 +38,27 @@ fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
 
 impl Cx<'_> {
     /// Removes the TIDs in `dead`, which is sorted, from a leaf. Says whether it had any.
-    pub(super) fn remove_tids(&mut self, file: FileId, leaf: BlockNumber, dead: &[ItemPointer]) -> bool {
+    fn remove_tids(&mut self, file: FileId, leaf: BlockNumber, dead: &[ItemPointer]) -> bool {
+        let drops_lists = self.has_fault(Fault::IndexDeleteDropsPostingList);
+        let is_dead = |tid| dead.binary_search(&tid).is_ok();
+        self.remove_entries(file, leaf, |tuple, tid| {
+            is_dead(tid) || (drops_lists && tuple.heap_tids().any(is_dead))
+        })
+    }
+
+    /// Removes from a leaf the TIDs that are `doomed`, and says whether it had any.
+    pub(super) fn remove_entries(
+        &mut self,
+        file: FileId,
+        leaf: BlockNumber,
+        doomed: impl Fn(IndexTuple<'_>, ItemPointer) -> bool,
+    ) -> bool {
         let page = self.page(file, leaf);
         let (mut deleted, mut shrunk, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for offset in page.data_offsets() {
             let tuple = tuple_at(page, offset);
             kept.clear();
-            kept.extend(tuple.heap_tids().filter(|tid| dead.binary_search(tid).is_err()));
+            kept.extend(tuple.heap_tids().filter(|tid| !doomed(tuple, *tid)));
             if kept.is_empty() {
                 deleted.push(offset);
             } else if kept.len() < tuple.heap_tids().len() {

@@ -8,7 +8,8 @@ use heapsim_scenario::{SqlError, SqlResult, Value};
 use super::key::{KeyValues, SearchKey, Tiebreak, check_entry_size, key_values};
 use super::{describe_key, form_entry, tuple_at, view};
 use crate::context::{Cx, Run};
-use crate::heap::Found;
+use crate::heap::{Found, Route};
+use crate::model::Reader;
 use crate::shared::Wait;
 use crate::xact::Presence;
 use crate::{Event, FullLeaf, Index, Mark, Point, Table};
@@ -27,6 +28,8 @@ pub(crate) enum UniqueCheck {
 pub(crate) struct BtreeInsert {
     tuple: Vec<u8>,
     key: KeyValues,
+    /// The version that the entry is for, which it need not name.
+    version: ItemPointer,
     /// The `indexUnchanged` hint.
     unchanged: bool,
     /// Where the descent led.
@@ -49,11 +52,18 @@ impl BtreeInsert {
         cx: &Cx<'_>,
         index: &Index,
         datums: &[Datum<'_>],
-        tid: ItemPointer,
+        (version, tid): (ItemPointer, ItemPointer),
         unchanged: bool,
     ) -> SqlResult<Self> {
         let tuple = form_entry(cx.block_size(), index, datums, tid)?;
-        Ok(Self { key: key_values(index, view(&tuple)), tuple, unchanged, leaf: None, awaited: None })
+        Ok(Self {
+            key: key_values(index, view(&tuple)),
+            tuple,
+            version,
+            unchanged,
+            leaf: None,
+            awaited: None,
+        })
     }
 
     /// Says whether the key was free of duplicates.
@@ -84,8 +94,11 @@ impl BtreeInsert {
             }
             cx.pause(Point::InsertEntry)?;
             let leaf = cx.settle_on_leaf(sought, self.leaf.take().expect("set above"))?;
-            let duplicates =
-                if checks_unique { cx.find_duplicates(table, sought, leaf)? } else { Duplicates::default() };
+            let duplicates = if checks_unique {
+                cx.find_duplicates(table, sought, leaf, self.version)?
+            } else {
+                Duplicates::default()
+            };
             match duplicates.rival.filter(|_| check == UniqueCheck::Enforce) {
                 Some((rival, Presence::BeingInserted(xid) | Presence::BeingDeleted(xid))) => {
                     cx.mark(Mark::UniqueWait);
@@ -93,7 +106,7 @@ impl BtreeInsert {
                 }
                 Some(_) if cx.still_exists(table, index, tid)? => {
                     cx.mark(Mark::UniqueViolation);
-                    cx.emit(Event::DuplicateKey { table, index, tid, key: &self.key });
+                    cx.emit(Event::DuplicateKey { table, index, tid: self.version, key: &self.key });
                     let message =
                         format!("duplicate key value violates unique constraint \"{}\"", index.name);
                     let detail = format!("Key {} already exists.", describe_key(table, index, &self.key));
@@ -133,7 +146,7 @@ impl BtreeInsert {
         if checks_unique && !version_churn {
             return Ok(());
         }
-        if cx.model().tries_bottom_up(&FullLeaf { index, version_churn })
+        if cx.model().tries_bottom_up(&FullLeaf { index, version_churn, probe: cx.probe })
             && cx.delete_bottom_up(table, index, leaf, new)?
         {
             return Ok(());
@@ -199,9 +212,10 @@ impl Cx<'_> {
 
     /// Whether the row being indexed is still there. A concurrent build may be indexing a deleted one.
     fn still_exists(&mut self, table: &Table, index: &Index, tid: ItemPointer) -> SqlResult<bool> {
-        let found = self.probe_entry(table, tid, index.inputs, |judge, header| {
-            matches!(judge.presence(header), Presence::Present | Presence::BeingDeleted(_)).then_some(())
-        })?;
+        let found =
+            self.probe_entry(table, tid, Route::of(index, Reader::UniqueCheck), |judge, header| {
+                matches!(judge.presence(header), Presence::Present | Presence::BeingDeleted(_)).then_some(())
+            })?;
         Ok(matches!(found, Found::Version(..)))
     }
 
@@ -211,6 +225,7 @@ impl Cx<'_> {
         table: &Table,
         key: SearchKey<'_>,
         mut leaf: BlockNumber,
+        own: ItemPointer,
     ) -> SqlResult<Duplicates> {
         let (index, first_leaf) = (key.index, leaf);
         let mut duplicates = Duplicates::default();
@@ -232,7 +247,7 @@ impl Cx<'_> {
             }
             duplicates.any_entry |= leaf == first_leaf;
             if !page.is_killed(offset) {
-                duplicates.rival = self.probe_duplicate(table, index, leaf, offset)?;
+                duplicates.rival = self.probe_duplicate(table, index, (leaf, offset), own)?;
                 if duplicates.rival.is_some() {
                     return Ok(duplicates);
                 }
@@ -245,9 +260,12 @@ impl Cx<'_> {
         &mut self,
         table: &Table,
         index: &Index,
-        leaf: BlockNumber,
-        offset: OffsetNumber,
+        (leaf, offset): (BlockNumber, OffsetNumber),
+        own: ItemPointer,
     ) -> SqlResult<Option<(ItemPointer, Presence)>> {
+        let entry =
+            self.has_stale_entries().then(|| tuple_at(self.page(index.file, leaf), offset).bytes().to_vec());
+        let route = Route::of(index, Reader::UniqueCheck).with_entry(entry.as_deref().map(view));
         let tids: smallvec::SmallVec<[_; 8]> =
             tuple_at(self.page(index.file, leaf), offset).heap_tids().collect();
         let mut all_dead = true;
@@ -255,9 +273,10 @@ impl Cx<'_> {
             let exists = |judge: crate::xact::Judge<'_>, header: &mut _| {
                 Some(judge.presence(header)).filter(|it| *it != Presence::Absent)
             };
-            match self.probe_entry(table, tid, index.inputs, exists)? {
-                Found::Version(tid, presence) => return Ok(Some((tid, presence))),
-                Found::Nothing => all_dead = false,
+            match self.probe_entry(table, tid, route, exists)? {
+                Found::Version(tid, presence) if tid != own => return Ok(Some((tid, presence))),
+                // An old entry with the key can lead to the very version that is being indexed.
+                Found::Version(..) | Found::Nothing => all_dead = false,
                 Found::AllDead => {}
             }
         }

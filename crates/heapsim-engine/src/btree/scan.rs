@@ -10,7 +10,7 @@ use super::{tuple_at, view};
 use crate::access::KeyCondition;
 use crate::context::{Cx, Run};
 use crate::storage::PinRole;
-use crate::{Fault, Index, Mark, Point};
+use crate::{Count, Fault, Index, Mark, Point};
 
 /// One heap TID that was copied from the leaf.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -135,6 +135,7 @@ impl BtreeScan {
         block: BlockNumber,
         first: OffsetNumber,
     ) -> SqlResult<()> {
+        cx.tally.add(Count::LeavesScanned, 1);
         let page = cx.linked_page(index.file, block)?;
         let end = SearchKey { index, values: &self.to, tiebreak: Tiebreak::Pivot };
         let more = page.high_key().is_some_and(|high| end.compare(high).is_ge());

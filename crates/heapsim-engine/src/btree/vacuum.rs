@@ -1,10 +1,37 @@
 //! VACUUM's pass over a btree, in block order.
 
-use heapsim_page::{BlockNumber, BtreeFlags, BtreeMeta, ItemPointer, TransactionId};
+use heapsim_page::{BlockNumber, BtreeFlags, BtreeMeta, IndexTuple, ItemPointer, Page, TransactionId};
+use heapsim_scenario::Value;
+
+use super::tuple_at;
+use crate::access::values_of;
 
 use crate::context::{Cx, Run};
 use crate::shared::Wait;
-use crate::{Fault, Index, Mark, Point};
+use crate::{Fault, Index, Mark, Point, Relation};
+
+/// An entry, by its TID and the values that it stores.
+pub(crate) type StaleEntry = (ItemPointer, Vec<Value>);
+
+fn stored_values(index: &Index, tuple: IndexTuple<'_>) -> Vec<Value> {
+    values_of(index, &tuple.datums(&index.attributes).collect::<Vec<_>>())
+}
+
+/// The entries whose TIDs are `wanted`, in the order of their TIDs.
+pub(crate) fn entries_naming(
+    index: &Index,
+    relation: &Relation,
+    wanted: impl Fn(ItemPointer) -> bool,
+) -> Vec<StaleEntry> {
+    let leaves = relation.pages().map(|(_, page)| page).filter(|page| page.btree_opaque().is_live_leaf());
+    let tuples = leaves.flat_map(|page| page.data_offsets().map(|offset| tuple_at(page, offset)));
+    let named = tuples
+        .flat_map(|tuple| tuple.heap_tids().map(move |tid| (tid, tuple)))
+        .filter(|(tid, _)| wanted(*tid));
+    let mut entries: Vec<_> = named.map(|(tid, tuple)| (tid, stored_values(index, tuple))).collect();
+    entries.sort_by_key(|(tid, _)| *tid);
+    entries
+}
 
 /// One pass (`btvacuumscan`).
 #[derive(Clone, Debug, Hash)]
@@ -22,6 +49,8 @@ pub(crate) struct BtreeVacuum {
     free: u32,
     /// The pages that it deleted, and the xids after which they are safe to reuse.
     newly_deleted: Vec<(BlockNumber, TransactionId)>,
+    /// Entries to remove although their TIDs stay, in order.
+    pub(crate) stale: Vec<StaleEntry>,
 }
 
 impl BtreeVacuum {
@@ -47,6 +76,7 @@ impl BtreeVacuum {
             deleted: 0,
             free: 0,
             newly_deleted: Vec::new(),
+            stale: Vec::new(),
         }
     }
 
@@ -86,11 +116,23 @@ impl BtreeVacuum {
         let split_since_start = self.cycle != 0 && opaque.cycle_id == self.cycle;
         let is_new = self.backtrack.is_none();
         let cleans = opaque.level == 0 && !opaque.is_ignored() && (is_new || split_since_start);
-        if cleans {
+        let stale = &self.stale;
+        let is_doomed = |tuple: IndexTuple<'_>, tid| {
+            let mut same =
+                stale[stale.partition_point(|it| it.0 < tid)..].iter().take_while(|it| it.0 == tid);
+            dead.binary_search(&tid).is_ok() || same.any(|(_, values)| *values == stored_values(index, tuple))
+        };
+        let has_work = |page: &Page| {
+            page.data_offsets()
+                .map(|it| tuple_at(page, it))
+                .any(|it| it.heap_tids().any(|tid| is_doomed(it, tid)))
+        };
+        if cleans && (!cx.has_fault(Fault::VacuumSkipsCleanLeaf) || has_work(cx.page(file, block))) {
             // Even a leaf with nothing to remove: an index-only scan may hold a copy of an entry that has
             // since been moved or deleted, and must test the map before the heap slot is freed.
             cx.wait(Wait::Pins((file, block))).inspect_err(|_| cx.mark(Mark::VacuumWaitedForLeafPin))?;
         }
+        let has_removed = cleans && dead.len() + stale.len() > 0 && cx.remove_entries(file, block, is_doomed);
         self.reached = self.reached.max(block);
         self.backtrack = None;
         if is_new && opaque.flags.contains(BtreeFlags::DELETED) {
@@ -110,7 +152,7 @@ impl BtreeVacuum {
         if self.backtrack.is_some() {
             cx.mark(Mark::VacuumBacktracked);
         }
-        if (!dead.is_empty() && cx.remove_tids(file, block, dead)) || split_since_start {
+        if has_removed || split_since_start {
             cx.page_mut(file, block).update_btree_opaque(|it| it.cycle_id = 0);
         }
         if is_new && cx.page(file, block).data_offsets().next().is_none() {

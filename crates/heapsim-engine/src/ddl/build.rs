@@ -17,8 +17,9 @@ use crate::{Index, Liveness, Table};
 /// A version to index.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Indexable {
-    /// The root of its chain.
+    /// What its entry names: in PostgreSQL, the root of its chain.
     pub(crate) root: ItemPointer,
+    pub(crate) tid: ItemPointer,
     pub(crate) tuple: Vec<u8>,
 }
 
@@ -50,18 +51,19 @@ impl Cx<'_> {
             ))
         };
         let root = ItemPointer::new(tid.block, roots[tid.offset.index()].ok_or_else(orphan)?);
-        Ok(Indexable { root, tuple: self.tuple(table, tid)?.bytes().to_vec() })
+        Ok(Indexable { root, tid, tuple: self.tuple(table, tid)?.bytes().to_vec() })
     }
 
     /// The versions of a page that `snapshot` sees.
     pub(crate) fn indexable_by(
         &mut self,
         table: &Table,
+        index: &Index,
         block: BlockNumber,
         snapshot: &Snapshot,
     ) -> SqlResult<Vec<Indexable>> {
         let visible = self.visible_on_page(table, block, snapshot)?;
-        let roots = self.root_offsets(self.page(table.file, block));
+        let roots = self.model().entry_points(&self.chain(table, block), index);
         visible.into_iter().map(|tid| self.indexable(table, tid, &roots)).collect()
     }
 
@@ -106,7 +108,7 @@ impl Cx<'_> {
         self.start_build(table, index)?;
         let (mut entries, mut broken) = (Vec::new(), false);
         for block in (0..self.end_of(table.file).0).map(BlockNumber) {
-            let roots = self.root_offsets(self.page(table.file, block));
+            let roots = self.model().entry_points(&self.chain(table, block), index);
             for tid in self.page(table.file, block).offsets().map(|offset| ItemPointer::new(block, offset)) {
                 let Some((link, liveness)) = self.liveness(table.file, tid, horizon) else { continue };
                 let alive = matches!(liveness, Liveness::Live | Liveness::InsertInProgress);

@@ -30,12 +30,12 @@ struct Pass {
 }
 
 impl Pass {
-    fn next_page(&mut self, cx: &mut Cx<'_>, table: &Table) -> Run<Option<Vec<Indexable>>> {
+    fn next_page(&mut self, cx: &mut Cx<'_>, table: &Table, index: &Index) -> Run<Option<Vec<Indexable>>> {
         cx.pause(Point::BuildReadPage)?;
         Ok(self
             .blocks
             .next()
-            .map(|block| cx.indexable_by(table, BlockNumber(block), &self.snapshot))
+            .map(|block| cx.indexable_by(table, index, BlockNumber(block), &self.snapshot))
             .transpose()?)
     }
 }
@@ -135,7 +135,7 @@ impl ConcurrentBuild {
                     }
                 }
                 Phase::Build(pass, entries) => {
-                    while let Some(rows) = pass.next_page(cx, &table)? {
+                    while let Some(rows) = pass.next_page(cx, &table, &index)? {
                         rows.iter().try_for_each(|row| cx.feed_build(&table, &index, row, true, entries))?;
                     }
                     cx.finish_build(&table, &index, std::mem::take(entries))?;
@@ -157,7 +157,7 @@ impl ConcurrentBuild {
                         cx.mark(Mark::ValidationInserted);
                         missing.pop();
                     }
-                    let Some(rows) = pass.next_page(cx, &table)? else {
+                    let Some(rows) = pass.next_page(cx, &table, &index)? else {
                         self.phase = Phase::EndValidation(pass.snapshot.xmin);
                         continue;
                     };
@@ -167,7 +167,7 @@ impl ConcurrentBuild {
                             &table,
                             &index,
                             view(&row.tuple),
-                            row.root,
+                            (row.tid, row.root),
                             false,
                         )?);
                     }

@@ -145,6 +145,7 @@ impl Cx<'_> {
         let mut table =
             Table::new(self.catalog_mut().new_oid(), create.name.clone(), self.new_heap(), columns);
         table.options = create.options;
+        self.partition(&mut table, create)?;
         self.catalog_commands(1 + u32::from(defaults) + u32::from(not_nulls > 0));
         self.lock(LockTag::Table(table.oid), LockMode::AccessExclusive)?;
         self.add_toast_table(&mut table)?;

@@ -35,6 +35,8 @@ pub(super) struct BitmapBuild {
     /// What each search of the present index gave.
     searched: Vec<Bitmap>,
     running: Option<(IndexScan, Bitmap)>,
+    /// Whether an AND has kept TIDs that only one side had.
+    pub(super) is_inexact: bool,
 }
 
 impl BitmapBuild {
@@ -58,20 +60,41 @@ impl BitmapBuild {
             }
             self.done.extend(self.searched.drain(..).reduce(intersect));
         }
-        Ok(combine(cx, path, &mut self.done.drain(..)))
+        Ok(combine(cx, table, path, &mut self.done.drain(..), &mut self.is_inexact))
     }
 }
 
-fn combine(cx: &mut Cx<'_>, path: &BitmapPath, leaves: &mut impl Iterator<Item = Bitmap>) -> Bitmap {
-    match path {
-        BitmapPath::Index(_) => leaves.next().expect("one for each leaf"),
-        BitmapPath::Or(arms) => {
-            cx.mark(Mark::BitmapOr);
-            normalized(arms.iter().flat_map(|arm| combine(cx, arm, leaves)).collect())
-        }
-        BitmapPath::And(parts) => {
-            cx.mark(Mark::BitmapAnd);
-            parts.iter().map(|part| combine(cx, part, leaves)).reduce(intersect).unwrap_or_default()
-        }
+/// [`intersect`], but on some pages the design's indexes may name one row by different TIDs.
+fn intersect_rows(cx: &Cx<'_>, table: &Table, a: Bitmap, b: Bitmap, is_inexact: &mut bool) -> Bitmap {
+    if !cx.has_stale_entries() {
+        return intersect(a, b);
     }
+    let has_page =
+        |bitmap: &Bitmap, tid: &ItemPointer| bitmap.binary_search_by_key(&tid.block, |it| it.block).is_ok();
+    let in_both = a.iter().filter(|it| has_page(&b, it)).chain(b.iter().filter(|it| has_page(&a, it)));
+    let is_kept = |tid: &ItemPointer| {
+        cx.model().intersects_by_page(cx.db.storage.is_split(table.file, tid.block), cx.probe)
+    };
+    let kept: Bitmap = in_both.copied().filter(is_kept).collect();
+    *is_inexact |= !kept.is_empty();
+    normalized([kept, intersect(a, b)].concat())
+}
+
+fn combine(
+    cx: &mut Cx<'_>,
+    table: &Table,
+    path: &BitmapPath,
+    leaves: &mut impl Iterator<Item = Bitmap>,
+    is_inexact: &mut bool,
+) -> Bitmap {
+    let (BitmapPath::Or(parts) | BitmapPath::And(parts)) = path else {
+        return leaves.next().expect("one for each leaf");
+    };
+    let parts: Vec<_> = parts.iter().map(|part| combine(cx, table, part, leaves, is_inexact)).collect();
+    if let BitmapPath::Or(_) = path {
+        cx.mark(Mark::BitmapOr);
+        return normalized(parts.concat());
+    }
+    cx.mark(Mark::BitmapAnd);
+    parts.into_iter().reduce(|a, b| intersect_rows(cx, table, a, b, is_inexact)).unwrap_or_default()
 }

@@ -14,6 +14,8 @@ use crate::{IndexState, NewEntry, Table};
 #[derive(Clone, Debug, Hash)]
 pub(super) struct EntryInserts {
     pub(super) tid: ItemPointer,
+    /// The TID that its entries name.
+    named: ItemPointer,
     /// The version's tuple, before TOAST.
     tuple: Vec<u8>,
     /// The indexes still to do, last first.
@@ -24,14 +26,14 @@ pub(super) struct EntryInserts {
 }
 
 impl EntryInserts {
-    pub(super) fn for_version(Written { tid, mut entries }: Written, tuple: Vec<u8>) -> Self {
+    pub(super) fn for_version(Written { tid, named, mut entries }: Written, tuple: Vec<u8>) -> Self {
         entries.reverse();
-        Self { tid, tuple, entries, running: None, conflicted: false }
+        Self { tid, named, tuple, entries, running: None, conflicted: false }
     }
 
     pub(super) fn for_row(table: &Table, tid: ItemPointer, tuple: Vec<u8>) -> Self {
         let entries = (0..table.indexes.len()).map(|index| NewEntry { index, unchanged: false }).collect();
-        Self::for_version(Written { tid, entries }, tuple)
+        Self::for_version(Written { tid, named: tid, entries }, tuple)
     }
 
     /// Says whether the indexes at the positions in `arbiters` were free of duplicates. One in any other
@@ -40,8 +42,14 @@ impl EntryInserts {
         while let Some(&entry) = self.entries.last() {
             let index = &table.indexes[entry.index];
             if self.running.is_none() && index.state >= IndexState::Ready {
-                self.running =
-                    IndexInsert::new(cx, table, index, view(&self.tuple), self.tid, entry.unchanged)?;
+                self.running = IndexInsert::new(
+                    cx,
+                    table,
+                    index,
+                    view(&self.tuple),
+                    (self.tid, self.named),
+                    entry.unchanged,
+                )?;
             }
             if let Some(insert) = &mut self.running {
                 let check =

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use heapsim_page::{CommandId, ItemPointer};
-use heapsim_scenario::{
-    ColumnSet, Isolation, Reply, ResultSet, RowLockMode, Scalar, SqlError, SqlResult, Value,
-};
+use heapsim_scenario::{ColumnSet, Isolation, RowLockMode, Scalar, SqlError, SqlResult, Value};
 
 use super::entries::EntryInserts;
 use super::modify_plan::set_inputs;
 use super::scan::{Scan, tid_of};
 use super::select::{SelectRun, serialization_failure};
-use super::version::Changes;
+use super::version::{Changes, Earlier};
 use super::{Env, Input, ModifyKind, ModifyPlan, keep_row};
 use crate::access::values_of;
 use crate::context::{Cx, Run};
@@ -55,7 +53,8 @@ pub(crate) struct ModifyRun {
     state: RowState,
     /// The row that an INSERT proposes, and its tuple.
     proposed: (Vec<Value>, Vec<u8>),
-    returned: Vec<Vec<Value>>,
+    pub(super) returned: Vec<Vec<Value>>,
+    earlier: Earlier,
 }
 
 impl ModifyRun {
@@ -78,21 +77,21 @@ impl ModifyRun {
             state: RowState::Next,
             proposed: Default::default(),
             returned: Vec::new(),
+            earlier: Earlier::default(),
         }
     }
 
+    /// Does the writing. The rows for RETURNING are then in `returned`.
     pub(super) fn run(&mut self, cx: &mut Cx<'_>) -> Run<()> {
         let plan = self.plan.clone();
         while let Some(next) = self.advance(cx, &plan)? {
             self.state = next;
         }
-        if let Some(returning) = &plan.returning {
-            cx.reply(Reply::Rows(ResultSet {
-                columns: returning.columns.clone(),
-                rows: std::mem::take(&mut self.returned),
-            }));
-        }
         Ok(())
+    }
+
+    pub(super) fn reply(&mut self, cx: &mut Cx<'_>) {
+        self.plan.reply(cx, std::mem::take(&mut self.returned));
     }
 
     /// Finishes the present state and gives the next, unless the statement is done.
@@ -186,6 +185,7 @@ impl ModifyRun {
                     return Ok(None);
                 }
                 let tid = tid_of(&plan.table, &scan.row).expect("a writing scan reads ctid");
+                self.earlier.version = None;
                 cx.emit(Event::LockRequested { table: &plan.table, tid });
                 // A trigger must see the version that will really be replaced, so it is locked first.
                 if plan.triggers.is_some() {
@@ -195,7 +195,7 @@ impl ModifyRun {
                         RowLocker::new(tid, mode_by_set_list(plan), is_read_committed(cx)),
                     )));
                 }
-                return Ok(Some(start_change(cx, plan, tid, &scan.row)?));
+                return Ok(Some(start_change(cx, plan, tid, &scan.row, &mut self.earlier)?));
             }
             _ => return Ok(None),
         };
@@ -257,7 +257,7 @@ impl ModifyRun {
         let table = &*plan.table;
         match (outcome, &mut self.source) {
             (LockOutcome::Locked(tid), Source::Scan(scan)) => match tid == asked || scan.recheck(cx, tid)? {
-                true => start_change(cx, plan, tid, &scan.row),
+                true => start_change(cx, plan, tid, &scan.row, &mut self.earlier),
                 false => Ok(RowState::Next),
             },
             (LockOutcome::Locked(tid), _) => {
@@ -268,7 +268,7 @@ impl ModifyRun {
                 row.extend_from_slice(&self.proposed.0);
                 let passes = filter.map_or(Ok(true), |filter| filter.holds(&row, &mut Env::on_row(cx, table, &row)))?;
                 cx.mark(Mark::ConflictUpdated);
-                if passes { start_change(cx, plan, tid, &row) } else { Ok(RowState::Next) }
+                if passes { start_change(cx, plan, tid, &row, &mut Earlier::default()) } else { Ok(RowState::Next) }
 }
             (LockOutcome::Refused(refusal), Source::Scan(_)) => after_refusal(cx, asked, refusal, mode_by_set_list(plan)),
             (LockOutcome::Refused(Refusal::Invisible), _) if cx.is_own(cx.tuple(table, asked)?.header().raw_xmin) => {
@@ -308,11 +308,17 @@ fn mode_by_set_list(plan: &ModifyPlan) -> RowLockMode {
     if sets_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate }
 }
 
-fn start_change(cx: &mut Cx<'_>, plan: &ModifyPlan, tid: ItemPointer, row: &[Value]) -> SqlResult<RowState> {
+fn start_change(
+    cx: &mut Cx<'_>,
+    plan: &ModifyPlan,
+    tid: ItemPointer,
+    row: &[Value],
+    earlier: &mut Earlier,
+) -> SqlResult<RowState> {
     if let ModifyKind::Delete(_) = plan.kind {
         return Ok(RowState::Delete(tid, HeapDelete::new(tid)));
     }
-    let (update, changes) = cx.form_update(plan, tid, row)?;
+    let (update, changes) = cx.form_update(plan, tid, row, earlier)?;
     Ok(RowState::Update(tid, update, changes))
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use heapsim_scenario::{
     Assignment, ColumnSet, ConflictTarget, Delete, Expr, Insert, InsertSource, LockMode, Name, OnConflict,
-    Projection, Scalar, Scope, SelectItem, SqlError, SqlResult, TableRef, Update, Value,
+    Projection, Reply, ResultSet, Scalar, Scope, SelectItem, SqlError, SqlResult, TableRef, Update, Value,
 };
 
 use super::SelectPlan;
@@ -180,6 +180,13 @@ fn find_arbiters(table: &Table, scope: Scope<'_>, conflict: &OnConflict) -> SqlR
 }
 
 impl ModifyPlan {
+    /// Sends the rows of RETURNING, if there is one.
+    pub(super) fn reply(&self, cx: &mut Cx<'_>, rows: Vec<Vec<Value>>) {
+        if let Some(returning) = &self.returning {
+            cx.reply(Reply::Rows(ResultSet { columns: returning.columns.clone(), rows }));
+        }
+    }
+
     fn new(
         table: Arc<Table>,
         target: &TableRef,

@@ -9,7 +9,8 @@ use super::Env;
 use super::bitmap::BitmapBuild;
 use crate::access::IndexScan;
 use crate::context::{Cx, Run};
-use crate::heap::{Found, decode_inline};
+use crate::heap::{Found, Route, decode_inline};
+use crate::model::Reader;
 use crate::plan::{Access, IndexPath, ScanPlan};
 use crate::storage::PinRole;
 use crate::xact::Snapshot;
@@ -40,6 +41,8 @@ struct PageScan {
     visible: Vec<OffsetNumber>,
     /// Rows to return without any column or any look at the heap.
     unread: usize,
+    /// Whether the bitmap, or a walk on some page so far, cannot vouch for the conditions.
+    is_inexact: bool,
 }
 
 impl PageScan {
@@ -57,7 +60,10 @@ impl PageScan {
         let table = &*shape.plan.table;
         loop {
             if let Some(offset) = self.visible.pop() {
-                return Ok(Some(Offer::Tuple(ItemPointer::new(self.block, offset), shape.rechecks)));
+                return Ok(Some(Offer::Tuple(
+                    ItemPointer::new(self.block, offset),
+                    shape.rechecks || self.is_inexact,
+                )));
             }
             if self.unread > 0 {
                 self.unread -= 1;
@@ -87,7 +93,7 @@ impl PageScan {
             cx.pause(Point::ReadPage)?;
             let mut visible = Vec::new();
             match tids {
-                Some(tids) => collect_chains(cx, shape, tids, snapshot, &mut visible)?,
+                Some(tids) => self.is_inexact |= !collect_chains(cx, shape, tids, snapshot, &mut visible)?,
                 None => cx.collect_visible(table, block, snapshot, self.bitmap.is_none(), &mut visible),
             }
             visible.reverse();
@@ -96,22 +102,25 @@ impl PageScan {
     }
 }
 
+/// Adds the visible versions that `tids` lead to, and says whether the entries are sure to stand for them.
 fn collect_chains(
     cx: &mut Cx<'_>,
     shape: &Shape,
     tids: &[ItemPointer],
     snapshot: &Snapshot,
     visible: &mut Vec<OffsetNumber>,
-) -> SqlResult<()> {
+) -> SqlResult<bool> {
+    let (route, merges, mut all_sure) =
+        (Route::of_bitmap(shape.index_columns), cx.model().merges_duplicates(cx.probe), true);
     for &tid in tids {
         let rule =
             |judge: crate::xact::Judge<'_>, header: &mut _| judge.is_visible(header, snapshot).then_some(());
-        visible.extend(
-            cx.search_chain(shape.plan.table.file, tid, shape.index_columns, rule)?
-                .map(|(tid, ())| tid.offset),
-        );
+        if let Some((tid, is_sure)) = cx.search_chain(&shape.plan.table, tid, route, rule)? {
+            all_sure &= is_sure;
+            visible.extend(Some(tid.offset).filter(|offset| !(merges && visible.contains(offset))));
+        }
     }
-    Ok(())
+    Ok(all_sure)
 }
 
 impl Cx<'_> {
@@ -183,7 +192,10 @@ impl EntryScan {
                 cx.pause(Point::FetchTuple)?;
                 self.pending = None;
                 cx.visit_page(PinRole::Page, table, entry.block)?;
-                match cx.follow_entry(table.file, entry, index.inputs, |judge, it| {
+                let reader = if index_only { Reader::PinnedScan } else { Reader::UnpinnedScan };
+                let route =
+                    Route::of(index, reader).with_entry(cx.has_stale_entries().then(|| self.entries.tuple()));
+                match cx.follow_entry(table, entry, route, |judge, it| {
                     judge.is_visible(it, snapshot).then_some(())
                 })? {
                     Found::Version(..) if index_only => {}
@@ -246,7 +258,12 @@ impl Scan {
             let drops_anyway =
                 path.index.method == IndexMethod::Btree && cx.has_fault(Fault::BtreeIosDropsPin);
             let keeps_pin = (index_only && !drops_anyway) || path.index.method == IndexMethod::Hash;
-            let entries = IndexScan::new(&path.index, path.conditions.clone(), index_only, keeps_pin);
+            let entries = IndexScan::new(
+                &path.index,
+                path.conditions.clone(),
+                index_only || cx.has_stale_entries(),
+                keeps_pin,
+            );
             State::Entries(Box::new(EntryScan { entries, pending: None }))
         };
         let state = match &plan.access {
@@ -258,9 +275,13 @@ impl Scan {
             Access::Bitmap(_) => State::Building(Box::default()),
         };
         let paths = plan.access.paths();
-        let rechecks = paths.iter().any(|path| path.is_lossy());
+        let is_trusted = |path: &IndexPath| {
+            path.index.method == IndexMethod::Hash && cx.has_fault(Fault::HashScanNoRecheck)
+        };
+        let rechecks = paths.iter().any(|path| path.is_lossy() && !is_trusted(path));
         let index_columns = paths.iter().fold(ColumnSet::EMPTY, |all, path| all | path.index.inputs);
-        let tested = if rechecks { &plan.conjuncts[..] } else { &[] };
+        let may_recheck = rechecks || (matches!(plan.access, Access::Bitmap(_)) && cx.has_stale_entries());
+        let tested = if may_recheck { &plan.conjuncts[..] } else { &[] };
         let filter_columns =
             tested.iter().fold(plan.filter_columns(), |all, conjunct| all | conjunct.columns());
         let read_columns = filter_columns | plan.outputs;
@@ -286,8 +307,9 @@ impl Scan {
         let (shape, snapshot) = (&self.shape, &self.snapshot);
         let table = &*shape.plan.table;
         if let (State::Building(build), Access::Bitmap(path)) = (&mut self.state, &shape.plan.access) {
+            let bitmap = Some(build.run(cx, table, path)?);
             self.state =
-                State::Pages(PageScan { bitmap: Some(build.run(cx, table, path)?), ..PageScan::default() });
+                State::Pages(PageScan { bitmap, is_inexact: build.is_inexact, ..PageScan::default() });
         }
         match (&mut self.state, &shape.plan.access) {
             (State::Pages(scan), _) => scan.next(cx, shape, snapshot),

@@ -1,14 +1,15 @@
 //! Forming the tuple for a new row or a new version.
 
 use heapsim_page::{Attribute, Datum, HeapTuple, ItemPointer};
-use heapsim_scenario::{Scalar, SqlError, SqlResult, Value};
+use heapsim_scenario::{ColumnSet, Scalar, SqlError, SqlResult, Value};
 use smallvec::SmallVec;
 
 use super::{Env, ModifyPlan};
-use crate::Table;
 use crate::context::Cx;
 use crate::heap::{HeapUpdate, NewVersion, datum_of, stored_datums, view};
+use crate::model::Change;
 use crate::storage::PinRole;
+use crate::{Fault, Table};
 
 /// The longest value that an error's description of a row shows in full.
 const MAX_SHOWN_BYTES: usize = 64;
@@ -16,7 +17,29 @@ const MAX_SHOWN_BYTES: usize = 64;
 /// The new values of the columns that an update changes.
 pub(super) type Changes = SmallVec<[(usize, Value); 2]>;
 
+/// What a statement could wrongly go by, in place of comparing each row's versions afresh.
+#[derive(Clone, Debug, Default, Hash)]
+pub(super) struct Earlier {
+    /// The version of the present row that it first read.
+    pub(super) version: Option<ItemPointer>,
+    verdict: Option<(ColumnSet, ColumnSet)>,
+}
+
 impl Cx<'_> {
+    fn check_constraints(&mut self, table: &Table, tuple: &[u8]) -> SqlResult<()> {
+        self.check_not_null(table, tuple)?;
+        let Some(partition) = &table.partition else { return Ok(()) };
+        let mut row = vec![Value::Null; table.columns.len()];
+        self.read_columns(table, view(tuple), [partition.column].into_iter().collect(), &mut row)?;
+        match partition.values.contains(&row[partition.column]) {
+            true => Ok(()),
+            false => Err(SqlError::new(format!(
+                "new row for relation \"{}\" violates partition constraint",
+                table.name
+            ))),
+        }
+    }
+
     fn check_not_null(&mut self, table: &Table, tuple: &[u8]) -> SqlResult<()> {
         let Some(bitmap) = view(tuple).null_bitmap() else { return Ok(()) };
         let mut columns = table.columns.iter().enumerate();
@@ -51,7 +74,7 @@ impl Cx<'_> {
         let attributes: SmallVec<[_; 8]> =
             table.attributes.iter().map(|it| Attribute { packable: packs || it.packable, ..*it }).collect();
         let tuple = HeapTuple::form(&attributes, &datums);
-        self.check_not_null(table, &tuple)?;
+        self.check_constraints(table, &tuple)?;
         Ok(tuple)
     }
 
@@ -61,6 +84,7 @@ impl Cx<'_> {
         plan: &ModifyPlan,
         tid: ItemPointer,
         row: &[Value],
+        memory: &mut Earlier,
     ) -> SqlResult<(HeapUpdate, Changes)> {
         let table = &*plan.table;
         self.pin(PinRole::OldSlot, table.file, tid.block);
@@ -100,9 +124,45 @@ impl Cx<'_> {
         moved.into_iter().for_each(|(column, datum)| datums[column] = datum);
         let tuple = HeapTuple::form(&table.attributes, &datums);
         drop(datums);
+        self.check_constraints(table, &tuple)?;
+        let (modified, relevant) = self.compare_versions(plan, tid, &tuple, memory)?;
         let targets = plan.set.iter().map(|(column, _)| *column).collect();
-        let update = HeapUpdate::new(table, tid, old, NewVersion { tuple, targets });
-        self.check_not_null(table, &update.new.tuple)?;
-        Ok((update, changes))
+        Ok((HeapUpdate::new(table, tid, NewVersion { tuple, targets, modified, relevant }), changes))
+    }
+
+    /// The indexed columns in which `new` differs from the version at `tid`, and those of them that count.
+    fn compare_versions(
+        &mut self,
+        plan: &ModifyPlan,
+        tid: ItemPointer,
+        new: &[u8],
+        earlier: &mut Earlier,
+    ) -> SqlResult<(ColumnSet, ColumnSet)> {
+        let (table, model, probe) = (&*plan.table, self.model(), self.probe);
+        let tid = if self.has_fault(Fault::UpdateComparesFirstVersion) {
+            *earlier.version.get_or_insert(tid)
+        } else {
+            tid
+        };
+        let (before, after) =
+            (stored_datums(table, self.tuple(table, tid)?), stored_datums(table, view(new)));
+        let modified = (table.hot_blocking | table.summarized)
+            .iter()
+            .filter(|&column| before[column] != after[column])
+            .collect();
+        drop((before, after));
+        let read = &mut |columns| {
+            let mut rows = [(); 2].map(|()| vec![Value::Null; table.scope.len()]);
+            self.read_row(table, tid, columns, &mut rows[0])?;
+            self.read_columns(table, view(new), columns, &mut rows[1]).map(|()| rows)
+        };
+        let mut change =
+            Change { table, modified, set: &plan.set, has_triggers: plan.triggers.is_some(), probe, read };
+        let verdict = (modified, model.relevant_changes(&mut change)?);
+        Ok(if self.has_fault(Fault::UpdateReusesVerdict) {
+            *earlier.verdict.get_or_insert(verdict)
+        } else {
+            verdict
+        })
     }
 }

@@ -1,19 +1,54 @@
-//! Walking HOT chains.
+//! Walking chains from index entries, by the design's rules.
 
-use heapsim_page::{Infomask, ItemPointer, LinePointer, OffsetNumber, Page, TransactionId, TupleHeader};
-use heapsim_scenario::{ColumnSet, SqlError, SqlResult};
+use heapsim_page::{
+    BlockNumber, Datum, IndexTuple, Infomask, ItemPointer, OffsetNumber, TransactionId, TupleHeader,
+};
+use heapsim_scenario::{ColumnSet, SqlError, SqlResult, Value};
 
+use super::{decode_inline, view};
+use crate::access::values_of;
 use crate::context::Cx;
+use crate::model::{Chain, Comparison, EntryFacts, EntryRule, Hop, Probe, Reader, Trust};
 use crate::storage::PinRole;
 use crate::xact::Judge;
-use crate::{ChainLink, Event, Fault, FileId, Liveness, Table};
+use crate::{ChainLink, Event, Fault, FileId, Index, Liveness, Table, entry_keys};
 
-/// The heap-only version that replaced `link`.
-pub(crate) fn hot_successor(page: &Page, link: &ChainLink) -> Option<OffsetNumber> {
-    let next = link.header.is_hot_updated().then_some(link.header.ctid.offset)?;
-    // The successor may have aborted, been pruned, and had its slot taken by another row:
-    //   before: [1] -> [2]        after: [1] -> [2: unrelated row]
-    link.made(&page.tuple_header(next)?).then_some(next)
+/// Who walks from an entry, and what they know of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Route<'a> {
+    reader: Reader,
+    columns: ColumnSet,
+    index: Option<&'a Index>,
+    /// The entry itself, if the design may want its key.
+    entry: Option<IndexTuple<'a>>,
+}
+
+impl<'a> Route<'a> {
+    pub(crate) fn of(index: &'a Index, reader: Reader) -> Self {
+        Self { reader, columns: index.inputs, index: Some(index), entry: None }
+    }
+
+    /// For a bitmap made from indexes that use these columns.
+    pub(crate) fn of_bitmap(columns: ColumnSet) -> Self {
+        Self { reader: Reader::Bitmap, columns, index: None, entry: None }
+    }
+
+    pub(crate) fn with_entry(self, entry: Option<IndexTuple<'a>>) -> Self {
+        Self { entry, ..self }
+    }
+
+    pub(crate) fn facts<'b>(&self, probe: &'b Probe<'b>) -> EntryFacts<'b> {
+        let stored =
+            |index: &Index| index.columns.iter().fold(ColumnSet::EMPTY, |all, it| all | it.value.columns());
+        let stored_columns = self.index.map_or(self.columns, stored);
+        EntryFacts {
+            reader: self.reader,
+            columns: self.columns,
+            stored_columns,
+            crossed: ColumnSet::EMPTY,
+            probe,
+        }
+    }
 }
 
 /// What a walk along a chain found.
@@ -34,82 +69,135 @@ impl Cx<'_> {
         ChainLink { offset, header, updater: self.db.multis.updater(&header), made_anything }
     }
 
-    /// For each line pointer that is part of a chain, the chain's root.
-    pub(crate) fn root_offsets(&self, page: &Page) -> Vec<Option<OffsetNumber>> {
-        let mut roots = vec![None; page.max_offset().0.into()];
-        for (root, pointer) in page.line_pointers() {
-            let mut at = match pointer {
-                LinePointer::Redirect(target) => Some(target),
-                _ => page.tuple_header(root).filter(|header| !header.is_heap_only()).map(|_| root),
-            };
-            while let Some(offset) = at
-                && let Some(header) = page.tuple_header(offset)
-                && roots[offset.index()].replace(root).is_none()
-            {
-                at = hot_successor(page, &self.link(offset, header));
-            }
-        }
-        roots
+    /// A page that is known to exist, as the design is shown it.
+    #[inline]
+    pub(crate) fn chain<'b>(&'b self, table: &'b Table, block: BlockNumber) -> Chain<'b> {
+        let (page, made_anything) =
+            (self.page(table.file, block), self.has_fault(Fault::HotChainNoXminCheck));
+        Chain { table, page, probe: self.probe, multis: &self.db.multis, made_anything }
     }
 
-    /// Walks the chain that an entry for `entry` leads to, in indexes that use `columns`, until `accept`
-    /// gives something. `passed` sees each version that it did not accept.
+    /// Whether an entry can lead to a version that does not have its key.
+    #[inline]
+    pub(crate) fn has_stale_entries(&self) -> bool {
+        self.model().entry_rule() != EntryRule::Shared
+    }
+
+    /// Walks the chain that an entry for `entry` leads to, until `accept` gives something or the entry turns
+    /// stale. `passed` sees each version that was not accepted.
     #[inline]
     fn walk_chain<T>(
         &mut self,
-        file: FileId,
+        table: &Table,
         entry: ItemPointer,
-        columns: ColumnSet,
+        route: Route<'_>,
         mut accept: impl FnMut(&mut Self, ItemPointer) -> Option<(TupleHeader, Option<T>)>,
         mut passed: impl FnMut(&mut Self, &TupleHeader),
-    ) -> SqlResult<Option<(ItemPointer, T)>> {
-        let page = self.linked_page(file, entry.block)?;
-        let mut at = self.model().chain_start(page, entry.offset);
-        for _ in 0..=page.max_offset().0 {
-            let Some(offset) = at else { return Ok(None) };
-            let tid = ItemPointer::new(entry.block, offset);
-            let Some((header, verdict)) = accept(self, tid) else { return Ok(None) };
-            if let Some(verdict) = verdict {
-                return Ok(Some((tid, verdict)));
+    ) -> SqlResult<Option<(ItemPointer, T, Trust)>> {
+        let (model, most) = (self.model(), self.linked_page(table.file, entry.block)?.max_offset().0);
+        let mut facts = self.has_stale_entries().then(|| route.facts(self.probe));
+        let mut hop = model.chain_start(&self.chain(table, entry.block), entry.offset);
+        for _ in 0..=most {
+            let Some(Hop { to, changed }) = hop else { return Ok(None) };
+            let trust = facts.as_mut().map_or(Trust::Sure, |facts| {
+                facts.crossed |= changed;
+                model.trust(facts)
+            });
+            let tid = ItemPointer::new(entry.block, to);
+            let Some((header, verdict)) = (trust != Trust::Stale).then(|| accept(self, tid)).flatten() else {
+                return Ok(None);
+            };
+            // A unique check can accept two versions, the one being replaced and its successor, with different keys.
+            if let Some(verdict) = verdict
+                && self.has_key(table, tid, route, trust)?
+            {
+                return Ok(Some((tid, verdict, trust)));
             }
             passed(self, &header);
-            at = self.model().chain_next(self.page(file, entry.block), &self.link(offset, header), columns);
-            if let Some(to) = at {
-                self.emit(Event::LinkFollowed { file, from: tid, to });
+            hop = model.chain_next(&self.chain(table, entry.block), &self.link(to, header));
+            if let Some(hop) = hop {
+                self.emit(Event::LinkFollowed { file: table.file, from: tid, to: hop.to });
             }
         }
         // More hops than line pointers: one was visited twice.
         Err(SqlError::internal(format!("the HOT chain at {entry} is a cycle")))
     }
 
-    /// Finds the first version in a chain that `rule` accepts.
+    /// Finds the first version in a chain that `rule` accepts, and says whether it is sure to match the entry.
     #[inline]
-    pub(crate) fn search_chain<T>(
+    pub(crate) fn search_chain(
         &mut self,
-        file: FileId,
+        table: &Table,
         entry: ItemPointer,
-        columns: ColumnSet,
-        rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
-    ) -> SqlResult<Option<(ItemPointer, T)>> {
-        self.walk_chain(file, entry, columns, |cx, tid| cx.examine(file, tid, &rule), |_, _| ())
+        route: Route<'_>,
+        rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<()>,
+    ) -> SqlResult<Option<(ItemPointer, bool)>> {
+        let found =
+            self.walk_chain(table, entry, route, |cx, tid| cx.examine(table.file, tid, &rule), |_, _| ())?;
+        Ok(found.map(|(tid, (), trust)| (tid, trust == Trust::Sure)))
+    }
+
+    /// Whether the version at `tid` would get the entry that `route` came from, if that is in doubt and known.
+    #[inline]
+    fn has_key(
+        &mut self,
+        table: &Table,
+        tid: ItemPointer,
+        route: Route<'_>,
+        trust: Trust,
+    ) -> SqlResult<bool> {
+        let (Trust::If(how), Some(index), Some(entry)) = (trust, route.index, route.entry) else {
+            return Ok(true);
+        };
+        let count =
+            if route.reader == Reader::UniqueCheck { index.key_count } else { index.stored_types.len() };
+        let stored: Vec<_> = entry.datums(&index.attributes).zip(&index.stored_types).take(count).collect();
+        let is_same = |((datum, ty), value): (&(Datum<'_>, &heapsim_scenario::Type), &Value)| {
+            let held = decode_inline(**ty, datum).unwrap_or_default();
+            held == *value
+                || (how == Comparison::Operator
+                    && !held.is_null()
+                    && !value.is_null()
+                    && ty.compare(&held, value).is_eq())
+        };
+        let is_compressed = |datum: &Datum<'_>| matches!(datum, Datum::Compressed(_));
+        let tuple = self.tuple(table, tid)?.bytes().to_vec();
+        let matches = self.with_index_datums(table, index, view(&tuple), |_, datums| {
+            let same_form = stored
+                .iter()
+                .zip(datums)
+                .all(|((held, _), datum)| is_compressed(held) == is_compressed(datum));
+            let keys = entry_keys(index, values_of(index, datums));
+            Ok((same_form || how != Comparison::Bytes)
+                && keys.iter().any(|key| stored.iter().zip(key).all(is_same)))
+        });
+        Ok(matches? == Some(true))
     }
 
     /// [`Self::search_chain`] for one index entry, which also learns whether the entry is of use to anyone.
     #[inline]
     pub(crate) fn follow_entry<T>(
         &mut self,
-        file: FileId,
+        table: &Table,
         entry: ItemPointer,
-        columns: ColumnSet,
+        route: Route<'_>,
         rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
     ) -> SqlResult<Found<T>> {
         let mut all_dead = true;
         let passed = |cx: &mut Self, header: &TupleHeader| all_dead = all_dead && cx.is_surely_dead(header);
-        Ok(match self.walk_chain(file, entry, columns, |cx, tid| cx.examine(file, tid, &rule), passed)? {
-            Some((tid, verdict)) => Found::Version(tid, verdict),
-            None if all_dead => Found::AllDead,
-            None => Found::Nothing,
-        })
+        Ok(
+            match self.walk_chain(
+                table,
+                entry,
+                route,
+                |cx, tid| cx.examine(table.file, tid, &rule),
+                passed,
+            )? {
+                Some((tid, verdict, _)) => Found::Version(tid, verdict),
+                None if all_dead => Found::AllDead,
+                None => Found::Nothing,
+            },
+        )
     }
 
     /// [`Self::follow_entry`] outside any scan. It pins the page afresh, and so may prune it.
@@ -117,27 +205,30 @@ impl Cx<'_> {
         &mut self,
         table: &Table,
         entry: ItemPointer,
-        columns: ColumnSet,
+        route: Route<'_>,
         rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
     ) -> SqlResult<Found<T>> {
         self.visit_page(PinRole::Probe, table, entry.block)?;
-        let found = self.follow_entry(table.file, entry, columns, rule);
+        let found = self.follow_entry(table, entry, route, rule);
         self.unpin(PinRole::Probe);
         found
     }
 
-    /// Whether nobody can see any version in the chain at `entry`.
+    /// Whether nobody can see any version that `index`'s entry for `entry` stands for.
     pub(super) fn is_chain_dead(
         &mut self,
-        file: FileId,
+        table: &Table,
+        index: &Index,
         entry: ItemPointer,
-        columns: ColumnSet,
     ) -> SqlResult<bool> {
         let accept = |cx: &mut Self, tid| {
-            let (link, liveness) = cx.liveness(file, tid, TransactionId::INVALID)?;
-            Some((link.header, (liveness != Liveness::Dead).then_some(())))
+            let (link, liveness) = cx.liveness(table.file, tid, TransactionId::INVALID)?;
+            let is_dead = liveness == Liveness::Dead
+                || (liveness == Liveness::RecentlyDead && cx.has_fault(Fault::IndexDeleteIgnoresSnapshots));
+            let ends_walk = is_dead && cx.has_fault(Fault::IndexDeleteTestsOnlyRoot);
+            (!ends_walk).then_some((link.header, (!is_dead).then_some(())))
         };
-        Ok(self.walk_chain(file, entry, columns, accept, |_, _| ())?.is_none())
+        Ok(self.walk_chain(table, entry, Route::of(index, Reader::Deletion), accept, |_, _| ())?.is_none())
     }
 
     /// Whether the hints alone show that nobody can see the version.

@@ -7,7 +7,7 @@ use super::Pruned;
 use super::xmax::Xmax;
 use crate::context::Cx;
 use crate::xact::XidStatus;
-use crate::{ClassStats, Fault, FileId, Mark};
+use crate::{ClassStats, Fault, FileId, Liveness, Mark};
 
 /// The limits that one VACUUM works to.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -76,8 +76,11 @@ impl Cx<'_> {
             return Ok(());
         }
         self.mark(Mark::VacuumFroze);
-        for (link, _) in tuples.iter_mut().flatten() {
-            self.freeze_tuple(&mut link.header, cutoffs)?;
+        for (link, liveness) in tuples.iter_mut().flatten() {
+            // A dead version that the design keeps must stay dead, and so holds the table's cutoff back.
+            if *liveness != Liveness::Dead {
+                self.freeze_tuple(&mut link.header, cutoffs)?;
+            }
             self.note_unfrozen(&link.header, cutoffs, kept);
             self.page_mut(file, block).set_tuple_header(link.offset, &link.header);
         }
@@ -164,5 +167,5 @@ impl Cx<'_> {
 
 fn clear_xmax(header: &mut TupleHeader) {
     Xmax::NONE.write(header);
-    header.infomask2 -= Infomask2::HOT_UPDATED;
+    header.infomask2 -= Infomask2::LINKED;
 }

@@ -6,7 +6,7 @@ use heapsim_page::{ItemPointer, LinePointer};
 use heapsim_scenario::{SqlError, SqlResult};
 
 use crate::context::Cx;
-use crate::{Index, Table};
+use crate::{Fault, Index, Table};
 
 /// The most heap pages that a bottom-up pass reads.
 const MAX_BLOCKS: usize = 6;
@@ -32,12 +32,23 @@ impl Cx<'_> {
         let problem = match page.line_pointer(tid.offset) {
             None => "past the end of the line pointer array",
             Some(LinePointer::Unused) => "to an unused line pointer",
-            Some(LinePointer::Normal { .. }) if self.model().chain_start(page, tid.offset).is_none() => {
+            Some(LinePointer::Normal { .. })
+                if self.model().chain_start(&self.chain(table, tid.block), tid.offset).is_none() =>
+            {
                 "to a heap-only tuple"
             }
-            _ => return Ok(candidate.killed || self.is_chain_dead(table.file, tid, index.inputs)?),
+            _ => return Ok(candidate.killed || self.is_chain_dead(table, index, tid)?),
         };
         Err(SqlError::internal(format!("heap tid {tid} from index \"{}\" points {problem}", index.name)))
+    }
+
+    /// Only VACUUM may free a dead line pointer, since other indexes still name it.
+    fn free_if_faulty(&mut self, table: &Table, tid: ItemPointer) {
+        if self.has_fault(Fault::BottomUpFreesHeapSlot)
+            && self.page(table.file, tid.block).line_pointer(tid.offset) == Some(LinePointer::Dead)
+        {
+            self.page_mut(table.file, tid.block).set_line_pointer(tid.offset, LinePointer::Unused);
+        }
     }
 
     /// The TIDs of all deletable `candidates`, in order.
@@ -86,7 +97,9 @@ impl Cx<'_> {
             }
             let before = freed;
             for candidate in group {
-                if self.is_deletable(table, index, candidate)? {
+                let is_trusted = candidate.promising && self.has_fault(Fault::BottomUpTrustsDuplicates);
+                if is_trusted || self.is_deletable(table, index, candidate)? {
+                    self.free_if_faulty(table, candidate.tid);
                     dead.push(candidate.tid);
                     freed += candidate.worth;
                 }

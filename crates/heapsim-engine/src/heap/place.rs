@@ -216,6 +216,7 @@ impl Cx<'_> {
     /// Sets the page's flag and its map bits.
     pub(crate) fn set_all_visible(&mut self, file: FileId, block: BlockNumber, all_frozen: bool) {
         self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, true);
+        self.db.storage.set_split(file, block, false);
         let bits = if all_frozen { VmBits::all() } else { VmBits::ALL_VISIBLE };
         self.db.storage.put_vm(file, block, self.db.storage.map_bits(file, block) | bits);
     }

@@ -10,15 +10,15 @@ use heapsim_page::{
 };
 use heapsim_scenario::{SqlError, SqlResult};
 
-use super::hot_successor;
 use crate::context::Cx;
+use crate::model::Pruning;
 use crate::storage::PinRole;
-use crate::{ChainLink, Fault, Liveness, Mark, PruneFacts, PrunePlan, Table};
+use crate::{ChainLink, Count, Fault, Liveness, Mark, PruneFacts, PrunePlan, Table};
 
 /// PostgreSQL 18's pruning rule.
 pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
-    let PruneFacts { page, tuples, free_dead_now } = *facts;
-    let dead_root = if free_dead_now { LinePointer::Unused } else { LinePointer::Dead };
+    let (PruneFacts { tuples, free_dead_now, .. }, page) = (*facts, facts.chain.page);
+    let dead_root = if free_dead_now { Pruning::Unused } else { Pruning::Dead };
     let mut plan = PrunePlan::new();
     let mut in_chain = vec![false; tuples.len()];
     let mut chain: Vec<OffsetNumber> = Vec::new();
@@ -43,14 +43,11 @@ pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
                 Liveness::RecentlyDead => {}
                 _ => break,
             }
-            at = hot_successor(page, &link);
+            at = link.successor(page);
         }
         if dead > 0 || chain.is_empty() {
-            plan.push((
-                root,
-                chain.get(dead).map_or(dead_root, |&first_kept| LinePointer::Redirect(first_kept)),
-            ));
-            plan.extend(chain[..dead].iter().filter(|&&it| it != root).map(|&it| (it, LinePointer::Unused)));
+            plan.push((root, chain.get(dead).map_or(dead_root, |&first_kept| Pruning::Redirect(first_kept))));
+            plan.extend(chain[..dead].iter().filter(|&&it| it != root).map(|&it| (it, Pruning::Unused)));
         }
     }
     // What is dead and in no chain comes from an aborted HOT update.
@@ -62,7 +59,7 @@ pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
                     "dead heap-only tuple {offset} is not linked to from any HOT chain"
                 )));
             }
-            plan.push((link.offset, LinePointer::Unused));
+            plan.push((link.offset, Pruning::Unused));
         }
     }
     Ok(plan)
@@ -78,6 +75,7 @@ impl Cx<'_> {
         if !self.pin(role, table.file, block) {
             return Ok(());
         }
+        self.tally.add(Count::HeapPagesScanned, 1);
         let prune_xid = self.linked_page(table.file, block)?.prune_xid();
         if !prune_xid.is_valid() || !self.is_removable(prune_xid) {
             return Ok(());
@@ -113,7 +111,11 @@ impl Cx<'_> {
         let tuples: Pruned = page.offsets().map(live).collect();
         Ok(self
             .model()
-            .plan_prune(&PruneFacts { page, tuples: &tuples, free_dead_now: table.indexes.is_empty() })?
+            .plan_prune(&PruneFacts {
+                chain: self.chain(table, block),
+                tuples: &tuples,
+                free_dead_now: table.indexes.is_empty(),
+            })?
             .is_empty())
     }
 
@@ -124,7 +126,7 @@ impl Cx<'_> {
                 *liveness == Liveness::RecentlyDead && plan.iter().all(|(it, _)| *it != link.offset);
             let ends_chain = link.header.is_heap_only() && !link.header.is_hot_updated();
             if is_kept && ends_chain && link.updater.precedes(self.compute_horizon()) {
-                plan.push((link.offset, LinePointer::Unused));
+                plan.push((link.offset, Pruning::Unused));
             }
         }
     }
@@ -143,21 +145,29 @@ impl Cx<'_> {
             .map(|offset| self.liveness(table.file, ItemPointer::new(block, offset), horizon))
             .collect();
         tuples.reverse();
-        let page = self.page(table.file, block);
-        let mut plan = self.model().plan_prune(&PruneFacts { page, tuples: &tuples, free_dead_now })?;
+        let mut plan = self.model().plan_prune(&PruneFacts {
+            chain: self.chain(table, block),
+            tuples: &tuples,
+            free_dead_now,
+        })?;
         if self.has_fault(Fault::PruneHorizonMoves) {
             self.judge_chain_ends_again(&tuples, &mut plan);
         }
         for &(offset, new) in &plan {
             let page = self.page_mut(table.file, block);
             let old = page.line_pointer(offset);
-            page.set_line_pointer(offset, new);
+            match new {
+                Pruning::Unused => page.set_line_pointer(offset, LinePointer::Unused),
+                Pruning::Dead => page.set_line_pointer(offset, LinePointer::Dead),
+                Pruning::Redirect(target) => page.set_line_pointer(offset, LinePointer::Redirect(target)),
+                Pruning::Stub(stub) => page.set_stub(offset, stub),
+            }
             let aborted = tuples[offset.index()].take().is_some_and(|(link, _)| link.header.xmin_invalid());
             self.mark(match (old, new) {
-                (Some(LinePointer::Redirect(_)), LinePointer::Redirect(_)) => Mark::PruneMovedRedirect,
+                (Some(LinePointer::Redirect(_)), Pruning::Redirect(_)) => Mark::PruneMovedRedirect,
                 (Some(LinePointer::Redirect(_)), _) => Mark::PruneKilledRedirect,
-                (_, LinePointer::Redirect(_)) => Mark::PruneRedirectedRoot,
-                (_, LinePointer::Unused) if aborted && !free_dead_now => Mark::PruneAbortedHeapOnly,
+                (_, Pruning::Redirect(_)) => Mark::PruneRedirectedRoot,
+                (_, Pruning::Unused) if aborted && !free_dead_now => Mark::PruneAbortedHeapOnly,
                 _ => continue,
             });
         }

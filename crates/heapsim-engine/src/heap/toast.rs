@@ -185,7 +185,7 @@ impl Cx<'_> {
             let mut tuple = HeapTuple::form(&toast.attributes, &datums);
             let tid = self.insert_tuple(toast, &mut tuple, &values, options)?;
             let index = &toast.indexes[0];
-            let mut insert = BtreeInsert::new(self, index, &datums[..2], tid, false)?;
+            let mut insert = BtreeInsert::new(self, index, &datums[..2], (tid, tid), false)?;
             self.atomically(|cx| insert.run(cx, toast, index, UniqueCheck::Enforce))?;
             self.emit(Event::Indexed { table: toast, tid });
         }

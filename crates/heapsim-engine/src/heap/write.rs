@@ -9,10 +9,10 @@ use heapsim_page::{
 use heapsim_scenario::{ColumnSet, RowLockMode, SqlResult, Value, WaitPolicy};
 use smallvec::SmallVec;
 
+use super::BulkInsert;
 use super::xmax::{Claim, Refusal, Xmax};
-use super::{BulkInsert, stored_datums};
 use crate::context::{Cx, Run};
-use crate::{Event, Fault, Mark, NewEntry, Point, Table, UpdateFacts};
+use crate::{Count, Event, Fault, Mark, NewEntry, Point, Table, UpdateFacts};
 
 pub(crate) fn view(tuple: &[u8]) -> HeapTuple<'_> {
     HeapTuple::new(tuple).expect("a formed tuple")
@@ -129,7 +129,7 @@ impl HeapDelete {
         if let Ok(mut header) = outcome {
             cx.set_cmax(&mut header, cid);
             cx.xmax_with_own(&header, RowLockMode::Update, true).write(&mut header);
-            header.infomask2 -= Infomask2::HOT_UPDATED;
+            header.infomask2 -= Infomask2::LINKED;
             header.ctid = tid;
             let page = cx.page_mut(table.file, tid.block);
             page.set_tuple_header(tid.offset, &header);
@@ -151,11 +151,17 @@ pub(crate) struct NewVersion {
     pub(crate) tuple: Vec<u8>,
     /// The columns that SET names.
     pub(crate) targets: ColumnSet,
+    /// The indexed columns whose stored bytes differ.
+    pub(crate) modified: ColumnSet,
+    /// Those that count in this design.
+    pub(crate) relevant: ColumnSet,
 }
 
 /// A stored version, and the index entries that it still needs.
 pub(crate) struct Written {
     pub(crate) tid: ItemPointer,
+    /// The TID that those entries name.
+    pub(crate) named: ItemPointer,
     pub(crate) entries: SmallVec<[NewEntry; 4]>,
 }
 
@@ -177,24 +183,18 @@ struct Won {
 pub(crate) struct HeapUpdate {
     pub(crate) new: NewVersion,
     claim: Claim,
-    /// The indexed columns whose stored bytes differ.
-    modified: ColumnSet,
     /// Set while the old version is only locked, and its page is let go.
     placing: Option<Won>,
 }
 
 impl HeapUpdate {
-    pub(crate) fn new(table: &Table, tid: ItemPointer, old: HeapTuple<'_>, new: NewVersion) -> Self {
-        let (before, after) = (stored_datums(table, old), stored_datums(table, view(&new.tuple)));
-        let indexed = table.hot_blocking | table.summarized;
-        let modified: ColumnSet = indexed.iter().filter(|&column| before[column] != after[column]).collect();
-        drop(after);
-        let mode = if modified.intersects(table.key_columns) {
+    pub(crate) fn new(table: &Table, tid: ItemPointer, new: NewVersion) -> Self {
+        let mode = if new.modified.intersects(table.key_columns) {
             RowLockMode::Update
         } else {
             RowLockMode::NoKeyUpdate
         };
-        Self { new, claim: Claim::new(tid, mode, WaitPolicy::Block), modified, placing: None }
+        Self { new, claim: Claim::new(tid, mode, WaitPolicy::Block), placing: None }
     }
 
     /// The row lock that this update needs.
@@ -266,25 +266,38 @@ impl HeapUpdate {
     ) -> SqlResult<Written> {
         let (file, old_tid, xid) = (table.file, self.claim.tid, cx.xid());
         let same_page = block == old_tid.block;
+        let tuple = won.toasted.as_ref().unwrap_or(&self.new.tuple);
         let mut plan = cx.model().plan_update(&UpdateFacts {
             table,
             old: cx.tuple(table, old_tid)?,
-            new: view(&self.new.tuple),
-            modified: self.modified,
+            new: view(tuple),
+            modified: self.new.modified,
+            relevant: self.new.relevant,
             targets: self.new.targets,
             same_page,
+            probe: cx.probe,
+            room: cx.page(file, block).heap_free_space(),
         });
-        if plan.new_flags.contains(Infomask2::ONLY_TUPLE) && cx.has_fault(Fault::HotSkipsSummarizingIndex) {
+        if plan.extends_chain() && cx.has_fault(Fault::HotSkipsSummarizingIndex) {
             plan.entries.retain(|entry| !table.indexes[entry.index].is_summarizing());
         }
-        let tid = cx.put_tuple(file, block, won.toasted.as_ref().unwrap_or(&self.new.tuple));
+        let root = plan
+            .points_at_root
+            .then(|| cx.chain(table, old_tid.block).roots()[old_tid.offset.index()])
+            .flatten();
+        let extended = (!plan.trailer.is_empty()).then(|| [&tuple[..], &plan.trailer].concat());
+        let tid = cx.put_tuple(file, block, extended.as_ref().unwrap_or(tuple));
         let mut new = cx.tuple(table, tid)?.header();
-        new.infomask2 |= plan.new_flags;
+        plan.new_flags.add_to(&mut new);
         cx.drop_outrun_locker(table, &mut new);
         cx.page_mut(file, block).set_tuple_header(tid.offset, &new);
+        if plan.splits_locator {
+            cx.db.storage.set_split(file, block, true);
+        }
 
         won.xmax.write(&mut old);
-        old.infomask2 = (old.infomask2 - Infomask2::HOT_UPDATED) | plan.old_flags;
+        old.infomask2 -= Infomask2::LINKED;
+        plan.old_flags.add_to(&mut old);
         old.ctid = tid;
         let old_page = cx.page_mut(file, old_tid.block);
         old_page.set_tuple_header(old_tid.offset, &old);
@@ -303,12 +316,19 @@ impl HeapUpdate {
         if new.is_heap_only() {
             cx.mark(Mark::HotUpdate);
         }
+        let has_entries = plan.entries.iter().any(|entry| !table.indexes[entry.index].is_summarizing());
+        let kind = if has_entries { Count::PartialUpdates } else { Count::HotUpdates };
+        cx.tally.add(if plan.extends_chain() { kind } else { Count::ColdUpdates }, 1);
         cx.count(table.oid, |it| {
             it.updated += 1;
             it.hot_updated += i64::from(new.is_heap_only());
             it.new_page_updated += i64::from(!same_page);
         });
         self.claim.end(cx, table);
-        Ok(Written { tid, entries: plan.entries })
+        Ok(Written {
+            tid,
+            named: root.map_or(tid, |root| ItemPointer::new(old_tid.block, root)),
+            entries: plan.entries,
+        })
     }
 }

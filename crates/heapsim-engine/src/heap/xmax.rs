@@ -58,7 +58,7 @@ impl Xmax {
     pub(super) fn write_lock(self, header: &mut TupleHeader, tid: ItemPointer) {
         self.write(header);
         if self.bits.contains(Infomask::XMAX_LOCK_ONLY) {
-            header.infomask2 -= Infomask2::HOT_UPDATED;
+            header.infomask2 -= Infomask2::LINKED;
             header.ctid = tid;
         }
     }

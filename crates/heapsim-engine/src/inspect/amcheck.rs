@@ -20,6 +20,7 @@ fn redirect_problem(page: &Page, target: OffsetNumber) -> Option<String> {
                 page.max_offset()
             ));
         }
+        Some(LinePointer::Stub { .. }) => return None,
         Some(LinePointer::Unused) => "an unused item",
         Some(LinePointer::Redirect(_)) => "another redirected line pointer",
         Some(LinePointer::Normal { .. }) if page.tuple_header(target)?.is_heap_only() => return None,
@@ -46,6 +47,7 @@ impl Cx<'_> {
         }
         let links_to = |from: OffsetNumber| match page.line_pointer(from) {
             Some(LinePointer::Redirect(target)) => target == tid.offset,
+            Some(LinePointer::Stub { .. }) => page.stub(from).is_some_and(|it| it.next == tid.offset),
             _ => page.tuple_header(from).is_some_and(|it| {
                 it.ctid == tid && from != tid.offset && self.db.multis.updater(&it) == header.xmin()
             }),
@@ -102,7 +104,7 @@ impl Cx<'_> {
         }
         let snapshot = self.fresh_snapshot();
         for block in (0..self.end_of(table.file).0).filter(|_| heap_too) {
-            for row in self.indexable_by(&table, BlockNumber(block), &snapshot)? {
+            for row in self.indexable_by(&table, &index, BlockNumber(block), &snapshot)? {
                 let wanted = self.with_index_datums(&table, &index, view(&row.tuple), |cx, it| {
                     form_entry(cx.block_size(), &index, it, row.root)
                 })?;

@@ -152,7 +152,9 @@ impl FunctionCall {
             (GenerateSeries, _) => return series(&args),
             (HeapPageItems, [page]) => pages::heap_page_items(&pages::page_of(page, size)?),
             (PageHeader, [page]) => pages::page_header(&pages::page_of(page, size)?),
-            (InfomaskFlags, [infomask, infomask2]) => pages::infomask_flags(infomask, infomask2),
+            (InfomaskFlags, [infomask, infomask2]) => {
+                pages::infomask_flags(infomask, infomask2, cx.model().flag_names())
+            }
             (BtPageItems, [page]) => pages::bt_page_items(&pages::page_of(page, size)?)?,
             (BtPageItems, [name, block]) => pages::bt_page_items(&cx.btree_page(name, block)?)?,
             (BtPageStats, [name, block]) => pages::bt_page_stats(&cx.btree_page(name, block)?, block),

@@ -7,7 +7,7 @@ use heapsim_page::{
 use heapsim_scenario::SqlResult;
 
 use crate::context::{Cx, Run};
-use crate::heap::{Cutoffs, OldestKept};
+use crate::heap::{Cleaning, Cutoffs, OldestKept};
 use crate::shared::Wait;
 use crate::storage::PinRole;
 use crate::{ChainLink, Liveness, Mark, Point, Table};
@@ -46,6 +46,7 @@ pub(super) struct HeapScan {
     /// `None` once a skipped page may hold older ids.
     pub(super) kept: Option<OldestKept>,
     pub(super) dead: Vec<ItemPointer>,
+    pub(super) cleanings: Vec<Cleaning>,
     pub(super) pages_with_dead: u32,
     pub(super) scanned_pages: u32,
     pub(super) live_tuples: u64,
@@ -71,6 +72,7 @@ impl HeapScan {
             unskippable: None,
             kept: Some(OldestKept { xid: cutoffs.oldest_xmin, multi: cutoffs.oldest_multi }),
             dead: Vec::new(),
+            cleanings: Vec::new(),
             pages_with_dead: 0,
             scanned_pages: 0,
             live_tuples: 0,
@@ -169,11 +171,15 @@ impl HeapScan {
         self.live_tuples +=
             tuples.iter().flatten().filter(|(_, liveness)| counts_as_live(*liveness)).count() as u64;
 
+        if cx.has_stale_entries() {
+            self.cleanings.extend(cx.find_cleanings(table, block, &tuples)?);
+        }
+
         let page = cx.page(file, block);
         let clean = page.line_pointers().all(|(_, pointer)| pointer != LinePointer::Dead);
         if let Some(all_frozen) = visibility_of(tuples.into_iter().flatten(), horizon)
             && clean
-            && cx.model().may_be_all_visible(page)
+            && cx.model().may_be_all_visible(&cx.chain(table, block))
         {
             // What the map said when this page was chosen may be stale. Going by it costs only a missed bit.
             let known = cx.db.storage.map_bits(file, block);

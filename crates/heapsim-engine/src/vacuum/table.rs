@@ -109,9 +109,9 @@ impl TableVacuum {
             match &mut self.phase {
                 Phase::ScanHeap => {
                     scan.run(cx, table)?;
-                    let wanted = !scan.dead.is_empty()
-                        && !table.indexes.is_empty()
-                        && self.index_cleanup != IndexCleanup::Off;
+                    let has_work =
+                        !scan.cleanings.is_empty() || (!scan.dead.is_empty() && !table.indexes.is_empty());
+                    let wanted = has_work && self.index_cleanup != IndexCleanup::Off;
                     let bypass = self.index_cleanup == IndexCleanup::Auto
                         && scan.pages_with_dead < scan.end.0 / BYPASS_ONE_PAGE_IN;
                     if wanted && bypass {
@@ -119,17 +119,25 @@ impl TableVacuum {
                     }
                     if !wanted || bypass {
                         scan.dead.clear();
+                        scan.cleanings.clear();
                     }
                     self.phase = match self.index_cleanup {
                         IndexCleanup::Off => Phase::FreeSlots(0),
-                        _ => Phase::Indexes { removes: !scan.dead.is_empty(), done: 0, running: None },
+                        _ => Phase::Indexes { removes: wanted && !bypass, done: 0, running: None },
                     };
                 }
                 Phase::Indexes { removes, done, running } => {
-                    let skipped = usize::from(*removes && cx.has_fault(Fault::VacuumSkipsAnIndex));
+                    let skipped =
+                        usize::from(!scan.dead.is_empty() && cx.has_fault(Fault::VacuumSkipsAnIndex));
                     while let Some(index) = table.indexes[..table.indexes.len() - skipped].get(*done) {
                         running
-                            .get_or_insert_with(|| IndexVacuum::start(cx, index, *removes))
+                            .get_or_insert_with(|| {
+                                IndexVacuum::start(cx, index, *removes).with_stale(cx.stale_entries(
+                                    table,
+                                    *done,
+                                    &scan.cleanings,
+                                ))
+                            })
                             .run(cx, table, index, &scan.dead)?;
                         (*done, *running) = (*done + 1, None);
                     }
@@ -140,6 +148,11 @@ impl TableVacuum {
                         cx.pause(Point::VacuumFreeSlots)?;
                         free_slots(cx, table, slots, &scan.cutoffs);
                         *freed += slots.len();
+                    }
+                    while let Some(cleaning) = scan.cleanings.last() {
+                        cx.pause(Point::VacuumFreeSlots)?;
+                        cx.clear_chain_flags(table, cleaning.root)?;
+                        scan.cleanings.pop();
                     }
                     cx.db.storage.fsm(table.file).vacuum(BlockNumber(0), scan.end);
                     self.phase = Phase::Truncate;
@@ -188,7 +201,7 @@ fn free_slots(cx: &mut Cx<'_>, table: &Table, slots: &[ItemPointer], cutoffs: &C
     });
     if let Some(all_frozen) = visibility_of(tuples.flatten(), cutoffs.oldest_xmin)
         && !has_dead
-        && cx.model().may_be_all_visible(cx.page(file, block))
+        && cx.model().may_be_all_visible(&cx.chain(table, block))
     {
         cx.mark(Mark::SecondPassSetVisible);
         cx.set_all_visible(file, block, all_frozen);

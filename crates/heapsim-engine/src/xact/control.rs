@@ -50,6 +50,8 @@ pub(crate) struct Transaction {
     /// The multixacts that it made, most recently used last.
     pub(crate) multis: Vec<MultiXactId>,
     pub(crate) ran_ddl: bool,
+    /// Whether it has sent a write to a remote heap.
+    pub(crate) has_written_remotely: bool,
     /// The tables that it redefined. Others forget what they cached of them when it commits.
     pub(crate) redefined: Vec<FileId>,
     /// The heaps that it made, each with the xid of the level that did.

@@ -57,6 +57,9 @@ impl Cx<'_> {
 
     /// The snapshot for a statement, as the isolation level wants it.
     pub(crate) fn statement_snapshot(&mut self) -> Snapshot {
+        if let Some(remote) = self.model().remote(self.probe) {
+            self.session.txn.isolation = remote.isolation;
+        }
         let isolation = self.session.txn.isolation;
         self.emit(Event::SnapshotNeeded { isolation });
         self.session.txn.took_snapshot = true;

@@ -117,7 +117,13 @@ impl Display for ColumnDef {
 
 impl Display for CreateTable {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "CREATE TABLE {}{} (", when(self.if_not_exists, "IF NOT EXISTS "), Ident(&self.name))?;
+        write!(f, "CREATE TABLE {}{} ", when(self.if_not_exists, "IF NOT EXISTS "), Ident(&self.name))?;
+        if let Some(crate::Partitioning::Of(parent, values)) = &self.partitioning {
+            let values: Vec<_> = values.iter().map(ToString::to_string).collect();
+            write!(f, "PARTITION OF {} FOR VALUES IN ({})", Ident(parent), values.join(", "))?;
+            return write_options(f, " WITH", &table_options(self.options));
+        }
+        f.write_str("(")?;
         // Only the next key may go on a column, because the order of keys is the order of their indexes.
         let mut keys = self.keys.iter().peekable();
         let mut separator = "";
@@ -134,6 +140,9 @@ impl Display for CreateTable {
             separator = ", ";
         }
         f.write_str(")")?;
+        if let Some(crate::Partitioning::ByList(column)) = &self.partitioning {
+            write!(f, " PARTITION BY LIST ({})", Ident(column))?;
+        }
         write_options(f, " WITH", &table_options(self.options))
     }
 }

@@ -76,6 +76,17 @@ pub struct CreateTable {
     pub keys: Vec<KeyConstraint>,
     /// `WITH (...)`
     pub options: TableOptions,
+    /// Its part in list partitioning, if it has one.
+    pub partitioning: Option<Partitioning>,
+}
+
+/// What `CREATE TABLE` can say of partitions.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Partitioning {
+    /// `PARTITION BY LIST (column)`
+    ByList(Name),
+    /// `PARTITION OF parent FOR VALUES IN (..)`, in place of columns.
+    Of(Name, Vec<Expr>),
 }
 
 /// An index access method.

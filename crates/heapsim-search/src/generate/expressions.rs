@@ -79,6 +79,7 @@ impl Schema {
             Expr::Column { name, .. } => self.value_of(name, number(id)),
             Expr::Binary(BinaryOp::JsonFieldText, ..) => Expr::text((id % 4).to_string()),
             Expr::Call(_) => Expr::text(format!("name{}", id % 6)),
+            Expr::Binary(BinaryOp::Add, ..) => number(id % 5),
             _ => number(id / 10 * 10),
         };
         let operand = || Box::new(key.clone());
@@ -197,14 +198,16 @@ impl Schema {
         let some_ids = |choices: &mut dyn Choices| {
             modulo(Expr::column("id"), choices.between(2, 5)).compare(CompareOp::Eq, number(choices.below(2)))
         };
-        Some(match choices.below(20) {
+        if choices.one_in(self.style.joined_conditions) {
+            let join = choices.pick(&[BinaryOp::And, BinaryOp::Or]);
+            return Some(on_index(index, choices).binary(join, on_index(self.some_index(choices), choices)));
+        }
+        Some(match choices.below(18) {
             0..=11 => on_index(index, choices),
             12 | 13 => on_index(None, choices),
-            14 => on_index(index, choices).binary(BinaryOp::And, on_index(self.some_index(choices), choices)),
-            15 => on_index(index, choices).binary(BinaryOp::Or, on_index(self.some_index(choices), choices)),
-            16 => on_index(index, choices).binary(BinaryOp::And, some_ids(choices)),
-            17 => some_ids(choices),
-            18 => {
+            14 => on_index(index, choices).binary(BinaryOp::And, some_ids(choices)),
+            15 => some_ids(choices),
+            16 => {
                 let tid = format!(
                     "({},{})",
                     choices.below(self.rows / self.rows_per_page + 1),
@@ -227,13 +230,25 @@ impl Schema {
                 ("id", _) => number(self.some_id(choices) + choices.below(2) * self.next_id),
                 (_, 6) => Expr::Literal(Literal::Null),
                 ("v", _) => modulo(own().binary(BinaryOp::Add, number(1)), 5),
+                // The halves of a bigint are folded together for its hash code, so this keeps that.
+                ("b", 4) if self.columns.iter().any(|it| it.name == "b" && it.ty == Type::Int8) => {
+                    modulo(own(), 100).binary(BinaryOp::Multiply, Expr::int(1 << 32))
+                }
+                ("n", 0..=2) => Expr::call("round", vec![own(), number(choices.below(3))]),
+                ("tags", 0..=2) => {
+                    Expr::Array([5, 3].map(|divisor| modulo(Expr::column("id"), divisor)).into())
+                }
                 ("a" | "b", 0..=2) => {
                     own().binary(choices.pick(&[BinaryOp::Add, BinaryOp::Subtract]), number(1))
                 }
                 ("pad", 0..=4) => repeat("y", self.pad_length * choices.below(9) / 4),
                 ("doc", 0..=2) => Expr::call(
                     "jsonb_set",
-                    vec![own(), Expr::text("{n}"), Expr::text(choices.below(9).to_string())],
+                    vec![
+                        own(),
+                        Expr::text(choices.pick(&["{n}", "{n}", "{name}"])),
+                        Expr::text(choices.below(9).to_string()),
+                    ],
                 ),
                 ("name", 0..=2) => Expr::call("upper", vec![own()]),
                 (_, 3) => self.value_of(column, Expr::column("id").binary(BinaryOp::Add, number(1))),

@@ -11,6 +11,7 @@ pub(super) enum Operation {
     Upsert,
     UpdateUnindexed,
     UpdateAny,
+    UpdateKey,
     UpdateId,
     Delete,
     Select,
@@ -29,13 +30,14 @@ pub(super) enum Operation {
 }
 
 /// Each operation, in order, with its greatest weight.
-const OPERATIONS: [(Operation, u32); 21] = [
+const OPERATIONS: [(Operation, u32); 22] = [
     (Operation::InsertOne, 60),
     (Operation::InsertMany, 60),
     (Operation::Copy, 10),
     (Operation::Upsert, 50),
     (Operation::UpdateUnindexed, 120),
     (Operation::UpdateAny, 120),
+    (Operation::UpdateKey, 120),
     (Operation::UpdateId, 20),
     (Operation::Delete, 80),
     (Operation::Select, 100),
@@ -63,6 +65,7 @@ impl Mix {
             let weight = |(operation, most): (_, u32)| match own.contains(&operation) {
                 true if !choices.one_in(4) => choices.between(most / 4, most).max(4),
                 false if choices.one_in(12) => choices.between(1, most),
+                _ if operation == own[0] && theme == Theme::Keys => most,
                 _ => u32::from(operation == own[0]),
             };
             return Self(OPERATIONS.map(weight));

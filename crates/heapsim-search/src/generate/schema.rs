@@ -5,8 +5,9 @@
 
 use heapsim_page::BlockSize;
 use heapsim_scenario::{
-    BinaryOp, ColumnDef, CompareOp, CreateIndex, CreateTable, Expr, IndexMethod, IndexOptions, KeyConstraint,
-    Ordered, Query, Statement, Storage, TableOptions, TriggerFunction, Type,
+    BinaryOp, ColumnDef, CompareOp, CreateIndex, CreateTable, Expr, IndexMethod, IndexOptions, Insert,
+    InsertSource, KeyConstraint, Ordered, Partitioning, Query, Statement, Storage, TableOptions, TableRef,
+    TriggerFunction, Type,
 };
 
 use super::Theme;
@@ -16,6 +17,8 @@ use super::style::Style;
 use crate::Choices;
 
 pub(super) const TABLE: &str = "t";
+/// The parent of `t` and `u`, if they are partitions.
+pub(super) const PARENT: &str = "p";
 /// About what a row takes beside its two long columns.
 const ROW_OVERHEAD: u32 = 56;
 /// About what an index entry takes beside `k`, with its share of the page's own bytes.
@@ -59,6 +62,15 @@ pub(super) struct Schema {
     pub(super) fresh: Option<(u32, u32)>,
 }
 
+fn first_column(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Column { name, .. } => Some(name),
+        Expr::Binary(_, left, right) => first_column(left).or_else(|| first_column(right)),
+        Expr::Call(call) => call.args.iter().find_map(first_column),
+        _ => None,
+    }
+}
+
 impl Schema {
     pub(super) fn draw(size: BlockSize, style: Style, choices: &mut dyn Choices) -> Self {
         let block = size.bytes() as u32;
@@ -74,7 +86,9 @@ impl Schema {
             Some(keys) => [block / (keys + 1) - ENTRY_OVERHEAD; 2].map(|it| it.min(MAX_KEY_LENGTH)).into(),
             None if is_narrow => (0, 0),
             None => {
-                let width = (block / choices.pick(&[8, 6, 12, 5, 20, 30, 3])).saturating_sub(ROW_OVERHEAD);
+                let shares: &[_] =
+                    if style.theme == Theme::Keys { &[12, 20, 30] } else { &[8, 6, 12, 5, 20, 30, 3] };
+                let width = (block / choices.pick(shares)).saturating_sub(ROW_OVERHEAD);
                 (width, width.min(block / 4).min(MAX_KEY_LENGTH) * choices.pick(&[0, 0, 1, 2, 3, 4]) / 4)
             }
         };
@@ -87,6 +101,7 @@ impl Schema {
             (block * u32::from(fillfactor.unwrap_or(100)) / 100 / (width + ROW_OVERHEAD)).max(1);
         let rows = match (is_long, is_narrow) {
             _ if style.theme == Theme::Contention => choices.between(2, 4),
+            _ if style.theme == Theme::Keys => choices.between(2, 6),
             (true, _) => rows_per_page * choices.between(34, 110),
             (_, true) => rows_per_page * choices.between(2, 6) / 4,
             _ if style.keys_per_leaf.is_some() => choices.between(10, 30),
@@ -112,7 +127,9 @@ impl Schema {
                 Some(Storage::Main),
             ]);
             columns.push(ColumnDef { storage: pad_storage, ..ColumnDef::new("pad", Type::Text) });
-            let variety = choices.pick(&[u32::MAX, u32::MAX, 6, 3]);
+            let varieties =
+                if style.theme == Theme::Keys { [u32::MAX, 6, 3, 2] } else { [u32::MAX, u32::MAX, 6, 3] };
+            let variety = choices.pick(&varieties);
             columns.extend(
                 EXTRAS.iter().filter(|_| choices.one_in(variety)).map(|&(name, ty)| ColumnDef::new(name, ty)),
             );
@@ -126,7 +143,7 @@ impl Schema {
             style,
             columns,
             indexes: Vec::new(),
-            has_primary_key: choices.one_in(2),
+            has_primary_key: choices.one_in(2) && !style.is_partition,
             fillfactor,
             key_length,
             pad_length: width - key_length,
@@ -144,6 +161,16 @@ impl Schema {
         self.columns.iter().any(|it| it.name == column)
     }
 
+    /// A column that some index uses in any way.
+    pub(super) fn indexed_column(&self, choices: &mut dyn Choices) -> Option<String> {
+        let index = self.some_index(choices)?;
+        let mut columns = index.include.clone();
+        for expr in index.keys.iter().map(|key| &key.expr).chain(&index.predicate) {
+            columns.extend(first_column(expr).map(Into::into));
+        }
+        Some(choices.pick(&columns))
+    }
+
     /// The keys and method of an index on one of the other types.
     fn extra_key(&self, choices: &mut dyn Choices) -> Option<(Expr, IndexMethod)> {
         let (name, ty) = choices.pick(&EXTRAS);
@@ -153,6 +180,9 @@ impl Schema {
             Type::Jsonb if choices.one_in(2) => (column, IndexMethod::Gin),
             Type::Jsonb => (column.binary(BinaryOp::JsonFieldText, Expr::text("name")), IndexMethod::Btree),
             Type::Varchar(_) if choices.one_in(2) => (Expr::call("lower", vec![column]), IndexMethod::Btree),
+            Type::Numeric(_) if choices.one_in(3) => {
+                (column.binary(BinaryOp::Add, number(0)), IndexMethod::Btree)
+            }
             _ => (column, choices.pick(&[IndexMethod::Btree, IndexMethod::Btree, IndexMethod::Hash])),
         })
     }
@@ -173,10 +203,13 @@ impl Schema {
         let mut keys = vec![Expr::column(first)];
         let shape = match self.style.keys_per_leaf {
             Some(_) => choices.pick(&[4, 6, 8, 10, 4, 10, 12]),
+            None if self.style.theme == Theme::Keys => choices.pick(&[0, 0, 0, 0, 3, 6, 10, 11, 12, 14]),
             None => choices.below(16),
         };
         match shape {
-            _ if self.style.method != IndexMethod::Btree && !choices.one_in(4) => {
+            _ if self.style.method != IndexMethod::Btree
+                && choices.below(4) < if self.style.theme == Theme::Keys { 2 } else { 3 } =>
+            {
                 index.method = self.style.method
             }
             0..=2 => {}
@@ -209,7 +242,7 @@ impl Schema {
             false => Ordered::ascending(expr),
         };
         index.keys = keys.into_iter().map(ordered).collect();
-        if choices.one_in(6) {
+        if choices.one_in(if self.style.theme == Theme::Keys { 4 } else { 6 }) {
             index.predicate = Some(
                 Expr::column(choices.pick(&["v", "b"])).compare(CompareOp::Lt, number(choices.between(1, 3))),
             );
@@ -227,6 +260,41 @@ impl Schema {
         };
         self.indexes.push(index.clone());
         index
+    }
+
+    /// An index to build while the table is in use. Its key cannot always be computed, so the build may fail.
+    pub(super) fn draw_late_index(&mut self, choices: &mut dyn Choices) -> CreateIndex {
+        let mut index = CreateIndex { concurrently: !choices.one_in(3), ..self.draw_index(choices) };
+        if index.method == IndexMethod::Btree && choices.one_in(10) {
+            index.keys.push(Ordered::ascending(number(100).binary(BinaryOp::Divide, Expr::column("v"))));
+        }
+        index
+    }
+
+    /// Makes `table` a partition, beside another whose few rows have the same TIDs as its first.
+    fn partitioned(table: CreateTable) -> Vec<Statement> {
+        let key = ColumnDef { default: Some(number(0)), ..ColumnDef::new("part", Type::Int4) };
+        let columns = table.columns.iter().cloned().chain([key]).collect();
+        let partitioning = Some(Partitioning::ByList("part".into()));
+        let parent = CreateTable { name: PARENT.into(), columns, partitioning, ..CreateTable::default() };
+        let partition = |name: &str, bound| CreateTable {
+            name: name.into(),
+            columns: Vec::new(),
+            partitioning: Some(Partitioning::Of(PARENT.into(), vec![number(bound)])),
+            ..table.clone()
+        };
+        let rows = (1..=3).map(|id| [900 + id, id, id, 0, 1].map(number).into()).collect();
+        let columns = ["id", "a", "b", "v", "part"].map(Into::into).into();
+        let insert = Insert {
+            table: TableRef::named("u"),
+            columns,
+            source: InsertSource::Values(rows),
+            on_conflict: None,
+            returning: Vec::new(),
+        };
+        let tables =
+            [parent, partition(TABLE, 0), partition("u", 1)].map(|it| Statement::CreateTable(Box::new(it)));
+        tables.into_iter().chain([Statement::Insert(Box::new(insert))]).collect()
     }
 
     /// The queries that make and fill the table.
@@ -248,12 +316,17 @@ impl Schema {
         }
         let mut statements = vec![self.insert_series(self.rows, 1)];
         self.fresh = None;
-        for _ in 0..choices.pick(&[1, 1, 2, 2, 3, 0]) {
+        let counts: &[_] = match self.style.theme {
+            Theme::Keys => &[1, 2, 3, 3, 4],
+            Theme::Builds => &[1, 2, 3, 0],
+            _ => &[1, 1, 2, 2, 3, 0],
+        };
+        for _ in 0..choices.pick(counts) {
             // Before the load it grows by splits, and after it by a sorted build.
             let place = if choices.one_in(2) { 0 } else { statements.len() };
             statements.insert(place, Statement::CreateIndex(Box::new(self.draw_index(choices))));
         }
-        if choices.one_in(12) {
+        if choices.one_in(if self.style.theme == Theme::Keys { 6 } else { 12 }) {
             let column = choices.pick(&["v", "a"]);
             let assignments = vec![set(
                 column,
@@ -282,9 +355,11 @@ impl Schema {
         if choices.one_in(2) {
             statements.push(self.delete(choices));
         }
-        std::iter::once(Statement::CreateTable(Box::new(table)))
-            .chain(statements)
-            .map(|it| Query::from([it]))
-            .collect()
+        let tables = if self.style.is_partition {
+            Self::partitioned(table)
+        } else {
+            vec![Statement::CreateTable(Box::new(table))]
+        };
+        tables.into_iter().chain(statements).map(|it| Query::from([it])).collect()
     }
 }

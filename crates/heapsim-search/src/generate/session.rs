@@ -1,8 +1,6 @@
 //! One session's steps: its mix of operations, and the transactions and cursors around them.
 
-use heapsim_scenario::{
-    CreateIndex, Isolation, LockMode, Name, ObjectKind, Parameter, Query, Session, Statement, Step,
-};
+use heapsim_scenario::{Isolation, LockMode, Name, ObjectKind, Parameter, Query, Session, Statement, Step};
 
 use super::mix::{Mix, Operation};
 use super::schema::{Schema, TABLE};
@@ -117,6 +115,10 @@ impl Writer<'_> {
             Operation::Upsert => schema.upsert(choices),
             Operation::UpdateUnindexed => schema.update(Some("v"), choices),
             Operation::UpdateAny => schema.update(None, choices),
+            Operation::UpdateKey => {
+                let column = schema.indexed_column(choices);
+                schema.update(column.as_deref(), choices)
+            }
             Operation::UpdateId => schema.update(Some("id"), choices),
             Operation::Delete => schema.delete(choices),
             Operation::Select => Statement::Select(Box::new(schema.query(false, choices))),
@@ -140,10 +142,7 @@ impl Writer<'_> {
                 ]);
                 Statement::Lock { tables: vec![TABLE.into()], mode, nowait: choices.one_in(4) }
             }
-            Operation::CreateIndex => Statement::CreateIndex(Box::new(CreateIndex {
-                concurrently: !choices.one_in(3),
-                ..schema.draw_index(choices)
-            })),
+            Operation::CreateIndex => Statement::CreateIndex(Box::new(schema.draw_late_index(choices))),
             Operation::DropIndex => {
                 let name =
                     schema.some_index(choices).and_then(|index| index.name.clone()).unwrap_or("t_1".into());

@@ -2,12 +2,12 @@
 
 use heapsim_scenario::{
     BinaryOp, Call, CompareOp, ConflictTarget, CopyFrom, Delete, Expr, FunctionRef, IndexCleanup, Insert,
-    InsertSource, NoEnvironment, OnConflict, Ordered, Parameter, RowLockMode, Scope, Select, SelectItem,
-    Source, Statement, TableRef, Update, Vacuum, WaitPolicy,
+    InsertSource, IsTest, NoEnvironment, OnConflict, Ordered, Parameter, RowLockMode, Scope, Select,
+    SelectItem, Source, Statement, TableRef, Update, Vacuum, WaitPolicy,
 };
 
 use super::expressions::{number, set};
-use super::schema::{Schema, TABLE};
+use super::schema::{PARENT, Schema, TABLE};
 use crate::Choices;
 
 fn item(expr: Expr) -> SelectItem {
@@ -117,6 +117,20 @@ impl Schema {
         }))
     }
 
+    /// The table that a write names, and its conditions. On a remote heap, one that reads the clock stays local.
+    fn routed(&self, filter: Option<Expr>, choices: &mut dyn Choices) -> (TableRef, Option<Expr>) {
+        let table =
+            TableRef::named(if self.style.is_partition && choices.one_in(2) { PARENT } else { TABLE });
+        if !self.style.local_conditions.is_some_and(|odds| choices.one_in(odds)) {
+            return (table, filter);
+        }
+        let never =
+            Expr::Is { operand: Box::new(Expr::call("now", Vec::new())), negated: false, test: IsTest::Null };
+        let local = never
+            .binary(BinaryOp::Or, Expr::column("id").compare(CompareOp::Ne, number(self.some_id(choices))));
+        (table, filter.into_iter().chain([local]).reduce(|left, right| left.binary(BinaryOp::And, right)))
+    }
+
     /// An UPDATE of `column`, or of any column.
     pub(super) fn update(&mut self, column: Option<&str>, choices: &mut dyn Choices) -> Statement {
         let any = |choices: &mut dyn Choices| {
@@ -127,21 +141,13 @@ impl Schema {
         let assignments =
             [first].into_iter().chain(second).map(|column| self.assignment(column, choices)).collect();
         let filter = self.update_filter(choices);
-        Statement::Update(Box::new(Update {
-            table: TableRef::named(TABLE),
-            assignments,
-            filter,
-            returning: returning(choices),
-        }))
+        let (table, filter) = self.routed(filter, choices);
+        Statement::Update(Box::new(Update { table, assignments, filter, returning: returning(choices) }))
     }
 
     pub(super) fn delete(&self, choices: &mut dyn Choices) -> Statement {
-        let filter = self.delete_filter(choices);
-        Statement::Delete(Box::new(Delete {
-            table: TableRef::named(TABLE),
-            filter,
-            returning: returning(choices),
-        }))
+        let (table, filter) = self.routed(self.delete_filter(choices), choices);
+        Statement::Delete(Box::new(Delete { table, filter, returning: returning(choices) }))
     }
 
     /// A query that needs the heap, or only an index's columns, or none at all. One that `streams` returns

@@ -37,10 +37,16 @@ pub(super) struct Style {
     pub(super) freezes: u32,
     /// How many rounds of changes the setup makes after the load.
     pub(super) history: u32,
+    /// One condition in how many joins two indexes with AND or OR.
+    pub(super) joined_conditions: u32,
+    /// One write to a remote heap in how many has a condition that cannot be sent there, if the heap is remote.
+    pub(super) local_conditions: Option<u32>,
+    /// Whether the table is one of two partitions.
+    pub(super) is_partition: bool,
 }
 
 impl Style {
-    pub(super) fn draw(theme: Theme, choices: &mut dyn Choices) -> Self {
+    pub(super) fn draw(theme: Theme, is_remote: bool, choices: &mut dyn Choices) -> Self {
         use IndexMethod::{Brin, Btree, Gist, Hash};
         use RowLockMode::{KeyShare, NoKeyUpdate, Share, Update};
         let style = Self {
@@ -60,6 +66,9 @@ impl Style {
             lock_mode: choices.pick(&[KeyShare, KeyShare, KeyShare, KeyShare, Share, NoKeyUpdate, Update]),
             freezes: choices.pick(&[12, 4, 2]),
             history: choices.pick(&[0, 0, 1, 2]),
+            joined_conditions: 10,
+            local_conditions: is_remote.then(|| choices.pick(&[2, 4, 16])),
+            is_partition: is_remote && choices.one_in(3),
         };
         match theme {
             Theme::Anything | Theme::Builds => style,
@@ -77,6 +86,13 @@ impl Style {
                 hot_rows: None,
                 method: Btree,
                 history: choices.between(1, 3),
+                ..style
+            },
+            Theme::Keys => Self {
+                single_rows: choices.below(5),
+                whole_reads: choices.pick(&[1, 3]),
+                joined_conditions: choices.pick(&[2, 6]),
+                history: 0,
                 ..style
             },
             Theme::VisibilityMap => {

@@ -1,7 +1,7 @@
 //! The part of the heap that a run leans on.
 //!
 //! A deep state needs a schema, operations and pauses that suit each other, and independent draws rarely give
-//! all three. A theme only shifts the odds. It names a subsystem, never a bug, and a third of runs have none.
+//! all three. A theme only shifts the odds. It names a subsystem, never a bug, and a quarter of runs have none.
 
 use heapsim_engine::Point;
 
@@ -19,12 +19,15 @@ pub(crate) enum Theme {
     VisibilityMap,
     /// Indexes that come and go while the table is written.
     Builds,
+    /// A few rows under several indexes, with expressions and predicates, whose keys change back and forth.
+    Keys,
 }
 
 impl Theme {
     pub(crate) fn draw(choices: &mut dyn Choices) -> Self {
-        let themes = [Self::Anything, Self::Contention, Self::Leaves, Self::VisibilityMap, Self::Builds];
-        themes[choices.weighted(&[5, 4, 3, 3, 1])]
+        let themes =
+            [Self::Anything, Self::Contention, Self::Leaves, Self::VisibilityMap, Self::Builds, Self::Keys];
+        themes[choices.weighted(&[5, 4, 3, 3, 1, 3])]
     }
 
     /// The operations that belong to it, if not all do.
@@ -35,7 +38,10 @@ impl Theme {
             Self::Contention => &[LockRows, UpdateUnindexed, UpdateAny, InsertOne, Upsert, Select, Savepoint],
             Self::Leaves => &[InsertMany, UpdateAny, UpdateId, Delete, Select, Cursor, Upsert],
             Self::VisibilityMap => &[UpdateAny, UpdateUnindexed, Delete, InsertOne, Select, Cursor],
-            Self::Builds => &[CreateIndex, DropIndex, UpdateUnindexed, UpdateAny, InsertMany, Delete, Select],
+            Self::Builds => {
+                &[CreateIndex, DropIndex, UpdateKey, UpdateUnindexed, UpdateAny, InsertMany, Delete, Select]
+            }
+            Self::Keys => &[UpdateKey, UpdateUnindexed, Select, Cursor, ChoosePlan, Upsert, UpdateId],
         })
     }
 
@@ -52,6 +58,7 @@ impl Theme {
                 &[TestMap, PrunePage, InsertTuple, PlaceVersion, VacuumScanPage, VacuumFreeSlots]
             }
             Self::Builds => &[BuildPhase, BuildReadPage, InsertEntry],
+            Self::Keys => &[FetchTuple, InsertEntry, UpdateTuple],
         }
     }
 }

@@ -11,7 +11,7 @@ use heapsim_page::BlockSize;
 use heapsim_search::{Bound, Bounds, Case, Choices, Explored, Explorer, Profile, Seeded, Space, generate};
 
 fn rules(faults: &[Fault]) -> Arc<Rules> {
-    Arc::new(Rules { model: Arc::new(Pg18), faults: faults.into() })
+    Arc::new(Rules { faults: faults.into(), ..Rules::sound(Arc::new(Pg18)) })
 }
 
 fn explorer(faults: &[Fault]) -> Explorer {

@@ -1,7 +1,7 @@
 //! `CREATE TABLE` and `ALTER TABLE`.
 
 use heapsim_scenario::{
-    AlterTable, ColumnDef, CreateTable, KeyConstraint, Name, SqlError, Statement, Storage,
+    AlterTable, ColumnDef, CreateTable, KeyConstraint, Name, Partitioning, SqlError, Statement, Storage,
 };
 
 use super::{Parse, Parser};
@@ -21,7 +21,15 @@ impl Parser<'_> {
         let mut table =
             Box::new(CreateTable { if_not_exists: self.if_not_exists()?, ..CreateTable::default() });
         table.name = self.relation_name()?;
-        self.refuse(&[("partition", "partitioned tables"), ("of", "typed tables")])?;
+        if self.eat("partition of") {
+            let parent = self.relation_name()?;
+            if !self.eat("for values in") {
+                return Err(self.refusal("partitions other than FOR VALUES IN"));
+            }
+            table.partitioning = Some(Partitioning::Of(parent, self.parenthesized_list(Self::expr)?));
+            return self.table_storage(table);
+        }
+        self.refuse(&[("of", "typed tables")])?;
         self.refuse_any(&["as", "using", "with", "without", "on", "tablespace"], FROM_QUERY)?;
         self.expect("(")?;
         if self.at_name() && self.second().is_any(&[",", ")"]) {
@@ -38,6 +46,16 @@ impl Parser<'_> {
             })?;
         }
         self.expect(")")?;
+        if self.eat("partition by list (") {
+            table.partitioning = Some(Partitioning::ByList(self.name()?));
+            self.refuse_any(&["(", ","], "partition keys other than one column")?;
+            self.expect(")")?;
+        }
+        self.table_storage(table)
+    }
+
+    /// What follows the columns.
+    fn table_storage(&mut self, mut table: Box<CreateTable>) -> Parse<Box<CreateTable>> {
         self.refuse(&[("inherits", "table inheritance"), ("partition", "partitioned tables")])?;
         if !self.eat("using heap") {
             self.refuse_any(&["using"], "table access methods other than heap")?;

@@ -65,7 +65,7 @@ CREATE TABLE t (a ^bigint[]) => type bigint[]
 CREATE TABLE t (a int ^CHECK (a > 0)) => CHECK constraints
 CREATE TABLE t (a int ^REFERENCES u) => foreign keys
 CREATE TABLE t (a int UNIQUE ^DEFERRABLE) => deferrable constraints
-CREATE TABLE t (a int) ^PARTITION BY LIST (a) => partitioned tables
+CREATE TABLE t (a int) ^PARTITION BY RANGE (a) => partitioned tables
 CREATE TABLE t (a int) WITH (^toast_tuple_target = 128) => storage parameter toast_tuple_target
 CREATE TABLE t ^AS SELECT 1 => CREATE TABLE AS
 CREATE INDEX ON t (a ^text_pattern_ops) => operator classes

@@ -5,6 +5,8 @@ use heapsim_page::{
     BlockNumber, Infomask, Infomask2, ItemPointer, LinePointer, Page, PageFlags, TupleHeader, VmBits,
 };
 
+use heapsim_scenario::ColumnSet;
+
 use super::{or_none, show_values, words};
 
 fn xmin(header: &TupleHeader) -> String {
@@ -33,6 +35,10 @@ fn flags(header: &TupleHeader) -> String {
     words([
         (header.infomask2.contains(Infomask2::HOT_UPDATED), "hot"),
         (header.infomask2.contains(Infomask2::ONLY_TUPLE), "only"),
+        (header.infomask2.contains(Infomask2::PARTIALLY_UPDATED), "phot"),
+        (header.infomask2.contains(Infomask2::PARTIAL_TUPLE), "partial"),
+        (header.has(Infomask::MOVED_OFF), "warm"),
+        (header.has(Infomask::MOVED_IN), "new"),
         (header.infomask2.contains(Infomask2::KEYS_UPDATED), "keys"),
         (is_lock && lock == Infomask::XMAX_KEYSHR_LOCK, "keyshare"),
         (is_lock && lock == Infomask::XMAX_SHR_LOCK, "share"),
@@ -73,6 +79,16 @@ pub(super) fn draw(table: &Table, block: BlockNumber, page: &Page, map: VmBits) 
         lines.push(match (pointer, page.heap_tuple_at(pointer)) {
             (LinePointer::Unused, _) => format!("{offset:>5}  unused{through}"),
             (LinePointer::Redirect(target), _) => format!("{offset:>5}  redirect to {target}"),
+            (LinePointer::Stub { .. }, _) if let Some(stub) = page.stub(offset) => {
+                let columns = ColumnSet::from_bits(stub.columns)
+                    .iter()
+                    .filter_map(|at| Some(table.columns.get(at)?.name.as_str()));
+                format!(
+                    "{offset:>5}  stub to {}, columns {{{}}}",
+                    stub.next,
+                    columns.collect::<Vec<_>>().join(",")
+                )
+            }
             (LinePointer::Normal { .. }, Some(tuple)) => {
                 let (header, (off, _, len)) = (tuple.header(), pointer.fields());
                 let next = if header.ctid == ItemPointer::new(block, offset) {
@@ -84,7 +100,9 @@ pub(super) fn draw(table: &Table, block: BlockNumber, page: &Page, map: VmBits) 
                 let [lp, off, len] = [offset.0, off, len].map(|number| number.to_string());
                 columns([&lp, &off, &len, &xmin(&header), &xmax(&header), &next, &flags(&header), &row])
             }
-            (LinePointer::Normal { .. }, None) => format!("{offset:>5}  damaged: {pointer:?}"),
+            (LinePointer::Normal { .. } | LinePointer::Stub { .. }, None) => {
+                format!("{offset:>5}  damaged: {pointer:?}")
+            }
             _ => format!("{offset:>5}  dead{through}"),
         });
     }

@@ -2,7 +2,7 @@
 
 use heapsim::Simulator;
 use heapsim::model::{
-    LinePointer, Liveness, Model, NewEntry, Pg18, PruneFacts, PrunePlan, SqlResult, UpdateFacts, UpdatePlan,
+    Liveness, Model, NewEntry, Pg18, PruneFacts, PrunePlan, Pruning, SqlResult, UpdateFacts, UpdatePlan,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,8 +51,8 @@ impl Model for Mistake {
             *self != Self::KeepsAbortedInserts || tuples[at.index()].is_some_and(|it| it.0.updater.is_valid())
         });
         for (_, pointer) in &mut plan {
-            if *self == Self::KillsRootsInsteadOfRedirecting && matches!(pointer, LinePointer::Redirect(_)) {
-                *pointer = LinePointer::Dead;
+            if *self == Self::KillsRootsInsteadOfRedirecting && matches!(pointer, Pruning::Redirect(_)) {
+                *pointer = Pruning::Dead;
             }
         }
         Ok(plan)

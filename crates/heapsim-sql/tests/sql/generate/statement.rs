@@ -261,7 +261,14 @@ fn definition() -> impl Strategy<Value = Statement> {
     prop_oneof![
         (name(), flag(), vec(column(), 0..3), vec(key(), 0..3), table_options()).prop_map(
             |(name, if_not_exists, columns, keys, options)| {
-                S::CreateTable(Box::new(CreateTable { name, if_not_exists, columns, keys, options }))
+                S::CreateTable(Box::new(CreateTable {
+                    name,
+                    if_not_exists,
+                    columns,
+                    keys,
+                    options,
+                    partitioning: None,
+                }))
             }
         ),
         create_index(),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::console::{Ending, Failure, Verdict, count, print, stop_on_interrupt};
 use crate::finding::Kept;
-use crate::options::{Common, Sizes, parse_jobs, parse_time, read_scenario};
+use crate::options::{Common, Sizes, parse_jobs, parse_time, read_scenario, shipped_name};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -54,16 +54,12 @@ pub(crate) struct Args {
     common: Common,
 }
 
-pub(crate) fn scope_name(scope: &Scenario) -> &str {
-    scope.name().trim_end_matches(".spec")
-}
-
 impl Args {
     fn scenarios(&self) -> Result<Vec<Scenario>, Failure> {
         let all = heapsim::scopes();
         let find = |name: &String| {
-            let known = || all.iter().map(scope_name).collect::<Vec<_>>().join(", ");
-            let found = all.iter().find(|scope| scope_name(scope) == name).cloned();
+            let known = || all.iter().map(shipped_name).collect::<Vec<_>>().join(", ");
+            let found = all.iter().find(|scope| shipped_name(scope) == name).cloned();
             found.ok_or_else(|| Failure(format!("there is no scope \"{name}\"; choose from {}", known())))
         };
         match &self.file {

@@ -1,5 +1,6 @@
 //! The `heapsim` program. It uses only the library's public API.
 
+mod compare;
 mod console;
 mod diff;
 mod explore;
@@ -32,7 +33,9 @@ enum Command {
     Explore(explore::Args),
     /// Runs a file or generated scenarios on the model and on a real server, and compares results and pages
     Diff(diff::Args),
-    /// Lists the models, faults, invariants, coverage marks or scopes
+    /// Runs one workload under several designs, and shows their work and space side by side
+    Compare(compare::Args),
+    /// Lists the models, faults, invariants, coverage marks, scopes or workloads
     List(list::Args),
 }
 
@@ -65,6 +68,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(&args),
         Command::Explore(args) => explore::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Compare(args) => compare::run(&args),
         Command::List(args) => list::run(&args),
     };
     ExitCode::from(match ending {

@@ -30,7 +30,7 @@ pub(crate) struct Common {
     /// The block size: 1k, 2k, 4k, 8k, 16k, 32k or all
     #[arg(long, value_name = "SIZE")]
     pub(crate) block_size: Option<Sizes>,
-    /// The design to run; see `heapsim list models`
+    /// The design to run, with +SWITCH for a variation; see `heapsim list models`
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// A bug to plant, which may be given more than once; see `heapsim list faults`
@@ -53,6 +53,13 @@ impl Common {
 }
 
 impl Sizes {
+    pub(crate) fn sizes(self) -> Vec<BlockSize> {
+        match self {
+            Self::One(size) => vec![size],
+            Self::All => BlockSize::ALL.into(),
+        }
+    }
+
     /// `simulator` once, or for `all` once at each size.
     pub(crate) fn each(sizes: Option<Self>, simulator: Simulator) -> Vec<Simulator> {
         match sizes {
@@ -60,6 +67,11 @@ impl Sizes {
             _ => vec![simulator],
         }
     }
+}
+
+/// What a shipped scope or workload is called.
+pub(crate) fn shipped_name(scenario: &Scenario) -> &str {
+    scenario.name().split('.').next().unwrap_or_default()
 }
 
 /// Reads a file, or for `-` standard input.

@@ -1,0 +1,130 @@
+//! `heapsim compare`
+
+use std::path::PathBuf;
+
+use heapsim::{BlockSize, Measure, Outcome, Scenario, Simulator};
+use indicatif::HumanCount;
+use serde_json::{Map, Value, json};
+
+use crate::console::{Ending, Failure, Verdict, note, print};
+use crate::options::{Sizes, read_scenario, shipped_name};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  heapsim compare load.sql --model pg18 --model phot --model warm
+  heapsim compare write-back --model pg18 --model hot-expanded --no-check")]
+pub(crate) struct Args {
+    /// A .sql script or a .spec file, - for standard input, or a name from `heapsim list workloads`
+    file: PathBuf,
+    /// A design to run, given once for each; see `heapsim list models`
+    #[arg(long = "model", value_name = "NAME", required = true)]
+    models: Vec<String>,
+    /// The block size: 1k, 2k, 4k, 8k, 16k, 32k or all [default: 8k]
+    #[arg(long, value_name = "SIZE")]
+    block_size: Option<Sizes>,
+    /// A bug to plant in every design, which may be given more than once
+    #[arg(long = "fault", value_name = "NAME")]
+    faults: Vec<String>,
+    /// Tests no invariant
+    #[arg(long)]
+    no_check: bool,
+    /// Prints one JSON object instead of text
+    #[arg(long)]
+    json: bool,
+}
+
+/// What one design made of the workload.
+struct Run<'a> {
+    model: &'a str,
+    outcome: Outcome,
+    measures: Vec<Measure>,
+    /// Whether it left the same rows as the first design.
+    has_same_rows: bool,
+}
+
+impl Args {
+    fn scenario(&self) -> Result<Scenario, Failure> {
+        let is_named = |it: &Scenario| self.file.as_os_str() == shipped_name(it) && !self.file.exists();
+        Ok(heapsim::workloads().into_iter().find(is_named).map_or_else(|| read_scenario(&self.file), Ok)?)
+    }
+
+    fn simulator(&self, model: &str) -> Result<Simulator, heapsim::Error> {
+        let simulator =
+            self.faults.iter().try_fold(Simulator::new().model_named(model)?, |it, name| it.fault(name))?;
+        Ok(if self.no_check { simulator.without_checks() } else { simulator })
+    }
+}
+
+fn label(measure: &Measure) -> String {
+    let name = measure.name.replace('_', " ");
+    measure.relation.iter().fold(name, |name, relation| format!("{name} of {relation}"))
+}
+
+fn table(size: BlockSize, runs: &[Run<'_>]) -> String {
+    let mut labels = Vec::new();
+    for label in runs.iter().flat_map(|run| &run.measures).map(label) {
+        labels.extend(Some(label).filter(|it| !labels.contains(it)));
+    }
+    let row = |label: String, cell: &dyn Fn(&Run<'_>) -> String| {
+        [label].into_iter().chain(runs.iter().map(cell)).collect::<Vec<_>>()
+    };
+    let mut rows = vec![row(format!("at {size}"), &|run| run.model.into())];
+    rows.extend(labels.iter().map(|wanted| {
+        row(wanted.clone(), &|run| {
+            let measure = run.measures.iter().find(|it| label(it) == *wanted);
+            measure.map_or("-".into(), |it| HumanCount(it.value).to_string())
+        })
+    }));
+    rows.push(row("rows left".into(), &|run| if run.has_same_rows { "same" } else { "DIFFERENT" }.into()));
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let line = |row: &Vec<String>| {
+        let cells = (1..row.len()).map(|at| format!("  {:>1$}", row[at], width(at)));
+        format!("{:2$}{}\n", row[0], cells.collect::<String>(), width(0))
+    };
+    rows.iter().map(line).collect()
+}
+
+fn to_json(run: &Run<'_>) -> Value {
+    let mut object = json!({ "model": run.model, "block_size": run.outcome.block_size().to_string(), "same_rows": run.has_same_rows, "relations": Map::new() });
+    for measure in &run.measures {
+        match &measure.relation {
+            Some(relation) => object["relations"][relation][measure.name] = measure.value.into(),
+            None => object[measure.name] = measure.value.into(),
+        }
+    }
+    object
+}
+
+pub(crate) fn run(args: &Args) -> Ending {
+    let simulators = args.models.iter().map(|model| args.simulator(model)).collect::<Result<Vec<_>, _>>()?;
+    let scenario = args.scenario()?;
+    let (mut objects, mut violations, mut differs) = (Vec::new(), Vec::new(), false);
+    for (at, size) in
+        args.block_size.unwrap_or(Sizes::One(BlockSize::default())).sizes().into_iter().enumerate()
+    {
+        let mut runs: Vec<Run<'_>> = Vec::new();
+        for (model, simulator) in args.models.iter().zip(&simulators) {
+            let outcome = simulator.clone().block_size(size).run(&scenario)?;
+            if let Some(violation) = outcome.violation() {
+                note(format_args!("{model} stopped early, at a {violation}"));
+                violations.push(crate::json::violation(violation));
+            }
+            if let Some(error) =
+                outcome.messages().lines().chain(outcome.output().lines()).find(|it| it.contains("ERROR:  "))
+            {
+                note(format_args!("heapsim: a statement failed under {model}: {error}"));
+            }
+            let has_same_rows = runs.first().is_none_or(|first| first.outcome.has_same_rows(&outcome));
+            differs |= !has_same_rows;
+            runs.push(Run { model, measures: outcome.measures(), outcome, has_same_rows });
+        }
+        objects.extend(runs.iter().map(to_json));
+        if !args.json {
+            print(format_args!("{}{}", if at > 0 { "\n" } else { "" }, table(size, &runs)))?;
+        }
+    }
+    if args.json {
+        crate::json::print(&json!({ "runs": objects, "violations": violations }))?;
+    }
+    Ok(Verdict::fails_if(differs || !violations.is_empty()))
+}

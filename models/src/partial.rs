@@ -1,0 +1,232 @@
+//! What `phot` and `hot-indexed` share: chains whose members each have entries in the indexes that they changed.
+//!
+//! Each hop has a set of changed columns. An entry stands for the versions up to the first hop that changes one of
+//! its index's. So a dead member matters only while it changed a column that no later hop, up to the first
+//! survivor, changed again:
+//!
+//! ```text
+//! [1] -a-> [2] -a-> [3] -b-> [4 live]     becomes     [1] -> [3 stub] -> [4]     [2 LP_DEAD]
+//! ```
+
+use heapsim_engine::model::{
+    Chain, ColumnSet, Comparison, EntryFacts, Hop, Index, Infomask2, LinePointer, Liveness, OffsetNumber,
+    Probe, PruneFacts, PrunePlan, Pruning, Reader, Table, Trust,
+};
+
+/// A design's faults: those that the two share, each after `$model`, and then its own.
+macro_rules! faults {
+    ($model:literal, $($own:expr),* $(,)?) => {
+        &[
+            (concat!($model, "-no-stop-rule"), "a scan trusts an entry beyond a hop that changed its index's columns"),
+            (concat!($model, "-ands-by-tid"), "a bitmap AND intersects TIDs, although indexes name a row by different ones"),
+            (concat!($model, "-keeps-duplicates"), "a bitmap scan returns a version once for each TID that leads to it"),
+            (concat!($model, "-stale-all-visible"), "a page is marked all-visible while stale entries point into it"),
+            (concat!($model, "-frees-member"), "pruning frees a member that has entries, as it does a heap-only tuple"),
+            (concat!($model, "-starts-only-at-roots"), "a walk that starts in the middle of a chain finds nothing"),
+            (concat!($model, "-unique-ignores-hops"), "a unique check trusts an entry beyond a hop that changed its key"),
+            $($own),*
+        ]
+    };
+}
+pub(crate) use faults;
+
+/// Whether the shared fault whose name ends in `suffix` is planted.
+#[inline]
+pub(crate) fn is_planted(probe: &Probe<'_>, suffix: &str) -> bool {
+    probe.faults().iter().any(|name| name.ends_with(suffix))
+}
+
+/// Whether some index has none of these columns. If all have one, the update may as well start a new chain.
+pub(crate) fn spares_an_index(table: &Table, changed: ColumnSet) -> bool {
+    table.indexes.iter().any(|index| !index.is_summarizing() && !index.inputs.intersects(changed))
+}
+
+/// Whether entries may name this line pointer although it is not a root.
+pub(crate) fn is_partial(chain: &Chain<'_>, at: OffsetNumber) -> bool {
+    chain
+        .page
+        .tuple_header(at)
+        .map_or_else(|| chain.page.stub(at).is_some(), |it| it.infomask2.contains(Infomask2::PARTIAL_TUPLE))
+}
+
+pub(crate) fn trust(entry: &EntryFacts<'_>, columns: ColumnSet) -> Trust {
+    let fault = if entry.reader == Reader::UniqueCheck { "-unique-ignores-hops" } else { "-no-stop-rule" };
+    if !entry.crossed.intersects(columns) || is_planted(entry.probe, fault) {
+        return Trust::Sure;
+    }
+    entry.probe.mark("stale-entry");
+    // A bitmap does not know which index a TID came from.
+    if entry.reader == Reader::Bitmap { Trust::If(Comparison::Images) } else { Trust::Stale }
+}
+
+/// How a design links a chain's line pointers, tuples or not.
+pub(crate) trait Links {
+    /// The line pointer after `at`, and the columns that changed on the way.
+    fn after(&self, chain: &Chain<'_>, at: OffsetNumber) -> Option<Hop>;
+
+    /// The first tuple from `hop` on, with all that changed on the way to it.
+    fn reach_tuple(&self, chain: &Chain<'_>, mut hop: Hop) -> Option<Hop> {
+        for _ in chain.page.offsets() {
+            if chain.page.tuple_header(hop.to).is_some() {
+                return Some(hop);
+            }
+            let next = self.after(chain, hop.to)?;
+            hop = Hop { to: next.to, changed: hop.changed | next.changed };
+        }
+        None
+    }
+
+    fn start(&self, chain: &Chain<'_>, entry: OffsetNumber) -> Option<Hop> {
+        if chain.page.tuple_header(entry).is_some_and(|it| it.is_heap_only()) {
+            if !is_partial(chain, entry) || is_planted(chain.probe, "-starts-only-at-roots") {
+                return None;
+            }
+            chain.probe.mark("started-mid-chain");
+        }
+        self.reach_tuple(chain, Hop::plain(entry))
+    }
+
+    /// Each chain of the page: its root, and then the hop to each later line pointer.
+    fn chains(&self, chain: &Chain<'_>) -> Vec<Vec<Hop>> {
+        let page = chain.page;
+        let mut is_taken = vec![false; page.max_offset().0.into()];
+        for hop in page
+            .offsets()
+            .filter(|&at| page.tuple_header(at).is_none())
+            .filter_map(|at| self.after(chain, at))
+        {
+            is_taken.get_mut(hop.to.index()).into_iter().for_each(|it| *it = true);
+        }
+        let is_root = |&(at, pointer): &(OffsetNumber, LinePointer)| match pointer {
+            LinePointer::Redirect(_) | LinePointer::Stub { .. } => !is_taken[at.index()],
+            _ => page.tuple_header(at).is_some_and(|it| !it.is_heap_only()),
+        };
+        let members = |(root, _)| {
+            std::iter::successors(Some(Hop::plain(root)), |it| self.after(chain, it.to))
+                .take(is_taken.len())
+                .collect()
+        };
+        page.line_pointers().filter(is_root).map(members).collect()
+    }
+
+    /// Where a new index's entries point: at the last hop that changed one of its columns, as if it had been
+    /// there all along. Pruning keeps no other member for it.
+    fn anchors(&self, chain: &Chain<'_>, index: &Index) -> Vec<Option<OffsetNumber>> {
+        let mut anchors = vec![None; chain.page.max_offset().0.into()];
+        for members in self.chains(chain) {
+            let mut anchor = members[0].to;
+            for hop in members {
+                if hop.changed.intersects(index.inputs) {
+                    chain.probe.mark("built-at-anchor");
+                    anchor = hop.to;
+                }
+                anchors[hop.to.index()] = Some(anchor);
+            }
+        }
+        anchors
+    }
+
+    /// What a dead root or member becomes that leads to `next`. `own` is what its own hop changed, and is absent
+    /// for a root.
+    fn remnant(&self, own: Option<ColumnSet>, next: Hop) -> Pruning;
+
+    /// Whether a dead root can lead to a hop that changed something. If not, its successor stays to do so.
+    fn can_lead_on(&self, _: &Chain<'_>, _root: OffsetNumber) -> bool {
+        true
+    }
+
+    /// What the survivors' hops count as having changed. Only the first's holds for every snapshot.
+    fn changed_by(&self, survivors: &[Hop], _: &Probe<'_>) -> ColumnSet {
+        survivors[0].changed
+    }
+
+    fn prune(&self, facts: &PruneFacts<'_>) -> PrunePlan {
+        let (chain, probe) = (&facts.chain, facts.chain.probe);
+        let gone = |has_entries: bool| {
+            if has_entries && !facts.free_dead_now { Pruning::Dead } else { Pruning::Unused }
+        };
+        let removed = |at| (at, gone(is_partial(chain, at) && !is_planted(probe, "-frees-member")));
+        let (mut plan, mut is_reached) = (PrunePlan::new(), vec![false; facts.tuples.len()]);
+        for mut members in self.chains(chain) {
+            let liveness = |hop: &Hop| facts.tuples[hop.to.index()].map_or(Liveness::Dead, |it| it.1);
+            // What follows a live version was made by an update that aborted.
+            let live = members.iter().position(|it| liveness(it) == Liveness::Live);
+            members.truncate(live.map_or(members.len(), |at| at + 1));
+            // A dead version proves that all before it are dead.
+            let past = members
+                .iter()
+                .take_while(|it| matches!(liveness(it), Liveness::Dead | Liveness::RecentlyDead))
+                .count();
+            let dead =
+                members[..past].iter().rposition(|it| liveness(it) == Liveness::Dead).map_or(0, |at| at + 1);
+            members.iter().take(past + 1).for_each(|it| is_reached[it.to.index()] = true);
+            let (dead, survivors) = members.split_at(dead);
+            let Some((root, middle)) = dead.split_first() else { continue };
+            let Some(&first) = survivors.first() else {
+                plan.extend(middle.iter().map(|it| removed(it.to)).chain([(root.to, gone(true))]));
+                continue;
+            };
+            let (mut next, mut later) = (first, self.changed_by(survivors, probe));
+            for (at, member) in middle.iter().enumerate().rev() {
+                let stands_in = at == 0 && !next.changed.is_empty() && !self.can_lead_on(chain, root.to);
+                if member.changed.is_subset(later) && !stands_in {
+                    member.changed.iter().take(1).for_each(|_| probe.mark("superseded-member"));
+                    plan.push(removed(member.to));
+                    next.changed |= member.changed;
+                } else {
+                    probe.mark("kept-stub");
+                    plan.push((member.to, self.remnant(Some(member.changed), next)));
+                    next = *member;
+                }
+                later |= member.changed;
+            }
+            plan.push((root.to, self.remnant(None, next)));
+        }
+        let strays = facts
+            .tuples
+            .iter()
+            .flatten()
+            .filter(|(link, liveness)| *liveness == Liveness::Dead && !is_reached[link.offset.index()]);
+        plan.extend(strays.map(|(link, _)| removed(link.offset)));
+        plan.extend(
+            chain
+                .page
+                .line_pointers()
+                .filter(|it| facts.free_dead_now && it.1 == LinePointer::Dead)
+                .map(|it| (it.0, Pruning::Unused)),
+        );
+        plan.retain(|&(at, new)| match new {
+            Pruning::Redirect(target) => chain.page.line_pointer(at) != Some(LinePointer::Redirect(target)),
+            Pruning::Stub(stub) => chain.page.stub(at) != Some(stub),
+            _ => true,
+        });
+        plan
+    }
+
+    /// Whether no entry into the page can be stale, once everyone sees all its tuples.
+    fn has_only_current_entries(&self, chain: &Chain<'_>) -> bool {
+        let is_clean = chain.page.offsets().all(|at| !is_partial(chain, at));
+        if !is_clean {
+            chain.probe.mark("withheld-all-visible");
+        }
+        is_clean || is_planted(chain.probe, "-stale-all-visible")
+    }
+}
+
+/// A design's marks: those that the two share, and then its own.
+macro_rules! marks {
+    ($($own:expr),* $(,)?) => {
+        &[
+            ("partial-update", "an update joined a chain and gave entries to the changed indexes only"),
+            ("started-mid-chain", "a walk started at a member that is not a root"),
+            ("stale-entry", "a walk crossed a hop that changed its index's columns"),
+            ("kept-stub", "pruning kept a dead member as a stub"),
+            ("superseded-member", "pruning gave up a member all of whose entries were stale"),
+            ("withheld-all-visible", "a page was not marked all-visible because of stale entries"),
+            ("and-by-page", "a bitmap AND kept both sides' TIDs on a page"),
+            ("built-at-anchor", "a build pointed an entry at the middle of a chain"),
+            $($own),*
+        ]
+    };
+}
+pub(crate) use marks;

@@ -1,0 +1,198 @@
+//! WARM: one update a chain may give the changed indexes a second entry for the root. Scans compare keys.
+
+use heapsim_engine::model::{
+    Chain, Change, ColumnSet, Comparison, EntryFacts, EntryRule, Flags, Hop, Index, IndexMethod, IndexState,
+    Infomask, Infomask2, Model, Named, OffsetNumber, Probe, PruneFacts, Reader, SqlResult, Table, Trust,
+    TupleHeader, UpdateFacts, UpdatePlan, Value,
+};
+
+const SECOND_UPDATE: &str = "warm-second-update";
+const NO_RECHECK: &str = "warm-no-recheck";
+const EQUAL_KEYS: &str = "warm-equal-keys";
+const COMPARES_BYTES: &str = "warm-compares-bytes";
+const DELETES_ONLY_ENTRY: &str = "warm-deletes-only-entry";
+const KEEPS_STALE_ENTRY: &str = "warm-keeps-stale-entry";
+const IGNORES_BUILD: &str = "warm-ignores-build";
+const STALE_ALL_VISIBLE: &str = "warm-stale-all-visible";
+const TRUSTS_COPIED_ENTRY: &str = "warm-trusts-copied-entry";
+const FLAGS_ABORTABLE: &str = "warm-flags-abortable-version";
+
+/// On the version that a WARM update replaced, and on all after it.
+const WARM_UPDATED: Flags = Flags(Infomask::MOVED_OFF, Infomask2::empty());
+/// On all after it.
+const WARM_TUPLE: Flags = Flags(Infomask::MOVED_IN, Infomask2::empty());
+
+#[derive(Debug)]
+pub(crate) struct Warm;
+
+fn changed_indexes(table: &Table, changed: ColumnSet) -> impl Iterator<Item = &Index> {
+    table.indexes.iter().map(|it| &**it).filter(move |it| it.inputs.intersects(changed))
+}
+
+/// Whether the table's indexes allow a WARM update of these columns.
+fn is_eligible(table: &Table, changed: ColumnSet, probe: &Probe<'_>) -> bool {
+    let is_plain = |index: &Index| {
+        let expressions = index.columns.iter().filter(|it| it.table_column().is_none()).map(|it| &it.value);
+        (index.state == IndexState::Valid || probe.has_fault(IGNORES_BUILD))
+            && expressions.chain(&index.predicate).all(|it| !it.columns().intersects(changed))
+    };
+    table.indexes.iter().all(|it| it.method == IndexMethod::Btree)
+        && (1..=table.indexes.len() / 2).contains(&changed_indexes(table, changed).count())
+        && changed_indexes(table, changed).all(is_plain)
+}
+
+/// The headers of a chain's members, from the tuple at `first` on.
+fn members(chain: &Chain<'_>, first: OffsetNumber) -> impl Iterator<Item = TupleHeader> {
+    let links = std::iter::successors(chain.link(first), |link| chain.link(link.successor(chain.page)?));
+    links.take(chain.page.max_offset().0.into()).map(|link| link.header)
+}
+
+impl Model for Warm {
+    fn name(&self) -> &'static str {
+        "warm"
+    }
+
+    fn description(&self) -> &'static str {
+        "WARM: once in a chain, only the changed indexes get an entry, for its root; three published rules are repaired"
+    }
+
+    fn faults(&self) -> Named {
+        &[
+            (SECOND_UPDATE, "a chain that is already WARM takes another WARM update"),
+            (NO_RECHECK, "a scan does not compare the entry's key with the version's"),
+            (EQUAL_KEYS, "an update is WARM although a changed index's key stays equal, as 1.0 is to 1.00"),
+            (
+                COMPARES_BYTES,
+                "the recheck compares stored bytes, although only the index may have compressed them",
+            ),
+            (
+                DELETES_ONLY_ENTRY,
+                "converting a chain back deletes the old entry of an index that has no new one",
+            ),
+            (
+                KEEPS_STALE_ENTRY,
+                "converting a chain back clears its flags although the old entry is still there",
+            ),
+            (IGNORES_BUILD, "an update is WARM although it changes an index that is still being built"),
+            (STALE_ALL_VISIBLE, "a page with a WARM chain is marked all-visible"),
+            (
+                TRUSTS_COPIED_ENTRY,
+                "a scan that let go of its leaf trusts an entry whose chain has been converted since",
+            ),
+            (
+                FLAGS_ABORTABLE,
+                "an update is WARM although both versions that it flags can abort and be pruned",
+            ),
+        ]
+    }
+
+    fn marks(&self) -> Named {
+        &[
+            ("warm-update", "an update gave the changed indexes an entry for the root"),
+            ("warm-recheck", "a walk met a flagged chain"),
+            ("warm-converted", "VACUUM turned a chain of WARM tuples back into a HOT chain"),
+            ("warm-undone", "VACUUM cleaned up after an aborted WARM update"),
+            ("withheld-all-visible", "a page was not marked all-visible because of stale entries"),
+        ]
+    }
+
+    fn flag_names(&self) -> &'static [(Flags, &'static str)] {
+        &[(WARM_UPDATED, "WARM_UPDATED"), (WARM_TUPLE, "WARM_TUPLE")]
+    }
+
+    fn entry_rule(&self) -> EntryRule {
+        EntryRule::AtRoot
+    }
+
+    /// A btree cannot hold two entries with equal keys and one TID. An update that would need them counts as
+    /// changing everything, and so starts a new chain.
+    fn relevant_changes(&self, change: &mut Change<'_>) -> SqlResult<ColumnSet> {
+        let (table, modified) = (change.table, change.modified);
+        if !is_eligible(table, modified, change.probe) || change.probe.has_fault(EQUAL_KEYS) {
+            return Ok(modified);
+        }
+        let [old, new] = change.rows(modified)?;
+        let differs = |column: usize| match (&old[column], &new[column]) {
+            (Value::Null, Value::Null) => false,
+            (Value::Null, _) | (_, Value::Null) => true,
+            (old, new) => table.columns[column].ty.compare(old, new).is_ne(),
+        };
+        let moves = |index: &Index| (index.key_inputs & modified).iter().any(differs);
+        Ok(if changed_indexes(table, modified).all(moves) { modified } else { table.all_columns() })
+    }
+
+    fn plan_update(&self, update: &UpdateFacts<'_>) -> UpdatePlan {
+        let (old, probe) = (update.old.header(), update.probe);
+        let is_unchanged = |index: &Index| self.index_unchanged(update, index);
+        let mut plan = update.stock_plan(is_unchanged);
+        // The flag has to outlast an abort, since the new entry does.
+        let keeps_flag =
+            old.has(Infomask::XMIN_COMMITTED) || !old.is_heap_only() || probe.has_fault(FLAGS_ABORTABLE);
+        let is_first = !WARM_UPDATED.are_in(&old) || probe.has_fault(SECOND_UPDATE);
+        if update.same_page && keeps_flag && is_first && is_eligible(update.table, update.relevant, probe) {
+            probe.mark("warm-update");
+            plan = UpdatePlan::hot(
+                update.entries(|index| index.inputs.intersects(update.relevant), is_unchanged),
+            );
+            plan.points_at_root = true;
+            plan.old_flags |= WARM_UPDATED;
+            plan.new_flags |= WARM_UPDATED;
+            plan.new_flags |= WARM_TUPLE;
+        } else if plan.extends_chain() {
+            plan.new_flags.0 |= old.infomask & (WARM_UPDATED.0 | WARM_TUPLE.0);
+        }
+        plan
+    }
+
+    /// A flag anywhere in the chain puts the entry in doubt from the start.
+    fn chain_start(&self, chain: &Chain<'_>, entry: OffsetNumber) -> Option<Hop> {
+        let mut first = crate::Pg18.chain_start(chain, entry)?;
+        if members(chain, first.to).any(|it| WARM_UPDATED.are_in(&it)) {
+            chain.probe.mark("warm-recheck");
+            first.changed = chain.table.all_columns();
+        }
+        Some(first)
+    }
+
+    fn trust(&self, entry: &EntryFacts<'_>) -> Trust {
+        let probe = entry.probe;
+        // VACUUM waits only for pins. Without one, the entry may be gone, and the flags after it.
+        let may_be_gone = matches!(entry.reader, Reader::UnpinnedScan | Reader::Bitmap)
+            && !probe.has_fault(TRUSTS_COPIED_ENTRY);
+        if (entry.crossed.is_empty() && !may_be_gone) || probe.has_fault(NO_RECHECK) {
+            return Trust::Sure;
+        }
+        Trust::If(if probe.has_fault(COMPARES_BYTES) { Comparison::Bytes } else { Comparison::Images })
+    }
+
+    fn chains_to_clean(&self, facts: &PruneFacts<'_>) -> Vec<OffsetNumber> {
+        let chain = &facts.chain;
+        let is_ripe = |root: &OffsetNumber| {
+            let Some(first) = crate::Pg18.chain_start(chain, *root) else { return false };
+            let count = |flags: Flags| members(chain, first.to).filter(|it| flags.are_in(it)).count();
+            let is_ripe = count(WARM_UPDATED) > 0 && [0, count(Flags::NONE)].contains(&count(WARM_TUPLE));
+            if is_ripe {
+                chain.probe.mark(if count(WARM_TUPLE) > 0 { "warm-converted" } else { "warm-undone" });
+            }
+            is_ripe
+        };
+        chain.page.offsets().filter(is_ripe).collect()
+    }
+
+    fn keeps_entry(&self, is_current: bool, entries: usize, probe: &Probe<'_>) -> bool {
+        (is_current || probe.has_fault(KEEPS_STALE_ENTRY))
+            && !(entries == 1 && probe.has_fault(DELETES_ONLY_ENTRY))
+    }
+
+    fn may_be_all_visible(&self, chain: &Chain<'_>) -> bool {
+        let is_clean = chain
+            .page
+            .offsets()
+            .filter_map(|at| chain.page.tuple_header(at))
+            .all(|it| !WARM_UPDATED.are_in(&it));
+        if !is_clean {
+            chain.probe.mark("withheld-all-visible");
+        }
+        is_clean || chain.probe.has_fault(STALE_ALL_VISIBLE)
+    }
+}
