@@ -26,14 +26,14 @@ fn next(chain: &Chain<'_>, link: &ChainLink) -> Option<Hop> {
     compare(chain, link.offset, if to == named { link.successor(chain.page)? } else { to })
 }
 
-/// The hops of the chain whose first tuple is at `first`, as far as its first version that is not dead.
+/// The hops of the chain whose first tuple is at `first`, as far as its first version that is not in the past.
 fn hops(facts: &PruneFacts<'_>, first: OffsetNumber) -> Vec<Hop> {
-    let after = |hop: &Hop| {
-        facts.tuples[hop.to.index()]
-            .filter(|it| it.1 == Liveness::Dead)
-            .and_then(|it| next(&facts.chain, &it.0))
+    let past = |hop: &Hop| {
+        facts.tuples[hop.to.index()].filter(|it| matches!(it.1, Liveness::Dead | Liveness::RecentlyDead))
     };
-    std::iter::successors(Some(Hop::plain(first)), after).take(facts.tuples.len()).collect()
+    std::iter::successors(Some(Hop::plain(first)), |hop| next(&facts.chain, &past(hop)?.0))
+        .take(facts.tuples.len())
+        .collect()
 }
 
 /// Redirects the dead versions inside each run of hops that change the same indexes to the run's end, unless some
@@ -119,10 +119,11 @@ impl Model for Phot2021 {
                 .offsets()
                 .filter(|&at| hops.iter().any(|it| tuple_behind(chain, at) == Some(it.to)))
                 .collect();
-            if hops.iter().all(|it| is_dead(it.to)) {
+            let dead = hops.iter().rposition(|it| is_dead(it.to)).map_or(0, |at| at + 1);
+            if dead == hops.len() {
                 plan.extend(pointers.iter().map(|&at| (at, gone)));
             } else {
-                collapse_runs(chain, &hops, &mut plan);
+                collapse_runs(chain, &hops[..=dead], &mut plan);
             }
             pointers.iter().for_each(|at| is_ours[at.index()] = true);
         }

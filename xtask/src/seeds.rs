@@ -27,10 +27,15 @@ pub(crate) fn run() -> Result<()> {
     for (fault, _) in heapsim::faults() {
         keep("seeds/faults", fault, || Ok(find(&heapsim, fault, 1, 10 * PATIENCE)?.map(|found| found.spec)))?;
     }
-    for (mark, _) in heapsim::marks() {
-        keep("seeds/marks", mark, || {
-            Ok(Simulator::new().fuzz().example_of(mark, RUNS)?.map(|case| case.text().into()))
-        })?;
+    // A design that is not safe has no case that only reaches a mark.
+    for (model, _) in heapsim::models().into_iter().filter(|it| it.0 != "phot-2021") {
+        let simulator = Simulator::new().model_named(model)?;
+        let (folder, shared) = if model == "pg18" { ("", 0) } else { (model, heapsim::marks().len()) };
+        for (mark, _) in &simulator.marks()?[shared..] {
+            keep(&format!("seeds/marks/{folder}"), mark, || {
+                Ok(simulator.fuzz().example_of(mark, RUNS)?.map(|case| case.text().into()))
+            })?;
+        }
     }
     Ok(())
 }

@@ -19,6 +19,7 @@ named_enum! {
         LockKeepsAllFrozen "lock-keeps-all-frozen" "locking a row leaves the all-frozen bit set",
         UpdateMissesAllVisible "update-misses-all-visible" "an update that let go of the page lock does not look at the all-visible flag again",
         UpdateInheritsEndedLocker "update-inherits-ended-locker" "a new version inherits the xid of a locker that has ended, although a VACUUM is moving relfrozenxid past it",
+        HotChainFollowsLocker "hot-chain-follows-locker" "a chain walk takes a locker for an updater, and follows the link that an aborted update left",
         IndexDeleteTestsOnlyRoot "index-delete-tests-only-root" "index deletion takes a chain for dead when its first version is",
         IndexDeleteIgnoresSnapshots "index-delete-ignores-snapshots" "index deletion takes a version for dead once its deleter has committed",
         IndexDeleteDropsPostingList "index-delete-drops-posting-list" "a posting list with one dead TID is deleted whole",

@@ -20,6 +20,7 @@ pub use update::{Change, Flags, NewEntry, UpdateFacts, UpdatePlan};
 
 use crate::heap;
 pub use crate::{Column, Index, IndexColumn, IndexState, Liveness, Table, entry_keys};
+pub(crate) use chain::Laxity;
 
 /// Names with their descriptions.
 pub type Named = &'static [(&'static str, &'static str)];
@@ -71,12 +72,14 @@ pub trait Model: Debug + Send + Sync {
         EntryRule::Shared
     }
 
-    /// Decides which of an update's changes count, before the heap is touched.
+    /// Decides which of an update's changes count, before the heap is touched. To PostgreSQL a whole
+    /// row has always changed.
     ///
     /// # Errors
     /// An index expression fails on one of the rows, and so does the statement.
     fn relevant_changes(&self, change: &mut Change<'_>) -> SqlResult<ColumnSet> {
-        Ok(change.modified)
+        let always_differs = change.table.indexes.iter().any(|it| it.names_whole_row && !it.is_summarizing());
+        Ok(if always_differs { change.table.all_columns() } else { change.modified })
     }
 
     /// Decides whether an update is heap-only, and which indexes hear of it.

@@ -266,6 +266,8 @@ pub struct Index {
     pub key_inputs: ColumnSet,
     /// How far it has come.
     pub state: IndexState,
+    /// Whether an expression or the predicate refers to the row as a whole.
+    pub names_whole_row: bool,
     /// `indcheckxmin`: it was built over broken HOT chains, so it is only for transactions whose oldest
     /// snapshot is newer than this.
     pub(crate) usable_after: Option<TransactionId>,

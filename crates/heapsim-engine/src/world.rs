@@ -11,7 +11,7 @@ use crate::backend::Backend;
 use crate::context::{Cx, deadlock_detected};
 use crate::heap::Route;
 use crate::lock::{LockTable, LockTag};
-use crate::model::{Chain, Hop, Probe, Reader, Trust};
+use crate::model::{Chain, Hop, Laxity, Probe, Reader, Trust};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::xact::{MultiXacts, TransactionLog};
@@ -305,7 +305,7 @@ impl World {
         let Some(page) = self.db.storage.get(table.file).and_then(|it| it.page(entry.block)) else {
             return found;
         };
-        let chain = Chain { table, page, probe: &probe, multis: &self.db.multis, made_anything: false };
+        let chain = Chain { table, page, probe: &probe, multis: &self.db.multis, laxity: Laxity::None };
         let (mut facts, mut hop) =
             (Route::of(index, Reader::PinnedScan).facts(&probe), model.chain_start(&chain, entry.offset));
         while let Some(Hop { to, changed }) = hop.filter(|_| found.len() <= page.max_offset().0.into()) {

@@ -14,9 +14,9 @@ mod theme;
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{Spec, Step, StepId};
 
-use self::mix::Mix;
+use self::mix::{Mix, Operation};
 use self::schema::Schema;
-use self::session::{generate_lingerer, generate_session, generate_vacuumer};
+use self::session::{generate_lingerer, generate_parked_reader, generate_session, generate_vacuumer};
 pub(crate) use self::statements::take_xid;
 use self::style::Style;
 pub(crate) use self::theme::Theme;
@@ -65,11 +65,25 @@ pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Cho
     let cleanup_delay = if choices.one_in(24) { choices.scaled(1 << 12) } else { 0 };
     let mut schema = Schema::draw(block_size, Style::draw(theme, profile.is_remote, choices), choices);
     let setup = schema.setup(choices);
-    let clients = choices.pick(&[1, 1, 2, 2, 2, 3]).min(profile.max_sessions);
+    let clients = choices
+        .pick(&[1, 1, 2, 2, 2, 3])
+        .max(1 + u32::from(theme == Theme::Builds))
+        .min(profile.max_sessions);
     // A statement's cost grows with the table, so a large table gets few and a tiny one many.
     let steps =
         (choices.between(12, 24) * choices.scaled(3)).min(12 + 1500 / schema.rows).max(160 / schema.rows);
-    let shared = Mix::draw(theme, choices);
+    let mut shared = Mix::draw(theme, choices);
+    // What a parked reader has copied stays of interest only while little else happens to those rows.
+    let is_quiet = schema.style.parked_readers > 0 && !choices.one_in(3);
+    if is_quiet {
+        shared = Mix::only(choices.pick(&[
+            Operation::InsertMany,
+            Operation::InsertMany,
+            Operation::InsertOne,
+            Operation::UpdateKey,
+        ]));
+    }
+    let (clients, steps) = if is_quiet { (1, choices.between(2, 6)) } else { (clients, steps) };
     let mut sessions: Vec<_> = (0..clients)
         .map(|at| generate_session(&mut schema, &shared, at == 0, steps / clients, choices))
         .collect();
@@ -78,6 +92,7 @@ pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Cho
             .then(|| generate_vacuumer(&schema, 1 + steps / 4, choices)),
     );
     sessions.extend((0..schema.style.lingerers).map(|_| generate_lingerer(&mut schema, &shared, choices)));
+    sessions.extend((0..schema.style.parked_readers).map(|_| generate_parked_reader(&schema, choices)));
     sessions.truncate(profile.max_sessions as usize);
     Case {
         block_size,

@@ -29,6 +29,8 @@ pub fn scopes() -> Vec<Scenario> {
         "aborts",
         "slot-reuse",
         "split",
+        "key-changes",
+        "unique-check",
     ];
     texts
         .into_iter()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heapsim_scenario::{
-    ColumnSet, CreateIndex, Expr, IndexMethod, Name, Ordered, Scope, SqlError, SqlResult, Type,
+    ColumnSet, CreateIndex, Expr, IndexMethod, Name, Ordered, Scope, ScopeColumn, SqlError, SqlResult, Type,
 };
 
 use crate::access::stored_types;
@@ -88,6 +88,18 @@ fn bind_column(table: &Table, scope: Scope<'_>, key: &Ordered) -> SqlResult<Inde
     Ok(column)
 }
 
+/// Whether the index names its table's whole row. If it does, a column called like the table takes its place.
+fn names_whole_row(table: &Table, create: &CreateIndex) -> bool {
+    let decoy = ScopeColumn { name: table.name.clone(), ty: Type::Bool, system: false };
+    let columns = [&table.scope[..], &[decoy]].concat();
+    let mut exprs = create.keys.iter().map(|key| &key.expr).chain(&create.predicate);
+    exprs.any(|expr| {
+        Scope(&[(&table.name, &columns)])
+            .bind(expr, "index expressions")
+            .is_ok_and(|it| it.columns().contains(table.scope.len()))
+    })
+}
+
 impl Cx<'_> {
     /// Defines an index and gives it an empty file.
     pub(super) fn new_index(
@@ -140,6 +152,7 @@ impl Cx<'_> {
             predicate,
             columns,
             state: IndexState::Valid,
+            names_whole_row: names_whole_row(table, create),
             usable_after: None,
             constraint,
             options: create.options,

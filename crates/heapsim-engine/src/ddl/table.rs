@@ -197,6 +197,9 @@ impl Cx<'_> {
 
     /// Existing tuples are not rewritten. They read as the default that the column has now.
     fn add_column(&mut self, table: &mut Table, def: &ColumnDef) -> SqlResult<()> {
+        if table.indexes.iter().any(|index| index.names_whole_row) {
+            return Err(SqlError::unsupported("ADD COLUMN on a table with an index on its whole row"));
+        }
         if table.position_of(&def.name).is_some() {
             return Err(SqlError::new(format!(
                 "column \"{}\" of relation \"{}\" already exists",

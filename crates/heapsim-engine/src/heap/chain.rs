@@ -8,7 +8,7 @@ use heapsim_scenario::{ColumnSet, SqlError, SqlResult, Value};
 use super::{decode_inline, view};
 use crate::access::values_of;
 use crate::context::Cx;
-use crate::model::{Chain, Comparison, EntryFacts, EntryRule, Hop, Probe, Reader, Trust};
+use crate::model::{Chain, Comparison, EntryFacts, EntryRule, Hop, Laxity, Probe, Reader, Trust};
 use crate::storage::PinRole;
 use crate::xact::Judge;
 use crate::{ChainLink, Event, Fault, FileId, Index, Liveness, Table, entry_keys};
@@ -65,16 +65,30 @@ pub(crate) enum Found<T> {
 impl Cx<'_> {
     #[inline]
     pub(crate) fn link(&self, offset: OffsetNumber, header: TupleHeader) -> ChainLink {
-        let made_anything = self.has_fault(Fault::HotChainNoXminCheck);
-        ChainLink { offset, header, updater: self.db.multis.updater(&header), made_anything }
+        ChainLink { offset, header, updater: self.db.multis.updater(&header), laxity: self.laxity() }
+    }
+
+    #[inline]
+    fn laxity(&self) -> Laxity {
+        if self.has_fault(Fault::HotChainNoXminCheck) {
+            Laxity::Anything
+        } else if self.has_fault(Fault::HotChainFollowsLocker) {
+            Laxity::Locker
+        } else {
+            Laxity::None
+        }
     }
 
     /// A page that is known to exist, as the design is shown it.
     #[inline]
     pub(crate) fn chain<'b>(&'b self, table: &'b Table, block: BlockNumber) -> Chain<'b> {
-        let (page, made_anything) =
-            (self.page(table.file, block), self.has_fault(Fault::HotChainNoXminCheck));
-        Chain { table, page, probe: self.probe, multis: &self.db.multis, made_anything }
+        Chain {
+            table,
+            page: self.page(table.file, block),
+            probe: self.probe,
+            multis: &self.db.multis,
+            laxity: self.laxity(),
+        }
     }
 
     /// Whether an entry can lead to a version that does not have its key.

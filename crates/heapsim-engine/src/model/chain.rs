@@ -1,6 +1,6 @@
 //! What a design is told of a page's chains, and what it answers.
 
-use heapsim_page::{LinePointer, OffsetNumber, Page, Stub, TransactionId, TupleHeader};
+use heapsim_page::{Infomask, LinePointer, OffsetNumber, Page, Stub, TransactionId, TupleHeader};
 use heapsim_scenario::ColumnSet;
 
 use super::Probe;
@@ -20,6 +20,15 @@ pub enum EntryRule {
     PerVersion,
 }
 
+/// What a planted bug lets pass for a version's successor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Laxity {
+    None,
+    /// A tuple that its locker made.
+    Locker,
+    Anything,
+}
+
 /// A version met on a walk along a chain.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -30,7 +39,7 @@ pub struct ChainLink {
     pub header: TupleHeader,
     /// The xid that updated or deleted it, taken out of its multixact if need be.
     pub updater: TransactionId,
-    pub(crate) made_anything: bool,
+    pub(crate) laxity: Laxity,
 }
 
 impl ChainLink {
@@ -40,7 +49,10 @@ impl ChainLink {
         let next = self.header.is_hot_updated().then_some(self.header.ctid.offset)?;
         // The successor may have aborted, been pruned, and had its slot taken by another row:
         //   before: [1] -> [2]        after: [1] -> [2: unrelated row]
-        (page.tuple_header(next)?.xmin() == self.updater || self.made_anything).then_some(next)
+        let is_made_by_xmax = page.tuple_header(next)?.xmin() == self.updater;
+        // A locker that follows an update chain leaves the flag and the link of an aborted update in place.
+        let is_locker = self.header.has(Infomask::XMAX_LOCK_ONLY) && self.laxity != Laxity::Locker;
+        ((is_made_by_xmax && !is_locker) || self.laxity == Laxity::Anything).then_some(next)
     }
 }
 
@@ -55,19 +67,14 @@ pub struct Chain<'a> {
     /// The faults and marks.
     pub probe: &'a Probe<'a>,
     pub(crate) multis: &'a Tracked<MultiXacts>,
-    pub(crate) made_anything: bool,
+    pub(crate) laxity: Laxity,
 }
 
 impl Chain<'_> {
     /// The version at `offset`, if there is one.
     pub fn link(&self, offset: OffsetNumber) -> Option<ChainLink> {
         let header = self.page.tuple_header(offset)?;
-        Some(ChainLink {
-            offset,
-            header,
-            updater: self.multis.updater(&header),
-            made_anything: self.made_anything,
-        })
+        Some(ChainLink { offset, header, updater: self.multis.updater(&header), laxity: self.laxity })
     }
 
     /// For each line pointer that is part of a chain by PostgreSQL's rules, the chain's root.

@@ -1,7 +1,7 @@
 //! Finding the columns that names refer to.
 
 use super::{Binder, DEFAULT_CLAUSE};
-use crate::{Scalar, Scope, ScopeColumn, SqlError, SqlResult};
+use crate::{Expr, Scalar, Scope, ScopeColumn, SqlError, SqlResult};
 
 const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"];
 
@@ -28,6 +28,14 @@ impl<'a> Scope<'a> {
         self.0.iter().flat_map(|(table, columns)| columns.iter().map(move |column| (*table, column)))
     }
 
+    /// The columns of the relation that `expr` names, if it is a reference to a whole row.
+    pub(super) fn whole_row(self, expr: &Expr) -> Option<Vec<Scalar>> {
+        let Expr::Column { table: None, name } = expr else { return None };
+        let own = self.columns().enumerate().filter(|(_, (table, column))| table == name && !column.system);
+        let columns: Vec<_> = own.map(|(at, (_, column))| Scalar::Column(at, column.ty)).collect();
+        (!columns.is_empty() && self.columns().all(|(_, column)| column.name != *name)).then_some(columns)
+    }
+
     pub(super) fn check_relation(self, table: &str) -> SqlResult<()> {
         if self.0.iter().any(|(name, _)| *name == table) {
             return Ok(());
@@ -41,7 +49,7 @@ impl<'a> Scope<'a> {
             return error;
         }
         if table.is_none() && self.check_relation(name).is_ok() {
-            return SqlError::unsupported("reference to a whole row");
+            return SqlError::unsupported("reference to a whole row, except in IS [NOT] NULL");
         }
         if SYSTEM_COLUMNS.contains(&name) && self.columns().any(|(_, column)| column.system) {
             return SqlError::unsupported(format!("system column {name}"));

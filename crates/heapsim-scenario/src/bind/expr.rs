@@ -123,6 +123,14 @@ impl Binder<'_> {
     fn is(&mut self, operand: &Expr, negated: bool, test: IsTest) -> SqlResult<Scalar> {
         let construct = match (test, negated) {
             (IsTest::Null, _) => {
+                if let Some(columns) = self.scope.whole_row(operand) {
+                    return Ok(Scalar::And(
+                        columns
+                            .into_iter()
+                            .map(|it| Scalar::IsNull { operand: Box::new(it), negated })
+                            .collect(),
+                    ));
+                }
                 return Ok(Scalar::IsNull { operand: Box::new(self.scalar(operand)?), negated });
             }
             (IsTest::True, false) => "IS TRUE",

@@ -32,6 +32,15 @@ pub(super) fn repeat(text: &str, times: u32) -> Expr {
     Expr::call("repeat", vec![Expr::text(text), number(times)])
 }
 
+/// A condition that nearly all of an index's entries meet, if it can serve one.
+pub(super) fn whole_index(index: &CreateIndex) -> Option<Expr> {
+    let has_key =
+        Expr::Is { operand: Box::new(index.keys[0].expr.clone()), negated: true, test: IsTest::Null };
+    let condition =
+        index.predicate.iter().cloned().fold(has_key, |left, right| left.binary(BinaryOp::And, right));
+    (!matches!(index.method, IndexMethod::Gin | IndexMethod::Hash)).then_some(condition)
+}
+
 impl Schema {
     /// The value of `column` in the row whose id is `id`.
     pub(super) fn value_of(&self, column: &str, id: Expr) -> Expr {
@@ -158,10 +167,7 @@ impl Schema {
         if choices.below(8) >= self.style.whole_reads {
             return self.filter(index, choices);
         }
-        let index = index.filter(|it| !matches!(it.method, IndexMethod::Gin | IndexMethod::Hash))?;
-        let has_key =
-            Expr::Is { operand: Box::new(index.keys[0].expr.clone()), negated: true, test: IsTest::Null };
-        Some(index.predicate.iter().cloned().fold(has_key, |left, right| left.binary(BinaryOp::And, right)))
+        whole_index(index?)
     }
 
     /// The WHERE clause of a locking query, which often names one row as a foreign key's check does.

@@ -80,6 +80,10 @@ impl Mix {
         Self(OPERATIONS.map(|(_, most)| most)).few(count, choices)
     }
 
+    pub(super) fn only(operation: Operation) -> Self {
+        Self(OPERATIONS.map(|(it, _)| u32::from(it == operation)))
+    }
+
     /// `count` draws from this mix, with about equal weights.
     pub(super) fn few(self, count: u32, choices: &mut dyn Choices) -> Self {
         let mut weights = [0; OPERATIONS.len()];

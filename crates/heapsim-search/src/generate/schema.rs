@@ -77,7 +77,7 @@ impl Schema {
         // Narrow rows are what reaches the line pointer limit, but a page takes many, so large blocks get few.
         let is_plain = matches!(style.theme, Theme::Anything | Theme::VisibilityMap);
         let is_narrow = match style.theme {
-            Theme::Contention => !choices.one_in(4),
+            Theme::Contention => !choices.one_in(3),
             _ => is_plain && choices.one_in(5 + block / 512),
         };
         let is_long = is_plain && !is_narrow && choices.one_in(16 + block / 1024);
@@ -86,8 +86,11 @@ impl Schema {
             Some(keys) => [block / (keys + 1) - ENTRY_OVERHEAD; 2].map(|it| it.min(MAX_KEY_LENGTH)).into(),
             None if is_narrow => (0, 0),
             None => {
-                let shares: &[_] =
-                    if style.theme == Theme::Keys { &[12, 20, 30] } else { &[8, 6, 12, 5, 20, 30, 3] };
+                let shares: &[_] = match style.theme {
+                    Theme::Keys | Theme::Builds => &[12, 20, 30],
+                    Theme::Contention => &[3, 4, 6],
+                    _ => &[8, 6, 12, 5, 20, 30, 3],
+                };
                 let width = (block / choices.pick(shares)).saturating_sub(ROW_OVERHEAD);
                 (width, width.min(block / 4).min(MAX_KEY_LENGTH) * choices.pick(&[0, 0, 1, 2, 3, 4]) / 4)
             }
@@ -101,7 +104,9 @@ impl Schema {
             (block * u32::from(fillfactor.unwrap_or(100)) / 100 / (width + ROW_OVERHEAD)).max(1);
         let rows = match (is_long, is_narrow) {
             _ if style.theme == Theme::Contention => choices.between(2, 4),
-            _ if style.theme == Theme::Keys => choices.between(2, 6),
+            _ if style.theme == Theme::Keys || (style.theme == Theme::Builds && !choices.one_in(3)) => {
+                choices.between(2, 6)
+            }
             (true, _) => rows_per_page * choices.between(34, 110),
             (_, true) => rows_per_page * choices.between(2, 6) / 4,
             _ if style.keys_per_leaf.is_some() => choices.between(10, 30),
@@ -203,7 +208,9 @@ impl Schema {
         let mut keys = vec![Expr::column(first)];
         let shape = match self.style.keys_per_leaf {
             Some(_) => choices.pick(&[4, 6, 8, 10, 4, 10, 12]),
-            None if self.style.theme == Theme::Keys => choices.pick(&[0, 0, 0, 0, 3, 6, 10, 11, 12, 14]),
+            None if matches!(self.style.theme, Theme::Keys | Theme::Builds) => {
+                choices.pick(&[0, 0, 0, 0, 3, 6, 10, 11, 12, 14])
+            }
             None => choices.below(16),
         };
         match shape {
@@ -352,7 +359,7 @@ impl Schema {
         if !choices.one_in(3) {
             statements.push(self.vacuum(choices));
         }
-        if choices.one_in(2) {
+        if choices.one_in(2) || self.style.parked_readers > 0 {
             statements.push(self.delete(choices));
         }
         let tables = if self.style.is_partition {

@@ -4,7 +4,7 @@ use heapsim_scenario::{Isolation, LockMode, Name, ObjectKind, Parameter, Query, 
 
 use super::mix::{Mix, Operation};
 use super::schema::{Schema, TABLE};
-use super::statements::{choose_plan, take_xid};
+use super::statements::{choose_plan, enable_only, take_xid};
 use crate::Choices;
 
 /// What the steps so far have opened, if none of them failed.
@@ -238,4 +238,20 @@ pub(super) fn generate_lingerer(schema: &mut Schema, shared: &Mix, choices: &mut
     writer.steps.insert(0, Step { name: Name::new(), query: first.into() });
     writer.end();
     Session { name: Name::new(), setup, steps: writer.steps, teardown: None }
+}
+
+/// A session that reads a few rows through an index, and the rest much later.
+pub(super) fn generate_parked_reader(schema: &Schema, choices: &mut dyn Choices) -> Session {
+    let declare = Statement::Declare { cursor: CURSOR.into(), query: Box::new(schema.index_walk(choices)) };
+    let fetch = |count: Option<u32>| Statement::Fetch {
+        cursor: CURSOR.into(),
+        count: count.map(u64::from),
+        discard: false,
+    };
+    let mut queries =
+        vec![Query::from([Statement::Begin(None), declare, fetch(Some(choices.scaled(schema.rows / 2)))])];
+    queries.extend((0..choices.below(3)).map(|_| Query::from([fetch(Some(1))])));
+    queries.push([fetch(None), Statement::Commit].into());
+    let steps = queries.into_iter().map(|query| Step { name: Name::new(), query }).collect();
+    Session { name: Name::new(), setup: Some(enable_only([0, 1, 0]).into()), steps, teardown: None }
 }

@@ -6,7 +6,7 @@ use heapsim_scenario::{
     SelectItem, Source, Statement, TableRef, Update, Vacuum, WaitPolicy,
 };
 
-use super::expressions::{number, set};
+use super::expressions::{number, set, whole_index};
 use super::schema::{PARENT, Schema, TABLE};
 use crate::Choices;
 
@@ -20,7 +20,10 @@ fn returning(choices: &mut dyn Choices) -> Vec<SelectItem> {
 
 /// The settings that leave one kind of scan enabled.
 pub(super) fn choose_plan(choices: &mut dyn Choices) -> Vec<Statement> {
-    let [sequential, index, bitmap] = choices.pick(&[[0, 1, 0], [0, 0, 1], [1, 0, 0], [0, 1, 0]]);
+    enable_only(choices.pick(&[[0, 1, 0], [0, 0, 1], [1, 0, 0], [0, 1, 0]]))
+}
+
+pub(super) fn enable_only([sequential, index, bitmap]: [i64; 3]) -> Vec<Statement> {
     let settings = [
         (Parameter::EnableSeqScan, sequential),
         (Parameter::EnableIndexScan, index),
@@ -185,6 +188,14 @@ impl Schema {
             limit,
             ..Select::default()
         }
+    }
+
+    /// A query that streams all of some index, and mostly needs nothing from the heap.
+    pub(super) fn index_walk(&self, choices: &mut dyn Choices) -> Select {
+        let numbers = Expr::Call(Box::new(Call { name: "row_number".into(), over: true, ..Call::default() }));
+        let items = vec![item(if choices.one_in(4) { Expr::column("v") } else { numbers })];
+        let filter = self.some_index(choices).and_then(whole_index);
+        Select { items, from: Some(Source::Table(TableRef::named(TABLE))), filter, ..Select::default() }
     }
 
     pub(super) fn lock_rows(&self, choices: &mut dyn Choices) -> Statement {

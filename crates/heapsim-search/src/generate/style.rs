@@ -13,6 +13,8 @@ pub(super) struct Style {
     pub(super) theme: Theme,
     /// How many sessions keep one transaction open for long.
     pub(super) lingerers: u32,
+    /// How many sessions stop a cursor near the start of an index, and come back to it much later.
+    pub(super) parked_readers: u32,
     /// One transaction in how many is rolled back.
     pub(super) rollbacks: u32,
     /// One transaction in how many is REPEATABLE READ.
@@ -52,6 +54,7 @@ impl Style {
         let style = Self {
             theme,
             lingerers: choices.pick(&[0, 0, 1, 2]),
+            parked_readers: 0,
             rollbacks: choices.pick(&[8, 4, 2, 2, 1]),
             repeatable: choices.pick(&[8, 3, 2]),
             transaction_length: choices.pick(&[2, 4, 8, 16]),
@@ -82,6 +85,7 @@ impl Style {
             },
             Theme::Leaves => Self {
                 lingerers: u32::from(choices.one_in(8)),
+                parked_readers: choices.pick(&[0, 0, 2, 3]),
                 single_rows: choices.below(3),
                 hot_rows: None,
                 method: Btree,

@@ -1,7 +1,7 @@
 //! The part of the heap that a run leans on.
 //!
 //! A deep state needs a schema, operations and pauses that suit each other, and independent draws rarely give
-//! all three. A theme only shifts the odds. It names a subsystem, never a bug, and a quarter of runs have none.
+//! all three. A theme only shifts the odds. It names a subsystem, never a bug, and a fifth of runs have none.
 
 use heapsim_engine::Point;
 
@@ -27,7 +27,7 @@ impl Theme {
     pub(crate) fn draw(choices: &mut dyn Choices) -> Self {
         let themes =
             [Self::Anything, Self::Contention, Self::Leaves, Self::VisibilityMap, Self::Builds, Self::Keys];
-        themes[choices.weighted(&[5, 4, 3, 3, 1, 3])]
+        themes[choices.weighted(&[4, 5, 4, 3, 2, 3])]
     }
 
     /// The operations that belong to it, if not all do.
@@ -50,9 +50,15 @@ impl Theme {
         use Point::*;
         match self {
             Self::Anything => &[],
-            Self::Contention => {
-                &[UpdateTuple, LockTuple, FollowUpdate, CheckConflict, FinishSpeculation, EndTransaction]
-            }
+            Self::Contention => &[
+                UpdateTuple,
+                LockTuple,
+                FollowUpdate,
+                CheckConflict,
+                FinishSpeculation,
+                EndTransaction,
+                VacuumScanPage,
+            ],
             Self::Leaves => &[ReadLeaf, KillEntries, InsertEntry, VacuumIndexPage, VacuumDeleteLeaf],
             Self::VisibilityMap => {
                 &[TestMap, PrunePage, InsertTuple, PlaceVersion, VacuumScanPage, VacuumFreeSlots]

@@ -3,6 +3,7 @@
 mod campaigns;
 mod checks;
 mod command_line;
+mod designs;
 mod exploring;
 mod input;
 mod layouts;

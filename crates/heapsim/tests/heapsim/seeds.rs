@@ -2,7 +2,7 @@
 
 use heapsim::{Simulator, Violation};
 
-use crate::support::{in_repository, read, scenarios_in, stem};
+use crate::support::{in_repository, read, scenarios_in};
 
 #[test]
 fn every_kept_case_ends_as_its_header_says() {
@@ -31,10 +31,13 @@ fn every_fault_has_a_case_that_only_the_fault_breaks() {
 
 #[test]
 fn every_mark_has_a_case_that_reaches_it() {
-    let cases = scenarios_in("seeds/marks");
-    for (mark, _) in heapsim::marks() {
-        let path =
-            cases.iter().find(|path| stem(path) == mark).unwrap_or_else(|| panic!("{mark} has no case"));
-        assert!(Simulator::new().replay(&read(path)).unwrap().marks().contains(&mark), "{mark}");
+    for (model, _) in heapsim::models().into_iter().filter(|it| it.0 != "phot-2021") {
+        let all = Simulator::new().model_named(model).unwrap().marks().unwrap();
+        let (folder, marks) =
+            if model == "pg18" { ("", &all[..]) } else { (model, &all[heapsim::marks().len()..]) };
+        for (mark, _) in marks {
+            let case = read(&in_repository("seeds/marks").join(folder).join(format!("{mark}.spec")));
+            assert!(Simulator::new().replay(&case).unwrap().marks().contains(mark), "{mark}");
+        }
     }
 }
