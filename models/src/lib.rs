@@ -10,6 +10,7 @@ mod partial;
 mod pg18;
 mod phot;
 mod phot_2021;
+mod vm_on_access;
 mod warm;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub fn all() -> Vec<Arc<dyn Model>> {
         Arc::new(no_bottom_up::NoBottomUp),
         Arc::new(fdw::Direct),
         Arc::new(fdw::RowByRow),
+        Arc::new(vm_on_access::VmOnAccess),
     ]
 }
 

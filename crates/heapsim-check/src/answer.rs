@@ -3,12 +3,12 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use heapsim_engine::{BackendId, Table};
+use heapsim_engine::Table;
 use heapsim_page::ItemPointer;
 use heapsim_scenario::{ColumnSet, NoEnvironment, Scalar, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::oracle::{History, Tick, Versions};
+use crate::oracle::Versions;
 use crate::violation::Verdict;
 use crate::{Invariant, Violation};
 
@@ -32,6 +32,8 @@ struct Due {
 pub(crate) struct Expectation {
     table: Arc<Table>,
     columns: ColumnSet,
+    /// Where it runs, for a message, unless that is the primary.
+    place: &'static str,
     /// In TID order.
     due: Vec<Due>,
     /// Positions in `due` by the hash of their columns, made when the first row comes without a TID.
@@ -56,10 +58,10 @@ fn agree(columns: ColumnSet, a: &[Value], b: &[Value]) -> bool {
 }
 
 impl Expectation {
-    pub(crate) fn new(
-        history: &History,
-        versions: &Versions,
-        reader: (BackendId, Tick),
+    /// A scan whose snapshot has `seen`, in the order of their TIDs.
+    pub(crate) fn new<'a>(
+        table: &Arc<Table>,
+        seen: impl Iterator<Item = (ItemPointer, &'a Arc<[Value]>)>,
         filter: &[Scalar],
         columns: ColumnSet,
     ) -> Self {
@@ -67,13 +69,15 @@ impl Expectation {
         let passes = |values: &[Value]| {
             filter.iter().all(|conjunct| conjunct.holds(values, &mut NoEnvironment) == Ok(true))
         };
-        let due = versions
-            .iter()
-            .filter(|(_, version)| history.sees(reader.0, reader.1, version) && passes(&version.values));
-        let due = due
-            .map(|(tid, version)| Due { tid, values: version.values.clone(), returned: Returned::No })
+        let due = seen
+            .filter(|(_, values)| passes(values))
+            .map(|(tid, values)| Due { tid, values: values.clone(), returned: Returned::No })
             .collect();
-        Self { table: versions.table.clone(), columns, due, by_value: None }
+        Self { table: table.clone(), columns, due, by_value: None, place: "" }
+    }
+
+    pub(crate) fn on_standby(self) -> Self {
+        Self { place: " on the standby", ..self }
     }
 
     /// Counts off some row that is due and has these values.
@@ -97,7 +101,12 @@ impl Expectation {
         false
     }
 
-    pub(crate) fn row(&mut self, versions: &Versions, tid: Option<ItemPointer>, row: &[Value]) -> Verdict {
+    pub(crate) fn row(
+        &mut self,
+        versions: Option<&Versions>,
+        tid: Option<ItemPointer>,
+        row: &[Value],
+    ) -> Verdict {
         let position = tid.map(|tid| self.due.binary_search_by_key(&tid, |due| due.tid));
         let problem = match position {
             None if self.count_by_value(row) => return Ok(()),
@@ -117,9 +126,9 @@ impl Expectation {
         let how = if tid.is_some() { "" } else { ", without visiting the heap," };
         let violation = Violation::new(
             Invariant::Answer,
-            format!("a scan of {}{how} returned {problem}", self.table.name),
+            format!("a scan of {}{}{how} returned {problem}", self.table.name, self.place),
         );
-        Err(match tid.and_then(|tid| Some((tid, versions.get(tid)?))) {
+        Err(match tid.and_then(|tid| Some((tid, versions?.get(tid)?))) {
             Some((tid, version)) => violation.on_version(&self.table, tid, &version.values),
             None => violation.on_row(
                 &self.table,
@@ -131,7 +140,8 @@ impl Expectation {
 
     pub(crate) fn exhausted(&self) -> Verdict {
         let Some(missed) = self.due.iter().find(|due| due.returned == Returned::No) else { return Ok(()) };
-        let message = format!("a scan of {} ended without a row that its snapshot sees", self.table.name);
+        let message =
+            format!("a scan of {}{} ended without a row that its snapshot sees", self.table.name, self.place);
         Err(Violation::new(Invariant::Answer, message).on_version(&self.table, missed.tid, &missed.values))
     }
 }

@@ -10,6 +10,9 @@ use heapsim_engine::{
 use heapsim_page::{BlockNumber, ItemPointer, LinePointer, OffsetNumber, TransactionId};
 use heapsim_scenario::{ErrorKind, NoEnvironment, Scalar, Value};
 
+mod recovery;
+
+use self::recovery::Recovery;
 use crate::answer::Expectation;
 use crate::heap::{HeapLedger, check_link, check_removal};
 use crate::index::{HeapView, IndexLedger};
@@ -53,6 +56,8 @@ pub struct Checker {
     /// The backend whose VACUUM has had the database to itself so far.
     quiet_vacuum: Option<BackendId>,
     catalog_version: u64,
+    /// Absent unless the WAL is kept.
+    recovery: Option<Box<Recovery>>,
     /// The first thing that an event showed to be wrong.
     violation: Option<Box<Violation>>,
 }
@@ -60,7 +65,8 @@ pub struct Checker {
 /// All that decides a later verdict and is not in the world's pages. The ledgers only mirror those.
 impl Hash for Checker {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.history, &self.scans, &self.intents, self.quiet_vacuum, &self.tables).hash(state);
+        (&self.history, &self.scans, &self.intents, &self.recovery, self.quiet_vacuum, &self.tables)
+            .hash(state);
     }
 }
 
@@ -174,6 +180,11 @@ fn check_set(
 impl Checker {
     fn hear(&mut self, backend: BackendId, event: Event<'_>) -> Verdict {
         self.quiet_vacuum.take_if(|vacuumer| *vacuumer != backend);
+        if let Some(verdict) =
+            self.recovery.as_mut().and_then(|it| it.standby.hear(&it.archive, backend, event))
+        {
+            return verdict;
+        }
         let (history, tables) = (&mut self.history, &mut self.tables);
         match event {
             Event::SnapshotNeeded { isolation } => history.take_snapshot(backend, isolation),
@@ -191,12 +202,18 @@ impl Checker {
             Event::XidAssigned { xid, depth } => history.start_writing(backend, xid, depth),
             Event::Released { depth } => history.release(backend, depth),
             Event::RolledBack { depth } => history.end(backend, depth, Fate::Aborted),
+            Event::CommitRecorded => history.record_commit(backend),
             Event::Committed => history.commit(backend),
+            Event::Crashed => self.go_back_to_flush(),
+            Event::MovedToStandby | Event::CommitReplayed { .. } | Event::Cancelled => {}
 
             Event::ScanOpened { portal, table, filter, columns } => {
-                let reader = (backend, history.open_portal(backend, portal));
-                let expectation =
-                    Expectation::new(history, &watch(tables, table).versions, reader, filter, columns);
+                let snapshot = history.open_portal(backend, portal);
+                let versions = watch(tables, table).versions.iter();
+                let seen = versions
+                    .filter(|(_, it)| history.sees(backend, snapshot, it))
+                    .map(|(tid, it)| (tid, &it.values));
+                let expectation = Expectation::new(table, seen, filter, columns);
                 self.scans.push(((backend, portal), table.file, expectation));
             }
             Event::ScanRow { portal, tid, row } => {
@@ -204,7 +221,7 @@ impl Checker {
                     self.scans.iter_mut().find(|it| it.0 == (backend, portal)).expect("the scan is open");
                 let watched =
                     tables.iter().find(|it| it.versions.table.file == *file).expect("a scan keeps its table");
-                scan.row(&watched.versions, tid, row)?;
+                scan.row(Some(&watched.versions), tid, row)?;
             }
             Event::LinkFollowed { file, from, to } => {
                 let watched = tables.iter().find(|it| it.versions.table.file == file);
@@ -290,6 +307,7 @@ impl Checker {
                 watch(tables, table).quietly_vacuumed = self.quiet_vacuum.take().map(|_| must_clean_indexes);
             }
         }
+        self.archive(event);
         Ok(())
     }
 
@@ -304,8 +322,15 @@ impl Checker {
         {
             self.follow_catalog(world);
         }
+        if self.recovery.is_some() {
+            self.check_redo(world)?;
+        }
         let mut due = self.tables.iter_mut().filter(|watched| watched.needs_check(world, changed));
-        due.try_for_each(|watched| watched.write().check(world, &self.history, changed))
+        due.try_for_each(|watched| watched.write().check(world, &self.history, changed))?;
+        if world.has_flushed() {
+            self.note_flush();
+        }
+        Ok(())
     }
 
     /// Hashes what has changed since the last call, so that hashing the whole is cheap.
@@ -411,10 +436,10 @@ impl Watched {
             }
         }
         self.newly_indexed.clear();
-        // With a cleanup delay, VACUUM is meant to leave dead versions.
+        // With a cleanup delay or feedback from a standby, VACUUM is meant to leave dead versions.
         self.quietly_vacuumed
             .take()
-            .filter(|_| world.cleanup_delay() == 0 && !world.model().keeps_dead_versions())
+            .filter(|_| !world.holds_horizon_back() && !world.model().keeps_dead_versions())
             .map_or(Ok(()), |cleaned_indexes| self.check_nothing_dead(world, history, cleaned_indexes))
     }
 

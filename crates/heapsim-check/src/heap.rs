@@ -2,13 +2,14 @@
 
 mod chain;
 
-use heapsim_engine::{ClassStats, Relation, World};
+use heapsim_engine::{ClassStats, Relation, Table, World};
 use heapsim_page::{
     BlockNumber, Infomask, ItemPointer, LinePointer, MAXALIGN, OffsetNumber, Page, PageFlags, TransactionId,
     TupleHeader, VmBits,
 };
 
 use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
+use crate::redo::{future_xid, heap_difference};
 use crate::violation::Verdict;
 use crate::{Invariant, Violation, geometry};
 
@@ -93,6 +94,27 @@ impl HeapLedger {
         match copy {
             Some(copy) => copy.copy_from(page),
             None => *copy = Some(page.clone()),
+        }
+        Ok(())
+    }
+
+    /// Holds the pages that recovery gave to their copies, which are from the last flush of the WAL.
+    pub(crate) fn check_recovered(&self, world: &World, table: &Table) -> Verdict {
+        let relation = world.storage().get(table.file).expect("the table is in the catalog");
+        for block in (0..relation.end().0.max(self.blocks.len() as u32)).map(BlockNumber) {
+            let (copy, page) =
+                (self.blocks.get(block.index()).and_then(|it| it.copy.as_ref()), relation.page(block));
+            let problem = if let Some(offset) = heap_difference(copy, page) {
+                format!("line pointer {offset} otherwise than it was logged")
+            } else if let Some(xid) =
+                page.filter(|it| !it.is_new()).and_then(|it| future_xid(it, world.next_xid().xid()))
+            {
+                format!("xid {xid}, which will be handed out again")
+            } else {
+                continue;
+            };
+            let message = format!("after recovery, block {block} of {} has {problem}", table.name);
+            return Err(Violation::new(Invariant::Redo, message).on_page(table.file, block));
         }
         Ok(())
     }

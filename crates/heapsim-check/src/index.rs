@@ -212,6 +212,34 @@ impl IndexLedger {
         })
     }
 
+    /// Holds the pages that recovery gave to their copies, which are from the last flush of the WAL.
+    pub(crate) fn check_recovered(&self, relation: &Relation) -> Verdict {
+        let is_btree = self.index.method == IndexMethod::Btree;
+        for (block, page) in relation.pages() {
+            let is_same = |copy: &Page| {
+                if is_btree && block == BtreeMeta::BLOCK {
+                    return copy.btree_meta() == page.btree_meta();
+                }
+                let has_same_links = |a: BtreeOpaque, b: BtreeOpaque| {
+                    (a.prev, a.next, a.is_ignored()) == (b.prev, b.next, b.is_ignored())
+                };
+                if is_btree
+                    && (copy.btree_opaque().is_ignored()
+                        || !has_same_links(copy.btree_opaque(), page.btree_opaque()))
+                {
+                    return has_same_links(copy.btree_opaque(), page.btree_opaque());
+                }
+                copy.offsets().map(|at| copy.item(at)).eq(page.offsets().map(|at| page.item(at)))
+            };
+            if page.is_new() || !self.copies.get(block.index()).and_then(Option::as_ref).is_none_or(is_same) {
+                let message =
+                    format!("after recovery, block {block} of {} is not as it was logged", self.index.name);
+                return Err(Violation::new(Invariant::Redo, message).on_page(self.index.file, block));
+            }
+        }
+        Ok(())
+    }
+
     fn apply(&mut self, entry: Entry, count: i32) {
         let block = entry.tid.block.index();
         if self.entries.len() <= block {

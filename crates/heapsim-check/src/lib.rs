@@ -14,6 +14,8 @@ mod heap;
 mod index;
 mod intent;
 mod oracle;
+mod redo;
+mod standby;
 mod unique;
 mod violation;
 

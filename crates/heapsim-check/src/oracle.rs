@@ -133,6 +133,8 @@ struct Connection {
     statement_snapshot: Option<Tick>,
     portal_snapshots: SmallVec<[(PortalId, Tick); 2]>,
     in_statement: bool,
+    /// Whether its commit would outlast a crash, although nobody sees it yet.
+    has_recorded_commit: bool,
     rows_asked_for: BTreeSet<RowId>,
 }
 
@@ -196,6 +198,22 @@ impl History {
         self.end(backend, 1, Fate::Committed(self.now));
     }
 
+    pub(crate) fn record_commit(&mut self, backend: BackendId) {
+        self.connection(backend).has_recorded_commit = true;
+    }
+
+    /// Ends every transaction as a crash does.
+    pub(crate) fn crash(&mut self) {
+        for backend in (0..self.connections.len()).map(|at| BackendId(at as u8)) {
+            if self.connection(backend).has_recorded_commit {
+                self.commit(backend)
+            } else {
+                self.end(backend, 1, Fate::Aborted)
+            }
+        }
+        self.connections.clear();
+    }
+
     /// Ends the levels from `depth` on.
     pub(crate) fn end(&mut self, backend: BackendId, depth: usize, fate: Fate) {
         while let Some(&(xid, _)) = self.connection(backend).xids.last().filter(|(_, owner)| *owner >= depth)
@@ -208,6 +226,7 @@ impl History {
         if depth == 1 {
             (connection.transaction_snapshot, connection.statement_snapshot) = (None, None);
             connection.rows_asked_for.clear();
+            connection.has_recorded_commit = false;
         }
     }
 

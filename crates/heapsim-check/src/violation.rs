@@ -24,6 +24,7 @@ named_enum! {
         Unique "unique" "no two live rows share a unique key, and no insert is refused without a conflict",
         Lock "lock" "a row is locked only by transactions that asked for that row",
         Progress "progress" "no internal error, undetected deadlock or endless loop; a quiet VACUUM removes what is dead",
+        Redo "redo" "recovered and replayed pages are the primary's, apart from hints, and no xid on disk is handed out again",
     }
 }
 

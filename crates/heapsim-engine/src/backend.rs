@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use heapsim_scenario::{Isolation, Name, Parameter, Query, Reply, Select, SqlError, Statement};
+use heapsim_scenario::{
+    Isolation, LockMode, Name, Parameter, Query, Reply, Select, ServerCall, SqlError, Statement,
+};
 
 use crate::context::{Cx, Run, Stop};
 use crate::exec::{Cursors, Machine, RemoteWrite};
 use crate::lock::{LockTag, SESSION_DEPTH};
-use crate::xact::Block;
+use crate::session::Session;
+use crate::wal::CallProgress;
+use crate::xact::{Block, Transaction};
 use crate::{Event, Point, PortalId, Progress};
 
 #[derive(Clone, Debug, Default, Hash)]
@@ -27,6 +31,7 @@ pub(crate) struct Backend {
     cursors: Cursors,
     /// The error that its next step raises.
     pub(crate) interrupted: Option<SqlError>,
+    pub(crate) call: CallProgress,
 }
 
 fn needs_snapshot(statement: &Statement) -> bool {
@@ -44,6 +49,7 @@ fn needs_snapshot(statement: &Statement) -> bool {
             | Set { .. }
             | ResetAll
             | Fetch { .. }
+            | Server(_)
             | Inert(_)
             | Rejected { .. }
     )
@@ -52,6 +58,24 @@ fn needs_snapshot(statement: &Statement) -> bool {
 /// Whether PostgreSQL reports `error` before it looks at the state of the transaction.
 fn is_syntax_error(error: &SqlError) -> bool {
     error.message.contains(" at or near \"") || error.message.ends_with("at end of input")
+}
+
+/// Fails if `statement` cannot run on a standby.
+fn refuse_in_recovery(statement: &Statement) -> Result<(), SqlError> {
+    let command = match statement {
+        Statement::Select(query) | Statement::Declare { query, .. } if query.locking.is_none() => {
+            return Ok(());
+        }
+        Statement::Select(_) | Statement::Declare { .. } => "SELECT with a row lock".into(),
+        Statement::Lock { mode, .. } if *mode > LockMode::RowExclusive => {
+            return Err(SqlError::new("cannot execute LOCK TABLE during recovery"));
+        }
+        Statement::Vacuum(_) => return Err(SqlError::new("cannot execute VACUUM during recovery")),
+        Statement::Explain(_) | Statement::Close(_) => return Ok(()),
+        _ if !needs_snapshot(statement) => return Ok(()),
+        _ => statement.to_string().split(' ').next().unwrap_or_default().to_owned(),
+    };
+    Err(SqlError::new(format!("cannot execute {command} in a read-only transaction")))
 }
 
 fn only_in_blocks(command: &str) -> String {
@@ -68,9 +92,39 @@ impl Backend {
         self.query = Some(query.statements.clone());
     }
 
-    pub(crate) fn run(&mut self, cx: &mut Cx<'_>) -> Progress {
+    /// The call that it has come to, if the world has yet to run that.
+    pub(crate) fn pending_call(&self, session: &Session) -> Option<ServerCall> {
+        self.call_in(self.query.as_ref()?.get(session.position)?, session).cloned()
+    }
+
+    fn call_in<'a>(&self, statement: &'a Statement, session: &Session) -> Option<&'a ServerCall> {
+        let Statement::Server(call) = statement else { return None };
+        (!matches!(self.call, CallProgress::Done)
+            && self.interrupted.is_none()
+            && session.txn.block != Block::Failed)
+            .then_some(call)
+    }
+
+    /// Leaves it as if it had just reconnected, with its settings. The server has already forgotten it. If that
+    /// loses a statement or a transaction, the client hears `error`.
+    pub(crate) fn sever(&mut self, session: &mut Session, error: Option<SqlError>) {
+        if !self.is_idle() || session.txn.depth() > 0 {
+            self.interrupted = error;
+        }
+        (self.phase, self.cursors) = Default::default();
+        (session.txn, session.paused_at, session.portal) =
+            (Transaction::default(), None, PortalId::STATEMENT);
+        session.forget(|_| true);
+    }
+
+    /// Returns `None` on coming to a call that the world has to run, if it `runs_calls`.
+    pub(crate) fn run(&mut self, cx: &mut Cx<'_>, runs_calls: bool) -> Option<Progress> {
         let statements = self.query.take().expect("a runnable backend has a query");
         while let Some(statement) = statements.get(cx.session.position) {
+            if runs_calls && self.call_in(statement, cx.session).is_some() {
+                self.query = Some(statements.clone());
+                return None;
+            }
             let _span = tracing::debug_span!("statement", backend = cx.id.0, sql = %statement).entered();
             let result = match self.interrupted.take() {
                 Some(error) => Err(error.into()),
@@ -86,16 +140,16 @@ impl Backend {
                 Err(Stop::Error(error)) => {
                     tracing::debug!(%error, "failed");
                     self.fail(cx, error);
-                    return Progress::Finished;
+                    return Some(Progress::Finished);
                 }
                 Err(Stop::Pause(point)) => Progress::Paused(point),
                 Err(Stop::Wait) => Progress::Blocked,
             };
             tracing::debug!(?progress);
             self.query = Some(statements.clone());
-            return progress;
+            return Some(progress);
         }
-        Progress::Finished
+        Some(Progress::Finished)
     }
 
     fn run_statement(&mut self, cx: &mut Cx<'_>, statement: &Statement, in_query: usize) -> Run<()> {
@@ -123,7 +177,7 @@ impl Backend {
     }
 
     fn end_statement(&mut self, cx: &mut Cx<'_>) {
-        self.phase = Phase::Open;
+        (self.phase, self.call) = Default::default();
         cx.reset_xmin(self.cursors.xmins());
         cx.emit(Event::StatementEnded);
     }
@@ -174,6 +228,9 @@ impl Backend {
                 return Err(SqlError::new(message).into());
             }
             _ => {}
+        }
+        if cx.session.is_on_standby {
+            refuse_in_recovery(statement)?;
         }
         if !needs_snapshot(statement) {
             return self.open_control(cx, statement);

@@ -26,7 +26,11 @@ pub(crate) use vacuum::{BtreeVacuum, StaleEntry, entries_naming};
 use heapsim_page::{BlockNumber, BtreeFlags, BtreeMeta, BtreeOpaque, IndexTuple, OffsetNumber, Page};
 
 use crate::context::Cx;
-use crate::{FileId, Mark};
+use crate::wal::{Effect, Logged, Redo};
+use crate::{FileId, Mark, RecordKind};
+
+/// The bytes that a record has of the metapage.
+const META_DATA: usize = 28;
 
 fn view(tuple: &[u8]) -> IndexTuple<'_> {
     IndexTuple::new(tuple).expect("a formed tuple")
@@ -48,11 +52,13 @@ impl Cx<'_> {
         self.logged_page(file, BtreeMeta::BLOCK).set_btree_meta(meta);
     }
 
-    /// A page to change in a way that PostgreSQL would log. Its LSN only counts those changes, which is all
-    /// that a scan needs in order to notice one.
-    fn logged_page(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
+    /// A page to change as part of the next record. Where no WAL is kept, its LSN only counts those changes, which
+    /// is all that a scan needs in order to notice one.
+    pub(crate) fn logged_page(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
+        self.stage(file, block, || Redo::Image);
+        let counts = self.wal.is_none();
         let page = self.page_mut(file, block);
-        page.set_lsn(page.lsn() + 1);
+        page.set_lsn(page.lsn() + u64::from(counts));
         page
     }
 
@@ -76,20 +82,28 @@ impl Cx<'_> {
             self.db.storage.fsm(file).record(block, 0);
             if self.is_recyclable(file, block) {
                 self.mark(Mark::IndexPageReused);
+                let safe_xid = self.page(file, block).btree_safe_xid().xid();
+                self.log_alone(
+                    Logged::new(RecordKind::ReusePage, 0, 25, 0).ending_snapshots(Some(safe_xid)),
+                    || Effect::None,
+                );
                 self.replace_page(file, block, page);
                 return block;
             }
         }
-        self.db.storage.extend(file, page)
+        let block = self.db.storage.extend(file, page);
+        self.stage(file, block, || Redo::Image);
+        block
     }
 
     /// Makes `page` the root, and the page where searches start.
     fn install_root(&mut self, file: FileId, page: Page) -> BlockNumber {
-        let level = page.btree_opaque().level;
+        let (level, items) = (page.btree_opaque().level, page.special() - page.upper());
         let root = self.allocate_page(file, page);
         self.update_btree_meta(file, |meta| {
             *meta = BtreeMeta { root: Some(root), level, fast_root: Some(root), fast_level: level, ..*meta };
         });
+        self.log(Logged::new(RecordKind::NewRoot, if level > 0 { 3 } else { 2 }, 8, items + META_DATA));
         root
     }
 

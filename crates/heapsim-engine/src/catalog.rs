@@ -173,6 +173,12 @@ impl Catalog {
         pending.any(|table| table.name == name || table.indexes.iter().any(|index| index.name == name))
     }
 
+    /// The tables that `backend` would define or drop by committing.
+    pub(crate) fn pending_tables(&self, backend: BackendId) -> Vec<(Oid, Option<Arc<Table>>)> {
+        let own = self.tables.0.iter().filter(|it| it.owner == backend && !it.pending.is_empty());
+        own.filter_map(|it| Some((it.all().next()?.oid, it.seen_by(backend).cloned()))).collect()
+    }
+
     pub(crate) fn functions(&self) -> impl Iterator<Item = &Arc<TriggerFunction>> {
         self.functions.0.iter().flat_map(Versions::all)
     }

@@ -16,6 +16,7 @@ use crate::model::Probe;
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::storage::{Counters, PinHolder, PinRole, is_cleanup_lock};
+use crate::wal::Wal;
 use crate::xact::Judge;
 use crate::{
     BackendId, Event, Fault, FileId, Mark, Model, Observer, Pacer, Point, PortalId, Rules, Table, Tally,
@@ -49,6 +50,8 @@ pub(crate) fn no_such_relation(name: &str) -> SqlError {
 pub(crate) struct Cx<'a> {
     pub(crate) id: BackendId,
     pub(crate) db: &'a mut Shared,
+    /// Absent on the standby, and in a run that does not keep it.
+    pub(crate) wal: Option<&'a mut Wal>,
     pub(crate) session: &'a mut Session,
     pub(crate) rules: &'a Rules,
     pub(crate) tally: &'a mut Tally,

@@ -33,6 +33,8 @@ pub enum Event<'a> {
     Released { depth: usize },
     /// Everything from `depth` on was undone.
     RolledBack { depth: usize },
+    /// The transaction's commit record is written, so it will outlast a crash.
+    CommitRecorded,
     /// The transaction committed, for every snapshot taken from now on.
     Committed,
 
@@ -84,6 +86,15 @@ pub enum Event<'a> {
     VacuumStarted { table: &'a Arc<Table> },
     /// VACUUM is done with `table`. With `must_clean_indexes`, it was not allowed to leave dead slots.
     VacuumFinished { table: &'a Arc<Table>, must_clean_indexes: bool },
+
+    /// The primary has crashed and recovered. All since the last flush of the WAL never happened.
+    Crashed,
+    /// The backend is on the standby from now on.
+    MovedToStandby,
+    /// These xids have committed, for every snapshot taken on the standby from now on.
+    CommitReplayed { xids: &'a [TransactionId] },
+    /// Replay has ended the backend's transaction on the standby.
+    Cancelled,
 }
 
 impl Event<'_> {

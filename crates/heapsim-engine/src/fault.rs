@@ -29,5 +29,13 @@ named_enum! {
         UpdateComparesFirstVersion "update-compares-first-version" "after a wait, an update is compared with the version that it first read",
         UpdateReusesVerdict "update-reuses-verdict" "what changed in a statement's first row is taken to hold for the rest",
         HashScanNoRecheck "hash-scan-no-recheck" "a hash index scan does not test its condition on the row",
+        VmSetNotLogged "vm-set-not-logged" "setting the map bit and the page flag writes no WAL",
+        RedoSkipsMapWithPage "redo-skips-map-with-page" "recovery leaves the map alone if the heap page already has the change",
+        VacuumHorizonBehindCutoff "vacuum-horizon-behind-cutoff" "VACUUM prunes by a horizon that can move back, and freezes by the cutoff fixed at its start",
+        IndexDeleteHorizonRootOnly "index-delete-horizon-root-only" "an index deletion's conflict horizon comes from the first tuple of each chain alone",
+        IndexDeleteNoHorizon "index-delete-no-horizon" "an index deletion's record has no conflict horizon",
+        StandbyAllVisibleNoConflict "standby-all-visible-no-conflict" "replay marks a page all-visible without ending older snapshots",
+        StandbyIosNoPinScan "standby-ios-no-pin-scan" "replay takes a cleanup lock only on the leaves that lose entries",
+        StandbyUsesNewerIndex "standby-uses-newer-index" "a standby snapshot uses a newer index, whose build left out versions that it sees",
     }
 }

@@ -7,6 +7,7 @@ mod index_delete;
 mod lock;
 mod place;
 mod prune;
+mod prune_record;
 mod row;
 mod toast;
 mod write;
@@ -20,7 +21,9 @@ pub(crate) use lock::{LockOutcome, RowLocker};
 pub(crate) use place::BulkInsert;
 #[cfg(test)]
 pub(crate) use place::may_skip_heap;
+pub(crate) use prune::apply_pruning;
 pub(crate) use prune::{Pruned, plan_prune};
+pub(crate) use prune_record::{PruneRecord, Visible, newest_xmin};
 pub use row::decode_inline;
 pub(crate) use row::{compare_datum, datum_of, stored_datums};
 pub(crate) use write::{HeapDelete, HeapUpdate, InsertOptions, NewVersion, Written, view};

@@ -36,6 +36,7 @@ mod shared;
 mod storage;
 mod tally;
 mod vacuum;
+mod wal;
 mod world;
 mod xact;
 
@@ -53,6 +54,7 @@ pub use point::{Pacer, Point};
 pub use schema::{Column, Index, IndexColumn, IndexState, Table};
 pub use storage::{ClassStats, FileId, PageId, Relation, Storage};
 pub use tally::{Count, Tally};
+pub use wal::{RecordKind, Replayed};
 pub use world::{BackendId, Interrupt, Progress, Rules, Status, World};
 pub use xact::{Liveness, Member};
 

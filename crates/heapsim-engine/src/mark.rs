@@ -72,6 +72,15 @@ named_enum! {
         BuildWaited "build-waited" "a concurrent index build waited for another transaction",
         ValidationInserted "validation-inserted" "a concurrent index build added a row that its first scan missed",
         BrokenHotChain "broken-hot-chain" "an index was built over a chain that old snapshots still need",
+        RedoApplied "redo-applied" "recovery redid a change to a page",
+        RedoSkipped "redo-skipped" "recovery found a change already on disk",
+        WalLost "wal-lost" "a crash lost records that had not been flushed",
+        PageTorn "page-torn" "a crash tore a page, which a full-page image has to mend",
+        SnapshotConflict "snapshot-conflict" "replay ended a standby session whose snapshot was too old",
+        PinConflict "pin-conflict" "replay ended a standby session that held a pin",
+        LockConflict "lock-conflict" "replay ended a standby session that held a table lock",
+        SlotInvalidated "slot-invalidated" "replay invalidated a logical slot",
+        FeedbackHeldHorizon "feedback-held-horizon" "the standby's feedback held the horizon back",
     }
 }
 

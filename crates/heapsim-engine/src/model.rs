@@ -1,6 +1,7 @@
 //! The decisions that make a heap design. Each default is PostgreSQL 18's.
 
 mod chain;
+mod map;
 mod probe;
 mod remote;
 mod update;
@@ -10,10 +11,13 @@ use std::fmt::Debug;
 pub use chain::{
     Chain, ChainLink, Comparison, EntryFacts, EntryRule, Hop, PruneFacts, PrunePlan, Pruning, Reader, Trust,
 };
-pub use heapsim_page::{HeapTuple, Infomask, Infomask2, LinePointer, OffsetNumber, Page, Stub, TupleHeader};
+pub use heapsim_page::{
+    HeapTuple, Infomask, Infomask2, LinePointer, OffsetNumber, Page, Stub, TransactionId, TupleHeader,
+};
 pub use heapsim_scenario::{
     BinaryOp, Builtin, ColumnSet, Function, IndexMethod, Isolation, Scalar, SqlError, SqlResult, Type, Value,
 };
+pub use map::{AccessFacts, MapRules, PruneHorizons};
 pub use probe::Probe;
 pub use remote::{Remote, RemoteWriteFacts};
 pub use update::{Change, Flags, NewEntry, UpdateFacts, UpdatePlan};
@@ -162,6 +166,24 @@ pub trait Model: Debug + Send + Sync {
     /// all-visible.
     fn may_be_all_visible(&self, chain: &Chain<'_>) -> bool {
         true
+    }
+
+    /// Who sets the visibility map, and how that is logged.
+    fn map_rules(&self, probe: &Probe<'_>) -> MapRules {
+        MapRules::default()
+    }
+
+    /// Decides whether a reader marks a page all-visible, if [`MapRules::is_set_on_access`].
+    fn marks_on_access(&self, page: &AccessFacts<'_>) -> bool {
+        page.is_seen_by_all && !page.has_dead_pointer
+    }
+
+    /// Decides a prune record's conflict horizon.
+    fn prune_horizon(&self, horizons: &PruneHorizons<'_>) -> Option<TransactionId> {
+        [horizons.removed, horizons.frozen, horizons.visible]
+            .into_iter()
+            .flatten()
+            .reduce(TransactionId::newer)
     }
 
     /// If the heap is on another server, how a local node reaches it.

@@ -34,6 +34,8 @@ named_enum! {
         VacuumFinish "vacuum-finish" "record the table's new freeze cutoffs",
         BuildPhase "build-phase" "start the next phase of a concurrent index build",
         BuildReadPage "build-read-page" "read a heap page for a concurrent index build",
+        WritePage "write-page" "write a page to disk in a checkpoint",
+        ReplayRecord "replay-record" "replay a WAL record on the standby",
     }
 }
 

@@ -48,6 +48,7 @@ impl Settings {
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Session {
     pub(crate) settings: Settings,
+    pub(crate) is_on_standby: bool,
     pub(crate) txn: Transaction,
     pub(crate) vis: GlobalVis,
     /// The page of each table where this backend last put a tuple, and will try first next time.
@@ -74,6 +75,7 @@ impl Session {
     pub(crate) fn new(first_xid: TransactionId) -> Self {
         Self {
             settings: Settings::default(),
+            is_on_standby: false,
             txn: Transaction::default(),
             vis: GlobalVis::new(first_xid),
             target_blocks: Vec::new(),

@@ -62,7 +62,7 @@ pub(crate) struct ClusterCounters {
     pub(crate) clock: i64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(crate) struct Shared {
     pub(crate) storage: Storage,
     pub(crate) catalog: Tracked<Digested<Catalog>>,

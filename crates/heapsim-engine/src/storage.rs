@@ -80,6 +80,15 @@ pub struct Relation {
 }
 
 impl Relation {
+    /// Its id.
+    pub fn file(&self) -> FileId {
+        self.id
+    }
+
+    pub(crate) fn split(&self) -> &BTreeSet<BlockNumber> {
+        &self.split
+    }
+
     /// The number of pages, which is also the first block that does not exist.
     #[inline]
     pub fn end(&self) -> BlockNumber {
@@ -253,7 +262,12 @@ impl Storage {
         });
         self.generation += 1;
         let id = FileId { slot: slot as u32, generation: self.generation };
-        self.relations[slot] = Some(Digested::new(Relation {
+        self.install(id, stats);
+        id
+    }
+
+    fn install(&mut self, id: FileId, stats: ClassStats) {
+        self.relations[id.slot as usize] = Some(Digested::new(Relation {
             id,
             buffers: Vec::new(),
             vm: VisibilityMap::default(),
@@ -262,7 +276,25 @@ impl Storage {
             stats,
             cycles: VacuumCycles::default(),
         }));
-        id
+    }
+
+    /// Gives a standby the primary's `file`, unless it has it. Whatever had its slot has been dropped.
+    pub(crate) fn adopt(&mut self, file: FileId) {
+        if self.get(file).is_none() {
+            self.relations.resize(self.relations.len().max(file.slot as usize + 1), None);
+            self.install(file, ClassStats::default());
+        }
+    }
+
+    /// Gives `file` the map that a crash left, and forgets any VACUUM that was running.
+    pub(crate) fn restart(&mut self, file: FileId, vm: VisibilityMap, split: BTreeSet<BlockNumber>) {
+        let relation = self.write(file, Part::Whole);
+        (relation.vm, relation.split, relation.cycles.running) = (vm, split, 0);
+    }
+
+    /// Every relation, in the order of their ids.
+    pub(crate) fn relations(&self) -> impl Iterator<Item = &Relation> {
+        self.relations.iter().flatten().map(|it| &**it)
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(FileId) -> bool) {
@@ -303,6 +335,13 @@ impl Storage {
         self.write(file, Part::Page(block)).buffers.push(Buffer { page, listed: true, digest: None });
         self.changed.push((file, block));
         block
+    }
+
+    /// Adds pages of zeros until `file` ends no earlier than `end`.
+    pub(crate) fn extend_to(&mut self, file: FileId, end: BlockNumber) {
+        while self.end(file) < end {
+            self.extend(file, Page::zeroed(self.block_size));
+        }
     }
 
     pub(crate) fn truncate(&mut self, file: FileId, end: BlockNumber) {
@@ -379,6 +418,15 @@ impl Storage {
         let dropped =
             self.pins.extract_if(.., |(holder, _)| (holder.backend, holder.portal) == (backend, portal));
         dropped.for_each(|(_, (file, block))| self.recorder.note(file.slot, Part::Pins(block), Use::Adjust));
+    }
+
+    pub(crate) fn drop_all_pins(&mut self, is_gone: impl Fn(BackendId) -> bool) {
+        self.pins.retain(|(holder, _)| !is_gone(holder.backend));
+    }
+
+    /// The backend behind each pin on any page of `file`.
+    pub(crate) fn pins_in(&self, file: FileId) -> impl Iterator<Item = BackendId> {
+        self.pins.iter().filter(move |(_, page)| page.0 == file).map(|(holder, _)| holder.backend)
     }
 
     /// The backend behind each pin on `page`.

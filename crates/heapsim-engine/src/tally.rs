@@ -1,6 +1,6 @@
 //! What a world notes of its past for others to read. Nothing here affects what it does next.
 
-use crate::Marks;
+use crate::{Marks, RecordKind};
 
 named_enum! {
     /// A kind of work that designs are compared by. Work on TOAST tables counts too.
@@ -11,27 +11,50 @@ named_enum! {
         EntriesWritten "index_entries_written" "index inserts, not counting builds",
         HeapPagesScanned "heap_pages_scanned" "the times that a scan or a lookup came to a heap page",
         LeavesScanned "index_leaves_scanned" "the times that one came to an index leaf",
+        HeapFetches "index_only_heap_fetches" "the entries for which an index-only scan had to visit the heap",
+        StandbyCancellations "standby_cancellations" "the standby sessions that replay ended",
+        SlotsInvalidated "slots_invalidated" "the times that replay invalidated the logical slot",
         RoundTrips "round_trips" "messages to a remote heap for UPDATE and DELETE, and for their transactions",
     }
 }
 
+const KINDS: usize = RecordKind::ALL.len();
+
 /// What has happened in a world so far.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Tally {
     pub(crate) marks: Marks,
     pub(crate) has_shown_a_counter: bool,
-    counts: [u64; Count::ALL.len()],
+    /// The WAL records of each kind, their bytes, and then each [`Count`].
+    counts: [u64; 2 * KINDS + Count::ALL.len()],
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self { marks: Marks::default(), has_shown_a_counter: false, counts: [0; _] }
+    }
 }
 
 impl Tally {
     /// How much of some work has been done.
     pub fn get(&self, count: Count) -> u64 {
-        self.counts[count as usize]
+        self.counts[2 * KINDS + count as usize]
+    }
+
+    /// How many WAL records of a kind have been written, and their bytes.
+    pub fn records(&self, kind: RecordKind) -> (u64, u64) {
+        (self.counts[kind as usize], self.counts[KINDS + kind as usize])
     }
 
     #[inline]
     pub(crate) fn add(&mut self, count: Count, more: u64) {
-        self.counts[count as usize] += more;
+        self.counts[2 * KINDS + count as usize] += more;
+    }
+
+    #[inline]
+    pub(crate) fn add_record(&mut self, kind: RecordKind, len: usize) {
+        self.counts[kind as usize] += 1;
+        self.counts[KINDS + kind as usize] += len as u64;
     }
 
     /// What has been added since it was `earlier`.
@@ -42,6 +65,6 @@ impl Tally {
 
     pub(crate) fn absorb(&mut self, other: &Self) {
         self.marks |= other.marks;
-        Count::ALL.iter().for_each(|&count| self.add(count, other.get(count)));
+        self.counts.iter_mut().zip(other.counts).for_each(|(count, more)| *count += more);
     }
 }

@@ -8,16 +8,17 @@ use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError};
 use smallvec::SmallVec;
 
 use crate::backend::Backend;
-use crate::context::{Cx, deadlock_detected};
+use crate::context::{Cx, Stop, deadlock_detected};
 use crate::heap::Route;
 use crate::lock::{LockTable, LockTag};
 use crate::model::{Chain, Hop, Laxity, Probe, Reader, Trust};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
+use crate::wal::{Call, CallProgress, Wal};
 use crate::xact::{MultiXacts, TransactionLog};
 use crate::{
     Catalog, Digested, Fault, Footprint, Index, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point,
-    Storage, Table, Tally, digest_of,
+    Replayed, Storage, Table, Tally, digest_of,
 };
 
 /// Names a backend, in the order of connection.
@@ -113,10 +114,14 @@ pub enum Interrupt {
 /// A database and its backends. Clones share pages until they write them.
 #[derive(Clone, Debug)]
 pub struct World {
-    rules: Arc<Rules>,
-    db: Shared,
-    backends: Vec<Digested<(Session, Backend)>>,
-    tally: Tally,
+    pub(crate) rules: Arc<Rules>,
+    /// The primary.
+    pub(crate) db: Shared,
+    pub(crate) wal: Option<Box<Wal>>,
+    pub(crate) backends: Vec<Digested<(Session, Backend)>>,
+    pub(crate) tally: Tally,
+    /// Whether the last step flushed the WAL.
+    has_flushed: bool,
 }
 
 impl World {
@@ -142,6 +147,8 @@ impl World {
             db,
             backends: vec![Digested::new((Session::new(first_xid), Backend::default())); backends],
             tally: Tally::default(),
+            wal: None,
+            has_flushed: false,
         }
     }
 
@@ -173,20 +180,53 @@ impl World {
         session.position = 0;
     }
 
-    /// Runs a runnable backend until its query ends, it has to wait, or `pacer` pauses it.
+    /// Runs a runnable backend until its query ends, it has to wait, or `pacer` pauses it. With `None` it has only
+    /// come to the start or the end of a call that acts on the servers, and is to be stepped again at once.
     pub fn step(
         &mut self,
         id: BackendId,
-        pacer: Option<&mut dyn Pacer>,
+        pacer: Option<&mut (dyn Pacer + '_)>,
         observer: &mut dyn Observer,
-    ) -> Progress {
+    ) -> Option<Progress> {
         assert_eq!(self.status(id), Status::Runnable);
+        let Some(wal) = &mut self.wal else { return self.run_backend(id, pacer, observer) };
+        wal.standby.just_replayed.clear();
+        let (session, backend) = &*self.backends[id.index()];
+        let progress = match backend.pending_call(session) {
+            None => self.run_backend(id, pacer, observer),
+            Some(call) => match (Call { world: self, id, pacer, observer }).run(&call) {
+                Err(Stop::Pause(point)) => Some(Progress::Paused(point)),
+                result => {
+                    let backend = &mut self.backends[id.index()].write().1;
+                    backend.call = CallProgress::Done;
+                    if let Err(Stop::Error(error)) = result {
+                        backend.interrupted = Some(error);
+                    }
+                    None
+                }
+            },
+        };
+        self.has_flushed = self.wal.as_mut().is_some_and(|wal| wal.end_step(&self.db));
+        progress
+    }
+
+    fn run_backend(
+        &mut self,
+        id: BackendId,
+        pacer: Option<&mut (dyn Pacer + '_)>,
+        observer: &mut dyn Observer,
+    ) -> Option<Progress> {
         let (session, backend) = self.backends[id.index()].write();
-        let pacer = pacer.map(|pacer| pacer as &mut dyn Pacer);
-        let probe = Probe::new(&self.rules);
+        let (pacer, probe, runs_calls) =
+            (pacer.map(|pacer| pacer as &mut dyn Pacer), Probe::new(&self.rules), self.wal.is_some());
+        let (db, wal) = match self.wal.as_deref_mut() {
+            Some(wal) if session.is_on_standby => (&mut wal.standby.db, None),
+            wal => (&mut self.db, wal),
+        };
         let mut cx = Cx {
             id,
-            db: &mut self.db,
+            db,
+            wal,
             session,
             rules: &self.rules,
             tally: &mut self.tally,
@@ -197,9 +237,29 @@ impl World {
         if cx.proc().wait.is_some() && cx.proc_mut().wait.take() == Some(Wait::Lock) {
             cx.accept_invalidations();
         }
-        let progress = backend.run(&mut cx);
+        let progress = backend.run(&mut cx, runs_calls);
         self.tally.marks |= probe.reached();
         progress
+    }
+
+    /// Keeps the WAL, so that the primary can crash and a standby can follow it. Call it before any step.
+    pub fn keep_wal(&mut self) {
+        self.wal = Some(Box::new(Wal::new(&self.db)));
+    }
+
+    /// Whether the last step flushed the WAL. A crash takes the primary back to the end of the last step that did.
+    pub fn has_flushed(&self) -> bool {
+        self.has_flushed
+    }
+
+    /// The pages that the last step replayed on the standby, other than from an image.
+    pub fn just_replayed(&self) -> &[Replayed] {
+        self.wal.as_ref().map_or(&[], |wal| &wal.standby.just_replayed)
+    }
+
+    /// Whether the primary's horizon is held back by more than its own sessions.
+    pub fn holds_horizon_back(&self) -> bool {
+        self.db.cleanup_delay > 0 || self.wal.as_ref().is_some_and(|wal| wal.standby.feedback().is_some())
     }
 
     /// What `backend` could do now.
@@ -330,14 +390,18 @@ impl World {
         self.db.storage.take_changed(out);
     }
 
-    /// A hash of everything that can affect what happens next. Only pages written since the last call are
-    /// read again.
+    /// A hash of the primary and the backends. Only pages written since the last call are read again.
     pub fn fingerprint(&mut self) -> u128 {
-        self.fingerprint_without(|_| false)
+        self.fingerprint_of_primary(|_| false)
     }
 
-    /// [`Self::fingerprint`], leaving out what only matters to the backends that will never run again.
+    /// A hash of all that can affect what happens next, if the backends that are done never run again.
     pub fn fingerprint_without(&mut self, is_done: impl Fn(BackendId) -> bool) -> u128 {
+        let primary = self.fingerprint_of_primary(is_done);
+        self.wal.as_ref().map_or(primary, |wal| digest_of(&(primary, wal)))
+    }
+
+    fn fingerprint_of_primary(&mut self, is_done: impl Fn(BackendId) -> bool) -> u128 {
         self.db.storage.refresh_digests();
         self.db.catalog.unnoted_mut().refresh();
         let backends = self.backends.iter_mut().zip(self.db.invalidations.unnoted()).zip(0..);
@@ -356,7 +420,7 @@ impl World {
         let is_idle = self.backends.iter().all(|backend| backend.0.txn.depth() == 0);
         let settings: Vec<_> = self.backends.iter().map(|backend| backend.0.settings).collect();
         let functions: Vec<_> = self.db.catalog.functions().collect();
-        (is_idle && self.db.catalog.all_definitions().next().is_none())
+        (is_idle && self.wal.is_none() && self.db.catalog.all_definitions().next().is_none())
             .then(|| digest_of(&(settings, functions)))
     }
 
@@ -367,7 +431,7 @@ impl World {
 
     /// What has been used of the shared state since the last call, or since this world was cloned.
     pub fn take_footprint(&mut self) -> Footprint {
-        self.db.take_footprint()
+        if self.wal.is_some() { Footprint::EVERYTHING } else { self.db.take_footprint() }
     }
 
     /// The point that `backend` is paused at, if it is.

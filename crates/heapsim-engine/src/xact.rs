@@ -9,7 +9,6 @@ mod visibility;
 
 pub(crate) use control::{Block, Transaction};
 pub(crate) use horizon::GlobalVis;
-#[cfg(test)]
 pub(crate) use horizon::oldest_held;
 pub(crate) use log::{TransactionLog, XidStatus};
 pub use multixact::Member;

@@ -3,7 +3,7 @@
 use crate::{LinePointer, OffsetNumber, Page, read_u16, write_u16};
 
 /// A chain member without a tuple. Index entries may still name it, and a walk goes on from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stub {
     /// The next member.
     pub next: OffsetNumber,

@@ -6,7 +6,7 @@ const BLOCKS_PER_BYTE: usize = 4;
 
 bitflags::bitflags! {
     /// What the map says of one heap page.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct VmBits: u8 {
         /// Every transaction can see every tuple, and no line pointer is dead.
         const ALL_VISIBLE = 1;

@@ -130,3 +130,14 @@ impl Spec {
         sessions.flat_map(|(session, it)| (0..it.steps.len()).map(move |step| StepId { session, step }))
     }
 }
+
+impl Spec {
+    /// All its queries: setups, steps and teardowns.
+    pub fn queries(&self) -> impl Iterator<Item = &Query> {
+        let sessions = self
+            .sessions
+            .iter()
+            .flat_map(|it| it.steps.iter().map(|step| &step.query).chain(&it.setup).chain(&it.teardown));
+        self.setup.iter().chain(sessions).chain(&self.teardown)
+    }
+}

@@ -2,10 +2,12 @@
 
 mod ddl;
 mod dml;
+mod server;
 mod session;
 
 pub use ddl::*;
 pub use dml::*;
+pub use server::*;
 pub use session::*;
 
 use crate::{Name, SqlError};
@@ -83,12 +85,21 @@ pub enum Statement {
         if_not_exists: bool,
     },
 
-    /// A statement that has no effect on anything modelled, such as `CHECKPOINT` or
-    /// `SET work_mem`, as SQL text without its semicolon.
+    Server(ServerCall),
+
+    /// A statement that has no effect on anything modelled, such as `SET work_mem`, as SQL text without its
+    /// semicolon.
     Inert(String),
     /// Text that PostgreSQL rejects whatever the schema is, and the error that it gives.
     Rejected {
         sql: String,
         error: SqlError,
     },
+}
+
+impl Statement {
+    /// Whether a run with this statement has to keep its WAL. A checkpoint alone changes nothing that can be seen.
+    pub fn needs_wal(&self) -> bool {
+        matches!(self, Self::Server(call) if *call != ServerCall::Checkpoint)
+    }
 }

@@ -86,6 +86,7 @@ impl Case {
         let mut sim =
             Simulation::new(rules, self.block_size, self.first_xid, self.spec.sessions.len() + 1, checked);
         sim.world_mut().delay_cleanup(self.cleanup_delay);
+        sim.prepare_for(self.spec.queries());
         sim
     }
 }

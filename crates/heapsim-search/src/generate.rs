@@ -5,6 +5,7 @@
 
 mod expressions;
 mod mix;
+mod recovery;
 mod schema;
 mod session;
 mod statements;
@@ -18,7 +19,7 @@ use self::mix::{Mix, Operation};
 use self::schema::Schema;
 use self::session::{generate_lingerer, generate_parked_reader, generate_session, generate_vacuumer};
 pub(crate) use self::statements::take_xid;
-use self::style::Style;
+use self::style::{Servers, Style};
 pub(crate) use self::theme::Theme;
 use crate::{Case, Choices, Move, Schedulers, Until};
 
@@ -36,6 +37,8 @@ pub struct Profile {
     pub schedulers: Schedulers,
     /// Whether the heap is remote, so that it may have partitions and be written under local conditions.
     pub is_remote: bool,
+    /// Whether the primary may crash or have a standby.
+    pub has_wal: bool,
 }
 
 impl Default for Profile {
@@ -45,6 +48,7 @@ impl Default for Profile {
             max_sessions: 6,
             schedulers: Schedulers::default(),
             is_remote: false,
+            has_wal: true,
         }
     }
 }
@@ -63,7 +67,7 @@ pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Cho
         _ => USUAL_FIRST_XID,
     };
     let cleanup_delay = if choices.one_in(24) { choices.scaled(1 << 12) } else { 0 };
-    let mut schema = Schema::draw(block_size, Style::draw(theme, profile.is_remote, choices), choices);
+    let mut schema = Schema::draw(block_size, Style::draw(theme, profile, choices), choices);
     let setup = schema.setup(choices);
     let clients = choices
         .pick(&[1, 1, 2, 2, 2, 3])
@@ -92,8 +96,13 @@ pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Cho
             .then(|| generate_vacuumer(&schema, 1 + steps / 4, choices)),
     );
     sessions.extend((0..schema.style.lingerers).map(|_| generate_lingerer(&mut schema, &shared, choices)));
-    sessions.extend((0..schema.style.parked_readers).map(|_| generate_parked_reader(&schema, choices)));
+    sessions.extend(
+        (0..schema.style.parked_readers)
+            .filter(|_| schema.style.servers != Servers::Standby)
+            .map(|_| generate_parked_reader(&schema, choices)),
+    );
     sessions.truncate(profile.max_sessions as usize);
+    recovery::add_sessions(&mut schema, &mut sessions, steps, choices);
     Case {
         block_size,
         first_xid,

@@ -4,7 +4,7 @@
 //! points thousands of times and others once, so each run first picks the kinds of point that it pauses at.
 
 use heapsim_engine::{Point, Progress};
-use heapsim_scenario::Spec;
+use heapsim_scenario::{Session, Spec, Statement};
 use smallvec::SmallVec;
 
 use crate::Choices;
@@ -55,6 +55,8 @@ struct Uniform {
     rarities: Rarities,
     /// For each session, how many steps it has left and how many of the others' it still sleeps through.
     sessions: Vec<(u32, u32)>,
+    /// For each session that is to span the run, how many steps it has in all. It starts early and ends late.
+    spans: Vec<Option<u32>>,
     /// One step in how many is followed by a sleep.
     drowsiness: u32,
     pauses_left: u32,
@@ -68,6 +70,8 @@ impl Uniform {
 impl Scheduler for Uniform {
     fn pick(&mut self, ready: &[usize], choices: &mut dyn Choices) -> usize {
         let weight = |&session: &usize| match self.sessions[session] {
+            (steps, 0) if self.spans[session] == Some(steps) => 1 << 16,
+            (1, 0) if self.spans[session].is_some() => 4,
             (steps, 0) => 64 * (steps + 1),
             _ => 1,
         };
@@ -138,7 +142,20 @@ pub(crate) fn draw(
     if kind == Schedulers::Uniform || (kind == Schedulers::Both && !is_pct) {
         let sessions = spec.sessions.iter().map(|it| (it.steps.len() as u32, 0)).collect();
         let drowsiness = choices.pick(&[u32::MAX, 8, 4]);
-        return Box::new(Uniform { rarities, sessions, drowsiness, pauses_left: Uniform::MAX_PAUSES });
+        let is_patient = choices.one_in(2);
+        let is_one_transaction = |it: &Session| {
+            it.steps.len() <= 4
+                && it
+                    .steps
+                    .first()
+                    .is_some_and(|it| matches!(*it.query.statements, [Statement::Begin(_), _, ..]))
+        };
+        let spans = spec
+            .sessions
+            .iter()
+            .map(|it| (is_patient && is_one_transaction(it)).then_some(it.steps.len() as u32))
+            .collect();
+        return Box::new(Uniform { rarities, sessions, spans, drowsiness, pauses_left: Uniform::MAX_PAUSES });
     }
     let mut order: Vec<_> = (0..count).collect();
     (1..count).for_each(|at| order.swap(at, choices.below(at as u32 + 1) as usize));

@@ -7,7 +7,7 @@ use heapsim_engine::{
     BackendId, Event, Footprint, Observer, Pacer, PageId, Point, Progress, Rules, Status, World, digest_of,
 };
 use heapsim_page::{BlockSize, TransactionId};
-use heapsim_scenario::{ErrorKind, Query, Reply, SqlError, StepId};
+use heapsim_scenario::{ErrorKind, Query, Reply, SqlError, Statement, StepId};
 
 use crate::Watch;
 
@@ -216,13 +216,34 @@ impl Simulation {
         Halt::Violated(Box::new(Failure { violation, moment: self.moment(backend, progress) }))
     }
 
+    /// Keeps the WAL if any of these queries needs it. Call it before any step.
+    pub fn prepare_for<'a>(&mut self, mut queries: impl Iterator<Item = &'a Query>) {
+        if queries.any(|query| query.statements.iter().any(Statement::needs_wal)) {
+            self.world.keep_wal();
+            self.checker.iter_mut().for_each(Checker::expect_wal);
+        }
+    }
+
     /// Runs a runnable backend for one step, and checks the invariants.
     pub(crate) fn step(
         &mut self,
         backend: BackendId,
-        pacer: Option<&mut dyn Pacer>,
+        mut pacer: Option<&mut dyn Pacer>,
     ) -> Result<Progress, Halt> {
         self.steps += 1;
+        // Each round gets past the start or the end of one statement.
+        loop {
+            if let Some(progress) = self.advance(backend, pacer.as_deref_mut())? {
+                return Ok(progress);
+            }
+        }
+    }
+
+    fn advance(
+        &mut self,
+        backend: BackendId,
+        pacer: Option<&mut (dyn Pacer + '_)>,
+    ) -> Result<Option<Progress>, Halt> {
         self.queries[backend.index()].has_run = true;
         let mut listener = Listener {
             checker: self.checker.as_mut(),
@@ -230,7 +251,8 @@ impl Simulation {
             refusal: None,
             has_news: &mut self.has_news,
         };
-        let progress = self.world.step(backend, pacer, &mut listener);
+        let ending = self.world.step(backend, pacer, &mut listener);
+        let progress = ending.unwrap_or(Progress::Finished);
         let refusal = listener.refusal;
         for at in 0..self.watches.len() {
             let moment = self.moment(backend, progress);
@@ -245,7 +267,7 @@ impl Simulation {
             let verdict = checker.after_step(&self.world, &self.changed);
             verdict.map_err(|violation| self.violated(backend, progress, *violation))?;
         }
-        Ok(progress)
+        Ok(ending)
     }
 
     /// [`Self::step`] for a generated scenario, whose statements are all short: one that goes on and on is in a

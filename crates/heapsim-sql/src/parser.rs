@@ -12,6 +12,7 @@ mod names;
 mod options;
 mod primary;
 mod select;
+mod server;
 mod settings;
 mod table;
 mod trigger;
@@ -19,7 +20,7 @@ mod types;
 mod utility;
 mod write;
 
-use heapsim_scenario::{SqlError, Statement};
+use heapsim_scenario::{ServerCall, SqlError, Statement};
 
 use crate::InputErrorKind;
 use crate::copy_data::CopyFormat;
@@ -129,7 +130,8 @@ impl Parser<'_> {
             "lock" => self.lock(),
             "set" => self.set(),
             "reset" => self.reset(),
-            "checkpoint" => Ok(Statement::Inert(self.statement_text())),
+            "checkpoint" => Ok(Statement::Server(ServerCall::Checkpoint)),
+            "call" if self.eat("heapsim .") => self.server_call(),
             "create" => self.create(),
             "alter" => self.alter(),
             "drop" => self.drop(),

@@ -147,6 +147,7 @@ impl Server {
         let profile = Profile {
             block_sizes: vec![self.block_size()],
             max_sessions: sessions.max(1),
+            has_wal: false,
             ..Profile::default()
         };
         let mut comparison = Comparison::default();

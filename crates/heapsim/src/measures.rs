@@ -1,7 +1,7 @@
 //! What designs are compared by, and the workloads that ship for it.
 
-use heapsim_engine::{BackendId, Count, World, digest_of};
-use heapsim_page::{LinePointer, OffsetNumber, Page};
+use heapsim_engine::{BackendId, Count, RecordKind, World, digest_of};
+use heapsim_page::{LinePointer, OffsetNumber, Page, VmBits};
 use heapsim_scenario::{Ident, Reply, ScriptItem};
 use heapsim_search::Simulation;
 
@@ -14,7 +14,7 @@ macro_rules! workloads {
 
 /// The scripts behind the designs' published figures. The first line of each says what it is.
 pub fn workloads() -> Vec<Scenario> {
-    let texts = workloads!["write-back", "pgbench-accounts", "one-of-many-indexes", "pushdown",];
+    let texts = workloads!["write-back", "pgbench-accounts", "one-of-many-indexes", "pushdown", "zz",];
     texts
         .into_iter()
         .map(|(name, text)| Scenario::parse(name, text).expect("a shipped workload is well formed"))
@@ -27,8 +27,8 @@ pub fn workloads() -> Vec<Scenario> {
 pub struct Measure {
     /// What is counted, such as `hot_updates` or `pages`.
     pub name: &'static str,
-    /// The table or index that it is about, unless it is about the whole run.
-    pub relation: Option<String>,
+    /// The table or index that it is about, or the kind of WAL record, unless it is about the whole run.
+    pub subject: Option<String>,
     /// The count.
     pub value: u64,
 }
@@ -64,11 +64,12 @@ fn chain_lengths(page: &Page) -> impl Iterator<Item = u64> {
 }
 
 pub(crate) fn of(world: &World) -> Vec<Measure> {
-    let (mut pages, mut pointers, mut chains, mut sizes) = ([0; 2], [0; 5], [0; 3], Vec::new());
+    let (mut pages, mut pointers, mut chains, mut sizes) = ([0; 3], [0; 5], [0; 3], Vec::new());
     for (shape, relation) in relations(world) {
         let value = relation.end().0.into();
-        sizes.push(Measure { name: "pages", relation: Some(shape.name().into()), value });
+        sizes.push(Measure { name: "pages", subject: Some(shape.name().into()), value });
         pages[usize::from(matches!(shape, Shape::Index(_)))] += value;
+        pages[2] += u64::from(relation.vm().count(VmBits::ALL_VISIBLE));
         for (_, page) in
             relation.pages().filter(|(_, page)| matches!(shape, Shape::Heap(_)) && !page.is_new())
         {
@@ -86,14 +87,29 @@ pub(crate) fn of(world: &World) -> Vec<Measure> {
         }
     }
     let work = Count::ALL.iter().map(|&count| (count.name(), world.tally().get(count)));
-    let space = ["heap_pages", "index_pages"].into_iter().zip(pages);
+    let space = ["heap_pages", "index_pages", "all_visible_pages"].into_iter().zip(pages);
     let pointers =
         ["normal_pointers", "redirect_pointers", "stub_pointers", "dead_pointers", "unused_pointers"]
             .into_iter()
             .zip(pointers);
     let chains = ["chains", "pointers_in_chains", "longest_chain"].into_iter().zip(chains);
-    let all = work.chain(space).chain(pointers).chain(chains);
-    all.map(|(name, value)| Measure { name, relation: None, value }).chain(sizes).collect()
+    let mut wal = [0; 2];
+    for (kind, (records, bytes)) in
+        RecordKind::ALL.iter().map(|&it| (it, world.tally().records(it))).filter(|it| it.1.0 > 0)
+    {
+        wal = [wal[0] + records, wal[1] + bytes];
+        sizes.extend([("wal_records", records), ("wal_bytes", bytes)].map(|(name, value)| Measure {
+            name,
+            subject: Some(kind.name().into()),
+            value,
+        }));
+    }
+    let all = work
+        .chain(space)
+        .chain(pointers)
+        .chain(chains)
+        .chain(["wal_records", "wal_bytes"].into_iter().zip(wal));
+    all.map(|(name, value)| Measure { name, subject: None, value }).chain(sizes).collect()
 }
 
 /// For each table, a hash of the rows that a new transaction would see, whatever their order.

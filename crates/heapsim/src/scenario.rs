@@ -114,7 +114,8 @@ impl Scenario {
                 .model
                 .filter(|it| it != heapsim_engine::Model::name(&heapsim_models::Pg18))
                 .map(|it| format!("the design {it}")),
-            has_copy.then(|| "data for COPY".into()),
+            matches!(&self.body, Body::Spec(spec) if spec.queries().any(|it| it.statements.iter().any(Statement::needs_wal))).then(|| "a standby or a crash".into()),
+has_copy.then(|| "data for COPY".into()),
             header
                 .block_size
                 .filter(|it| *it != BlockSize::default())

@@ -213,6 +213,12 @@ fn run_script(
     script: &Script,
     transcript: &mut Transcript,
 ) -> Result<(), Halt> {
+    sim.prepare_for(
+        script
+            .items
+            .iter()
+            .filter_map(|it| if let ScriptItem::Query(query) = it { Some(query) } else { None }),
+    );
     let mut expanded = false;
     for item in &script.items {
         match item {

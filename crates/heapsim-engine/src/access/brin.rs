@@ -8,7 +8,8 @@ use heapsim_scenario::{CompareOp, SqlResult, Type, Value};
 use super::{KeyCondition, KeyTest, values_of};
 use crate::context::Cx;
 use crate::heap::{decode_inline, view};
-use crate::{Index, Liveness, Mark, Relation, Table};
+use crate::wal::Logged;
+use crate::{Index, Liveness, Mark, RecordKind, Relation, Table};
 
 /// What a BRIN index knows of one range.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -97,7 +98,8 @@ impl Cx<'_> {
         self.mark(Mark::SummaryWidened);
         summary.widen(ty, value);
         self.store_summary(index, block, summary)?;
-        self.page_mut(index.file, place.block).delete_items(&[place.offset]);
+        self.logged_page(index.file, place.block).delete_items(&[place.offset]);
+        self.log(Logged::new(RecordKind::OtherIndex, 1, 2, 2));
         Ok(())
     }
 

@@ -15,7 +15,8 @@ use crate::context::{Cx, Run};
 use crate::heap::datum_of;
 use crate::shared::Wait;
 use crate::storage::PinRole;
-use crate::{Count, Fault, Index, Mark, Point};
+use crate::wal::Logged;
+use crate::{Count, Fault, Index, Mark, Point, RecordKind};
 
 /// The types in the tuples of an index on columns of these `types`.
 pub(crate) fn stored_types(method: IndexMethod, types: Vec<Type>) -> Vec<Type> {
@@ -81,7 +82,8 @@ impl Cx<'_> {
         let last = self.end_of(file).0.checked_sub(1).map(BlockNumber);
         let roomy = last.filter(|&block| self.page(file, block).free_space() >= tuple.len());
         let block = roomy.unwrap_or_else(|| self.db.storage.extend(file, Page::new(size, 0)));
-        self.page_mut(file, block).push_item(&tuple);
+        self.logged_page(file, block).push_item(&tuple);
+        self.log(Logged::new(RecordKind::OtherIndex, 1, 2, tuple.len()));
         Ok(())
     }
 
@@ -154,7 +156,8 @@ impl ListVacuum {
             };
             let doomed: Vec<_> = page.offsets().filter(is_dead).collect();
             if !doomed.is_empty() {
-                cx.page_mut(index.file, self.next).delete_items(&doomed);
+                cx.logged_page(index.file, self.next).delete_items(&doomed);
+                cx.log(Logged::new(RecordKind::OtherIndex, 1, 2, 2 * doomed.len()));
             }
             self.next = self.next.next();
         }

@@ -13,6 +13,7 @@ use super::key::{SearchKey, Tiebreak, check_entry_size, key_values, separator};
 use super::split_point::INTERNAL_FILLFACTOR;
 use super::{describe_key, tuple_at, view};
 use crate::context::Cx;
+use crate::wal::{Logged, Redo};
 use crate::{Index, Table};
 
 /// A leaf tuple for a new index.
@@ -171,7 +172,10 @@ impl Cx<'_> {
             builder.add(0, &merged.finish());
         }
         for page in builder.finish() {
-            self.db.storage.extend(index.file, page);
+            let logged = Logged::of_image(&page);
+            let block = self.db.storage.extend(index.file, page);
+            self.stage(index.file, block, || Redo::Image);
+            self.log(logged);
         }
         Ok(())
     }

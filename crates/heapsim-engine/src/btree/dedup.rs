@@ -11,7 +11,8 @@ use super::key::same_image_columns;
 use super::split_point::SINGLE_VALUE_FILLFACTOR;
 use super::tuple_at;
 use crate::context::Cx;
-use crate::{Index, Mark};
+use crate::wal::Logged;
+use crate::{Index, Mark, RecordKind};
 
 /// How many lists of the largest size fill a leaf.
 const LISTS_PER_LEAF: usize = 6;
@@ -98,20 +99,23 @@ impl Cx<'_> {
             merged.push_item(high_key.bytes());
         }
         let mut max_size = (size.max_btree_item_size() / 2).min(IndexTuple::MAX_SIZE);
-        let (mut pending, mut full_lists) = (Merge::start(first), 0);
+        let (mut pending, mut full_lists, mut lists) = (Merge::start(first), 0, 0);
         for tuple in tuples {
             let Err(rejection) = pending.add(index, tuple, max_size) else { continue };
             full_lists +=
                 usize::from(matches!(rejection, Rejection::Full) && pending.len() > MIN_TIDS_OF_FULL_LIST);
+            lists += usize::from(pending.merged_any);
             merged.push_item(&std::mem::replace(&mut pending, Merge::start(tuple)).finish());
             if single_value && full_lists >= LISTS_PER_LEAF - 1 {
                 max_size = if full_lists < LISTS_PER_LEAF { max_size.saturating_sub(slack) } else { 0 };
             }
         }
+        lists += usize::from(pending.merged_any);
         merged.push_item(&pending.finish());
         if merged.max_offset() < page.max_offset() {
             self.mark(Mark::Deduplication);
             self.replace_page(index.file, leaf, merged);
+            self.log(Logged::new(RecordKind::Dedup, 1, 2, 4 * lists));
         }
     }
 }

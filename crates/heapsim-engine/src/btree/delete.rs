@@ -7,7 +7,8 @@ use super::key::same_image_columns;
 use super::tuple_at;
 use crate::context::Cx;
 use crate::heap::Candidate;
-use crate::{Fault, FileId, Index, Mark, Table};
+use crate::wal::Logged;
+use crate::{Fault, FileId, Index, Mark, RecordKind, Table};
 
 /// Every TID on a leaf, for a bottom-up pass, and whether any key has several entries.
 fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
@@ -38,35 +39,42 @@ fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
 
 impl Cx<'_> {
     /// Removes the TIDs in `dead`, which is sorted, from a leaf. Says whether it had any.
-    fn remove_tids(&mut self, file: FileId, leaf: BlockNumber, dead: &[ItemPointer]) -> bool {
+    fn remove_tids(&mut self, table: &Table, index: &Index, leaf: BlockNumber, dead: &[ItemPointer]) -> bool {
         let drops_lists = self.has_fault(Fault::IndexDeleteDropsPostingList);
         let is_dead = |tid| dead.binary_search(&tid).is_ok();
-        self.remove_entries(file, leaf, |tuple, tid| {
+        let removed = self.remove_entries(index.file, leaf, |tuple, tid| {
             is_dead(tid) || (drops_lists && tuple.heap_tids().any(is_dead))
-        })
+        });
+        let Some(data) = removed else { return false };
+        let horizon = self.deletion_horizon(table, dead);
+        self.log(Logged::new(RecordKind::IndexDelete, 1, 9, data).with_horizon(table, horizon));
+        true
     }
 
-    /// Removes from a leaf the TIDs that are `doomed`, and says whether it had any.
+    /// Removes from a leaf the TIDs that are `doomed`. If it had any, returns the bytes that its record needs for them.
     pub(super) fn remove_entries(
         &mut self,
         file: FileId,
         leaf: BlockNumber,
         doomed: impl Fn(IndexTuple<'_>, ItemPointer) -> bool,
-    ) -> bool {
+    ) -> Option<usize> {
         let page = self.page(file, leaf);
         let (mut deleted, mut shrunk, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+        let mut data = 0;
         for offset in page.data_offsets() {
             let tuple = tuple_at(page, offset);
             kept.clear();
             kept.extend(tuple.heap_tids().filter(|tid| !doomed(tuple, *tid)));
             if kept.is_empty() {
                 deleted.push(offset);
+                data += 2;
             } else if kept.len() < tuple.heap_tids().len() {
                 shrunk.push((offset, tuple.with_heap_tids(&kept)));
+                data += 4 + 2 * (tuple.heap_tids().len() - kept.len());
             }
         }
         if deleted.is_empty() && shrunk.is_empty() {
-            return false;
+            return None;
         }
         if !shrunk.is_empty() {
             self.mark(Mark::PostingListShrunk);
@@ -77,7 +85,7 @@ impl Cx<'_> {
         }
         page.delete_items(&deleted);
         page.update_btree_opaque(|it| it.flags -= BtreeFlags::HAS_GARBAGE);
-        true
+        Some(data)
     }
 
     /// Simple deletion: removes the killed entries, if there are any. The heap pages that they and `new`
@@ -109,7 +117,7 @@ impl Cx<'_> {
         let mut candidates: Vec<_> = all.filter(|it| blocks.binary_search(&it.tid.block).is_ok()).collect();
         let dead = self.dead_among(table, index, &mut candidates)?;
         self.mark(Mark::SimpleDeletion);
-        Ok(self.remove_tids(index.file, leaf, &dead))
+        Ok(self.remove_tids(table, index, leaf, &dead))
     }
 
     /// Bottom-up deletion: asks the heap about duplicates that nobody has marked. Says whether to skip
@@ -124,7 +132,7 @@ impl Cx<'_> {
         let (block_bytes, needed) = (self.block_size().bytes(), new.bytes().len() + LINE_POINTER_SIZE);
         let (mut candidates, any_duplicates) = bottom_up_candidates(index, self.page(index.file, leaf));
         let dead = self.dead_bottom_up(table, index, &mut candidates, needed.max(block_bytes / 16))?;
-        if !dead.is_empty() && self.remove_tids(index.file, leaf, &dead) {
+        if !dead.is_empty() && self.remove_tids(table, index, leaf, &dead) {
             self.mark(Mark::BottomUpDeletion);
         }
         Ok(!any_duplicates || self.page(index.file, leaf).exact_free_space() >= needed.max(block_bytes / 24))

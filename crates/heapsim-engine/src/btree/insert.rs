@@ -11,8 +11,9 @@ use crate::context::{Cx, Run};
 use crate::heap::{Found, Route};
 use crate::model::Reader;
 use crate::shared::Wait;
+use crate::wal::Logged;
 use crate::xact::Presence;
-use crate::{Event, FullLeaf, Index, Mark, Point, Table};
+use crate::{Event, FullLeaf, Index, Mark, Point, RecordKind, Table};
 
 /// What a duplicate in a unique index leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -194,6 +195,9 @@ impl BtreeInsert {
         let tuple = displaced.as_ref().unwrap_or(&self.tuple);
         if cx.page(index.file, leaf).free_space() >= tuple.len() {
             cx.logged_page(index.file, leaf).insert_item(offset, tuple);
+            let (kind, extra) =
+                if in_list { (RecordKind::InsertPost, 2) } else { (RecordKind::InsertLeaf, 0) };
+            cx.log(Logged::new(kind, 1, 2, tuple.len() + extra));
             return Ok(());
         }
         let path = cx.path_to(key, leaf)?;

@@ -143,7 +143,9 @@ impl BtreeScan {
         (self.taken, self.leaf) = (0, Some((block, page.lsn())));
         self.items.clear();
         self.tuples.clear();
-        for offset in first.through(page.max_offset()).filter(|&offset| !page.is_killed(offset)) {
+        // An entry that is dead on the primary may not be on a standby.
+        let is_skipped = |offset| page.is_killed(offset) && !cx.session.is_on_standby;
+        for offset in first.through(page.max_offset()).filter(|&offset| !is_skipped(offset)) {
             let tuple = tuple_at(page, offset);
             if self.conditions.iter().all(|condition| condition.accepts(index, tuple)) {
                 let start = self.tuples.len() as u16;

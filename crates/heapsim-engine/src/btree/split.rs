@@ -4,9 +4,10 @@ use heapsim_page::{BlockNumber, BtreeFlags, BtreeOpaque, IndexTuple, OffsetNumbe
 
 use super::key::{Path, separator};
 use super::split_point::Overflow;
-use super::{tuple_at, view};
+use super::{META_DATA, tuple_at, view};
 use crate::context::Cx;
-use crate::{Index, Mark};
+use crate::wal::Logged;
+use crate::{Index, Mark, RecordKind};
 
 impl Cx<'_> {
     /// Adds `tuple` at `offset` of a leaf where it does not fit. `path` leads to that leaf.
@@ -35,11 +36,16 @@ impl Cx<'_> {
             if self.page(file, parent).free_space() >= tuple.len() {
                 self.logged_page(file, parent).insert_item(offset, &tuple);
                 // The split page was alone on its level, so searches must now start higher.
-                if before.prev.is_none() && before.next.is_none() && self.btree_meta(file).fast_level < level
-                {
+                let moves_fast_root = before.prev.is_none()
+                    && before.next.is_none()
+                    && self.btree_meta(file).fast_level < level;
+                if moves_fast_root {
                     self.update_btree_meta(file, |meta| {
                         (meta.fast_root, meta.fast_level) = (Some(parent), level)
                     });
+                    self.log(Logged::new(RecordKind::InsertMeta, 3, 2, tuple.len() + META_DATA));
+                } else {
+                    self.log(Logged::new(RecordKind::InsertUpper, 2, 2, tuple.len()));
                 }
                 return;
             }
@@ -86,6 +92,14 @@ impl Cx<'_> {
             first.bytes().to_vec()
         };
         tuples[first_right + 1..].iter().for_each(|tuple| right.push_item(tuple.bytes()));
+        let (kind, left_item) = if new_at < first_right {
+            (RecordKind::SplitLeft, new.bytes().len())
+        } else {
+            (RecordKind::SplitRight, 0)
+        };
+        let blocks = 2 + usize::from(old.next.is_some()) + usize::from(old.level > 0);
+        let logged =
+            Logged::new(kind, blocks, 10, left_item + high_key.len() + right.special() - right.upper());
         let right_block = self.allocate_page(file, right);
 
         let mut left = Page::new_btree(size, BtreeOpaque { next: Some(right_block), flags, cycle_id, ..old });
@@ -96,6 +110,7 @@ impl Cx<'_> {
         if let Some(next) = old.next {
             self.logged_page(file, next).update_btree_opaque(|it| it.prev = Some(right_block));
         }
+        self.log(logged);
         view(&high_key).with_downlink(right_block)
     }
 }

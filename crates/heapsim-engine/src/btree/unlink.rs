@@ -4,9 +4,10 @@ use heapsim_page::BlockNumber;
 use heapsim_scenario::SqlResult;
 
 use super::key::{SearchKey, Tiebreak, key_values};
-use super::tuple_at;
+use super::{META_DATA, tuple_at};
 use crate::context::Cx;
-use crate::{FileId, Index, Mark};
+use crate::wal::Logged;
+use crate::{FileId, Index, Mark, RecordKind};
 
 impl Cx<'_> {
     /// Deletes `leaf` with the ancestors that have no other child, if that is allowed. Returns the pages
@@ -30,6 +31,7 @@ impl Cx<'_> {
                 let parent = self.logged_page(file, block);
                 parent.overwrite_item(offset, &pivot);
                 parent.delete_items(&[offset.next()]);
+                self.log(Logged::new(RecordKind::MarkHalfDead, 2, 20, 0));
                 doomed.reverse();
                 doomed.iter().for_each(|&block| self.unlink_page(file, block));
                 return Ok(doomed);
@@ -54,10 +56,14 @@ impl Cx<'_> {
         self.logged_page(file, block).set_btree_deleted(safe_xid);
 
         let now_alone = opaque.prev.is_none() && self.page(file, right).btree_opaque().next.is_none();
+        let blocks = 2 + usize::from(opaque.prev.is_some()) + usize::from(opaque.level > 0);
         if now_alone && self.btree_meta(file).fast_level <= opaque.level + 1 {
             self.update_btree_meta(file, |meta| {
                 (meta.fast_root, meta.fast_level) = (Some(right), opaque.level)
             });
+            self.log(Logged::new(RecordKind::UnlinkMeta, blocks + 1, 36, META_DATA));
+        } else {
+            self.log(Logged::new(RecordKind::Unlink, blocks, 36, 0));
         }
     }
 }

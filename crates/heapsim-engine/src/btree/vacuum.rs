@@ -8,7 +8,8 @@ use crate::access::values_of;
 
 use crate::context::{Cx, Run};
 use crate::shared::Wait;
-use crate::{Fault, Index, Mark, Point, Relation};
+use crate::wal::Logged;
+use crate::{Fault, Index, Mark, Point, RecordKind, Relation};
 
 /// An entry, by its TID and the values that it stores.
 pub(crate) type StaleEntry = (ItemPointer, Vec<Value>);
@@ -132,7 +133,12 @@ impl BtreeVacuum {
             // since been moved or deleted, and must test the map before the heap slot is freed.
             cx.wait(Wait::Pins((file, block))).inspect_err(|_| cx.mark(Mark::VacuumWaitedForLeafPin))?;
         }
-        let has_removed = cleans && dead.len() + stale.len() > 0 && cx.remove_entries(file, block, is_doomed);
+        let removed = (cleans && dead.len() + stale.len() > 0)
+            .then(|| cx.remove_entries(file, block, is_doomed))
+            .flatten();
+        removed.iter().for_each(|&data| {
+            cx.log(Logged::new(RecordKind::IndexVacuum, 1, 4, data).with_cleanup_lock(true))
+        });
         self.reached = self.reached.max(block);
         self.backtrack = None;
         if is_new && opaque.flags.contains(BtreeFlags::DELETED) {
@@ -152,7 +158,7 @@ impl BtreeVacuum {
         if self.backtrack.is_some() {
             cx.mark(Mark::VacuumBacktracked);
         }
-        if has_removed || split_since_start {
+        if removed.is_some() || split_since_start {
             cx.page_mut(file, block).update_btree_opaque(|it| it.cycle_id = 0);
         }
         if is_new && cx.page(file, block).data_offsets().next().is_none() {
@@ -184,6 +190,7 @@ impl BtreeVacuum {
         let waiting = self.deleted.saturating_sub(self.free);
         if cx.btree_meta(index.file).deleted_pages != waiting {
             cx.update_btree_meta(index.file, |meta| meta.deleted_pages = waiting);
+            cx.log(Logged::new(RecordKind::MetaCleanup, 1, 0, super::META_DATA));
         }
     }
 }

@@ -75,6 +75,7 @@ fn merged(old: TableOptions, new: TableOptions) -> TableOptions {
         autovacuum_enabled: new.autovacuum_enabled.or(old.autovacuum_enabled),
         vacuum_index_cleanup: new.vacuum_index_cleanup.or(old.vacuum_index_cleanup),
         vacuum_truncate: new.vacuum_truncate.or(old.vacuum_truncate),
+        user_catalog_table: new.user_catalog_table.or(old.user_catalog_table),
     }
 }
 

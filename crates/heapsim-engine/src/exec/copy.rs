@@ -125,6 +125,7 @@ impl CopyRun {
             )?;
             self.unindexed.push_back(EntryInserts::for_row(&self.table, tid, tuple));
         }
+        cx.log_gathered(&self.table, &mut self.bulk);
         Ok(())
     }
 }

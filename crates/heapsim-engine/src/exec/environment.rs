@@ -47,6 +47,11 @@ impl Environment for Env<'_, '_> {
         cx.tally.has_shown_a_counter |=
             !matches!(function, SystemFunction::CurrentSetting | SystemFunction::RelationSize);
         Ok(match function {
+            SystemFunction::TxidCurrent | SystemFunction::BrinSummarizeNewValues
+                if cx.session.is_on_standby =>
+            {
+                return Err(SqlError::new("recovery is in progress"));
+            }
             SystemFunction::TxidCurrent => {
                 let xid = cx.assign_xids(1);
                 Value::Int(cx.db.log.widen(xid).0.cast_signed())

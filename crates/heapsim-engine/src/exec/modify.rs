@@ -16,8 +16,9 @@ use crate::context::{Cx, Run};
 use crate::heap::{HeapDelete, HeapUpdate, LockOutcome, Refusal, RowLocker, view};
 use crate::shared::Wait;
 use crate::storage::PinRole;
+use crate::wal::Logged;
 use crate::xact::{Judge, Presence, Snapshot};
-use crate::{Event, Mark, Point};
+use crate::{Event, Mark, Point, RecordKind};
 
 #[derive(Clone, Debug, Hash)]
 enum Source {
@@ -65,7 +66,7 @@ impl ModifyRun {
                 Source::Select(Box::new(SelectRun::new(cx, select.clone(), snapshot.clone())))
             }
             ModifyKind::Update(scan) | ModifyKind::Delete(scan) => {
-                Source::Scan(Scan::new(cx, scan.clone(), snapshot.clone()))
+                Source::Scan(Scan::new(cx, scan.clone(), snapshot.clone(), false))
             }
         };
         let cid = cx.session.txn.use_cid();
@@ -155,6 +156,7 @@ impl ModifyRun {
                     cx.withdraw_tuple(table, tid, self.cid)?;
                     return Ok(Some(RowState::CheckConflict(None)));
                 }
+                cx.log(Logged::new(RecordKind::Confirm, 1, 2, 0));
                 cx.emit(Event::Indexed { table, tid });
                 self.finish_row(cx, plan, tid)?
             }

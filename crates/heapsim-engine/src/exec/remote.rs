@@ -152,7 +152,7 @@ impl Cursor {
                 let whole_row = plan.triggers.as_ref().map_or(ColumnSet::EMPTY, |_| plan.table.all_columns());
                 let outputs = read.fold(whole_row, |all, it| all | it.columns());
                 let query = cx.replan(plan, conditions(plan, false).cloned().collect(), outputs)?;
-                self.scan = Some(Scan::new(cx, scan_of(&query).clone().into(), snapshot.clone()));
+                self.scan = Some(Scan::new(cx, scan_of(&query).clone().into(), snapshot.clone(), false));
             }
             let scan = self.scan.as_mut().expect("set above");
             if self.locker.is_none() && !scan.next(cx)? {

@@ -14,7 +14,7 @@ use crate::model::Reader;
 use crate::plan::{Access, IndexPath, ScanPlan};
 use crate::storage::PinRole;
 use crate::xact::Snapshot;
-use crate::{Event, Fault, Mark, Point, Table};
+use crate::{Count, Event, Fault, Mark, Point, Table};
 
 /// A row that an access method offers.
 #[derive(Clone, Copy)]
@@ -86,7 +86,7 @@ impl PageScan {
                     Some((ahead, ..)) => drop(cx.pin(PinRole::ReadAhead, table.file, ahead)),
                     None => cx.unpin(PinRole::ReadAhead),
                 }
-                cx.visit_page(PinRole::Page, table, block)?;
+                cx.scan_page(PinRole::Page, table, block, shape.is_read_only)?;
                 self.visited = true;
                 continue;
             }
@@ -135,7 +135,9 @@ impl Cx<'_> {
         visible: &mut Vec<OffsetNumber>,
     ) {
         let (page, judge) = (self.page(table.file, block), self.judge());
-        let all_visible = trusts_flag && page.flags().contains(PageFlags::ALL_VISIBLE);
+        // On a standby the flag can come before the snapshots that it is wrong for are ended.
+        let all_visible =
+            trusts_flag && !self.session.is_on_standby && page.flags().contains(PageFlags::ALL_VISIBLE);
         let mut hinted = Vec::new();
         visible.reserve(page.max_offset().0.into());
         for (offset, pointer) in page.line_pointers() {
@@ -191,7 +193,8 @@ impl EntryScan {
             } else {
                 cx.pause(Point::FetchTuple)?;
                 self.pending = None;
-                cx.visit_page(PinRole::Page, table, entry.block)?;
+                cx.scan_page(PinRole::Page, table, entry.block, shape.is_read_only)?;
+                cx.tally.add(Count::HeapFetches, index_only.into());
                 let reader = if index_only { Reader::PinnedScan } else { Reader::UnpinnedScan };
                 let route =
                     Route::of(index, reader).with_entry(cx.has_stale_entries().then(|| self.entries.tuple()));
@@ -238,6 +241,8 @@ struct Shape {
     index_columns: ColumnSet,
     rechecks: bool,
     skips_fetch: bool,
+    /// Whether its statement neither changes nor locks the rows.
+    is_read_only: bool,
 }
 
 /// Yields the rows that a snapshot sees and a WHERE clause accepts.
@@ -251,7 +256,7 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub(super) fn new(cx: &mut Cx<'_>, plan: Arc<ScanPlan>, snapshot: Snapshot) -> Self {
+    pub(super) fn new(cx: &mut Cx<'_>, plan: Arc<ScanPlan>, snapshot: Snapshot, is_read_only: bool) -> Self {
         let entries = |path: &IndexPath, index_only: bool| {
             // A plain scan may drop its pin: if VACUUM frees a slot meanwhile, whatever takes it is too new
             // for the snapshot. An index-only scan never looks at the slot, so it has no such protection.
@@ -292,7 +297,15 @@ impl Scan {
         cx.emit(Event::ScanOpened { portal, table, filter: &plan.conjuncts[..plan.plain_count], columns });
         let row = vec![Value::Null; table.scope.len()];
         Self {
-            shape: Shape { plan, filter_columns, read_columns, index_columns, rechecks, skips_fetch },
+            shape: Shape {
+                plan,
+                filter_columns,
+                read_columns,
+                index_columns,
+                rechecks,
+                skips_fetch,
+                is_read_only,
+            },
             snapshot,
             state,
             row,

@@ -81,7 +81,9 @@ impl SelectRun {
     pub(crate) fn new(cx: &mut Cx<'_>, plan: Arc<SelectPlan>, snapshot: Snapshot) -> Self {
         let cid = if plan.locking.is_some() { cx.session.txn.use_cid() } else { snapshot.cid };
         let source = match &plan.source {
-            SourcePlan::Table(scan) => RowSource::Table(Scan::new(cx, scan.clone(), snapshot)),
+            SourcePlan::Table(scan) => {
+                RowSource::Table(Scan::new(cx, scan.clone(), snapshot, plan.locking.is_none()))
+            }
             _ => RowSource::Functions(FunctionScan::default()),
         };
         let gathers = plan.sorts || plan.select.grouping.is_some();

@@ -197,7 +197,7 @@ impl Cx<'_> {
         route: Route<'_>,
         rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
     ) -> SqlResult<Found<T>> {
-        let mut all_dead = true;
+        let mut all_dead = !self.session.is_on_standby;
         let passed = |cx: &mut Self, header: &TupleHeader| all_dead = all_dead && cx.is_surely_dead(header);
         Ok(
             match self.walk_chain(

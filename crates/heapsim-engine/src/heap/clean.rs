@@ -8,7 +8,8 @@ use super::{Pruned, view};
 use crate::access::values_of;
 use crate::btree::{StaleEntry, entries_naming};
 use crate::context::Cx;
-use crate::{PruneFacts, Table};
+use crate::wal::{Effect, Logged};
+use crate::{PruneFacts, RecordKind, Table};
 
 /// A chain that the design wants cleaned.
 #[derive(Clone, Debug, Hash)]
@@ -82,8 +83,9 @@ impl Cx<'_> {
         for member in self.members(table, root) {
             let mut header = self.tuple(table, member)?.header();
             header.infomask -= Infomask::MOVED_OFF | Infomask::MOVED_IN;
-            self.page_mut(table.file, member.block).set_tuple_header(member.offset, &header);
+            self.set_header(table.file, member, &header);
         }
+        self.log_with(Logged::new(RecordKind::PruneVacuumCleanup, 1, 2, 4), |_| Effect::outdating(table));
         Ok(())
     }
 }

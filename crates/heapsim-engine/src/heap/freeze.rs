@@ -1,10 +1,10 @@
 //! Freezing: taking old xids and multixacts out of tuples before the counters come round again.
 
-use heapsim_page::{BlockNumber, Infomask, Infomask2, MultiXactId, TransactionId, TupleHeader};
+use heapsim_page::{BlockNumber, Infomask, Infomask2, ItemPointer, MultiXactId, TransactionId, TupleHeader};
 use heapsim_scenario::{SqlError, SqlResult};
 
-use super::Pruned;
 use super::xmax::Xmax;
+use super::{PruneRecord, Pruned};
 use crate::context::Cx;
 use crate::xact::XidStatus;
 use crate::{ClassStats, Fault, FileId, Liveness, Mark};
@@ -50,8 +50,9 @@ impl Cx<'_> {
     }
 
     /// Freezes all that can be frozen on a pruned page, if anything on it must be. `tuples` is kept current.
+    /// Says whether any tuple changed.
     ///
-    /// PostgreSQL also freezes a page for which it has just written a full-page image. There are none here.
+    /// PostgreSQL also freezes a page for which it has just written a full-page image. That is not modelled.
     pub(crate) fn freeze_page(
         &mut self,
         file: FileId,
@@ -59,7 +60,8 @@ impl Cx<'_> {
         tuples: &mut Pruned,
         cutoffs: &Cutoffs,
         kept: &mut OldestKept,
-    ) -> SqlResult<()> {
+        record: &mut PruneRecord,
+    ) -> SqlResult<bool> {
         let mut if_left_alone = *kept;
         let mut required = false;
         for (link, _) in tuples.iter().flatten() {
@@ -73,18 +75,24 @@ impl Cx<'_> {
         }
         if !required {
             *kept = if_left_alone;
-            return Ok(());
+            return Ok(false);
         }
         self.mark(Mark::VacuumFroze);
+        let mut changed = Vec::new();
         for (link, liveness) in tuples.iter_mut().flatten() {
+            let before = link.header;
             // A dead version that the design keeps must stay dead, and so holds the table's cutoff back.
             if *liveness != Liveness::Dead {
                 self.freeze_tuple(&mut link.header, cutoffs)?;
             }
             self.note_unfrozen(&link.header, cutoffs, kept);
-            self.page_mut(file, block).set_tuple_header(link.offset, &link.header);
+            if link.header != before {
+                self.set_header(file, ItemPointer::new(block, link.offset), &link.header);
+                changed.push(link.header);
+            }
         }
-        Ok(())
+        record.add_frozen(&changed);
+        Ok(!changed.is_empty())
     }
 
     fn refuse_ids_behind_cutoffs(&self, tuples: &Pruned, before: &ClassStats) -> SqlResult<()> {

@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use heapsim_page::{ItemPointer, LinePointer};
+use heapsim_page::{ItemPointer, LinePointer, TransactionId};
 use heapsim_scenario::{SqlError, SqlResult};
 
 use crate::context::Cx;
+use crate::xact::XidStatus;
 use crate::{Fault, Index, Table};
 
 /// The most heap pages that a bottom-up pass reads.
@@ -40,6 +41,28 @@ impl Cx<'_> {
             _ => return Ok(candidate.killed || self.is_chain_dead(table, index, tid)?),
         };
         Err(SqlError::internal(format!("heap tid {tid} from index \"{}\" points {problem}", index.name)))
+    }
+
+    /// The newest deleter of the dead versions behind these entries, if the WAL is kept. The records that pruned
+    /// earlier members had their horizons.
+    pub(crate) fn deletion_horizon(&self, table: &Table, dead: &[ItemPointer]) -> Option<TransactionId> {
+        self.wal.as_ref().filter(|_| !self.has_fault(Fault::IndexDeleteNoHorizon))?;
+        let deleters = |tid: &ItemPointer| {
+            let (chain, model) = (self.chain(table, tid.block), self.model());
+            let most = if self.has_fault(Fault::IndexDeleteHorizonRootOnly) {
+                1
+            } else {
+                chain.page.max_offset().0.into()
+            };
+            let first = model.chain_start(&chain, tid.offset).and_then(|hop| chain.link(hop.to));
+            let links =
+                std::iter::successors(first, move |link| chain.link(model.chain_next(&chain, link)?.to))
+                    .take(most);
+            links
+                .filter_map(|link| self.removal_horizon(&link))
+                .filter(|&xid| self.db.log.status(xid) == XidStatus::Committed)
+        };
+        dead.iter().flat_map(deleters).reduce(TransactionId::newer)
     }
 
     /// Only VACUUM may free a dead line pointer, since other indexes still name it.

@@ -7,8 +7,9 @@ use super::xmax::{Claim, Refusal, Standing, lock_not_available};
 use crate::context::{Cx, Run};
 use crate::shared::Wait;
 use crate::storage::PinRole;
+use crate::wal::Logged;
 use crate::xact::{Presence, XidStatus};
-use crate::{Fault, Mark, Point, Table};
+use crate::{Fault, Mark, Point, RecordKind, Table};
 
 /// A `t_ctid` link, and the xmin that the version there must have to be the same row.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -164,8 +165,9 @@ impl RowLocker {
                 self.followed = link.xmin;
             } else if !blocked {
                 cx.xmax_with_own(&header, mode, false).write_lock(&mut header, tid);
-                cx.page_mut(table.file, tid.block).set_tuple_header(tid.offset, &header);
+                cx.set_header(table.file, tid, &header);
                 cx.clear_all_frozen(table.file, tid.block);
+                cx.log(Logged::of_xmax(RecordKind::Lock));
                 return Ok(None);
             }
         }
@@ -201,8 +203,9 @@ impl RowLocker {
             if own.is_none() {
                 cx.mark(Mark::LockFollowedUpdate);
                 cx.xmax_with_own(&header, mode, false).write(&mut header);
-                cx.page_mut(table.file, tid.block).set_tuple_header(tid.offset, &header);
+                cx.set_header(table.file, tid, &header);
                 cx.clear_all_frozen(table.file, tid.block);
+                cx.log(Logged::of_xmax(RecordKind::LockUpdated));
             }
             self.successor = Link::from(cx, &header, tid);
         }

@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 
 use heapsim_page::{
-    BlockNumber, HeapTuple, ItemPointer, LINE_POINTER_SIZE, PAGE_HEADER_SIZE, Page, PageFlags, VmBits,
-    maxalign,
+    BlockNumber, HeapTuple, ItemPointer, LINE_POINTER_SIZE, OffsetNumber, PAGE_HEADER_SIZE, Page, PageFlags,
+    VmBits, maxalign,
 };
 use heapsim_scenario::{SqlError, SqlResult};
 
 use crate::context::Cx;
-use crate::{Fault, FileId, Mark, Table};
+use crate::wal::{Logged, Redo};
+use crate::{Fault, FileId, Mark, RecordKind, Table};
 
 /// The most pages that COPY adds at once.
 const MAX_BULK_EXTENSION: u32 = 64;
@@ -34,6 +35,8 @@ pub(crate) struct BulkInsert {
     /// The pages added and not yet used.
     spare: std::ops::Range<u32>,
     extended_by: u32,
+    /// The page whose tuples have no record yet, with their number and bytes.
+    unlogged: Option<(BlockNumber, usize, usize)>,
 }
 
 impl BulkInsert {
@@ -133,7 +136,8 @@ impl Cx<'_> {
         use_fsm: bool,
         bulk: Option<&mut BulkInsert>,
     ) -> SqlResult<BlockNumber> {
-        if self.db.storage.total_bytes() > MAX_TOTAL_BYTES {
+        let in_wal = self.wal.as_ref().map_or(0, |wal| wal.pages_held() * self.block_size().bytes());
+        if self.db.storage.total_bytes() + in_wal > MAX_TOTAL_BYTES {
             return Err(SqlError::unsupported(format!("more than {} GB of pages", MAX_TOTAL_BYTES >> 30)));
         }
         let (file, size) = (table.file, self.block_size());
@@ -157,6 +161,34 @@ impl Cx<'_> {
         Ok(first)
     }
 
+    /// Counts a tuple that COPY is about to put on `block` towards that page's record.
+    pub(super) fn gather_for_record(
+        &mut self,
+        table: &Table,
+        bulk: &mut BulkInsert,
+        block: BlockNumber,
+        tuple: HeapTuple<'_>,
+    ) {
+        if bulk.unlogged.is_some_and(|it| it.0 != block) {
+            self.log_gathered(table, bulk);
+        }
+        let (_, count, bytes) = bulk.unlogged.get_or_insert((block, 0, 0));
+        (*count, *bytes) = (*count + 1, bytes.next_multiple_of(2) + 7 + tuple.body().len());
+    }
+
+    /// Writes the record for the tuples that COPY has put on its last page.
+    pub(crate) fn log_gathered(&mut self, table: &Table, bulk: &mut BulkInsert) {
+        if let Some((block, count, bytes)) = bulk.unlogged.take() {
+            let was_empty = usize::from(self.page(table.file, block).max_offset().0) == count;
+            self.log(Logged::new(
+                RecordKind::MultiInsert,
+                1,
+                if was_empty { 4 } else { 4 + 2 * count },
+                bytes,
+            ));
+        }
+    }
+
     /// Stores a tuple on a page that has room, and points its `t_ctid` at itself.
     pub(super) fn put_tuple(&mut self, file: FileId, block: BlockNumber, tuple: &[u8]) -> ItemPointer {
         let page = self.page_mut(file, block);
@@ -165,6 +197,10 @@ impl Cx<'_> {
         let mut header = HeapTuple::new(tuple).expect("a formed tuple").header();
         header.ctid = tid;
         page.set_tuple_header(tid.offset, &header);
+        if page.max_offset() == OffsetNumber::FIRST {
+            self.stage(file, block, || Redo::Init);
+        }
+        self.stage(file, block, || Redo::Tuple(tuple.into()));
         if tid.offset <= last {
             self.mark(Mark::SlotReused);
         }
@@ -176,6 +212,7 @@ impl Cx<'_> {
         if self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE) {
             self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, false);
             self.db.storage.put_vm(file, block, VmBits::empty());
+            self.stage(file, block, || Redo::ClearVisible);
         }
     }
 
@@ -190,6 +227,7 @@ impl Cx<'_> {
         {
             self.mark(Mark::LockClearedFrozen);
             self.db.storage.put_vm(file, block, bits - VmBits::ALL_FROZEN);
+            self.stage(file, block, || Redo::ClearFrozen);
         }
     }
 
@@ -219,5 +257,8 @@ impl Cx<'_> {
         self.db.storage.set_split(file, block, false);
         let bits = if all_frozen { VmBits::all() } else { VmBits::ALL_VISIBLE };
         self.db.storage.put_vm(file, block, self.db.storage.map_bits(file, block) | bits);
+        if !self.has_fault(Fault::VmSetNotLogged) {
+            self.stage(file, block, || Redo::SetVisible(bits));
+        }
     }
 }

@@ -6,14 +6,16 @@
 //! ```
 
 use heapsim_page::{
-    BlockNumber, Infomask, ItemPointer, LinePointer, OffsetNumber, PageFlags, TransactionId, VmBits,
+    BlockNumber, Infomask, ItemPointer, LinePointer, OffsetNumber, Page, PageFlags, TransactionId, VmBits,
 };
 use heapsim_scenario::{SqlError, SqlResult};
 
+use super::{PruneRecord, Visible, newest_xmin};
 use crate::context::Cx;
-use crate::model::Pruning;
+use crate::model::{AccessFacts, Pruning};
 use crate::storage::PinRole;
-use crate::{ChainLink, Count, Fault, Liveness, Mark, PruneFacts, PrunePlan, Table};
+use crate::wal::Redo;
+use crate::{ChainLink, Count, Fault, Liveness, Mark, PruneFacts, PrunePlan, RecordKind, Table};
 
 /// PostgreSQL 18's pruning rule.
 pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
@@ -65,6 +67,15 @@ pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
     Ok(plan)
 }
 
+pub(crate) fn apply_pruning(page: &mut Page, offset: OffsetNumber, new: Pruning) {
+    match new {
+        Pruning::Unused => page.set_line_pointer(offset, LinePointer::Unused),
+        Pruning::Dead => page.set_line_pointer(offset, LinePointer::Dead),
+        Pruning::Redirect(target) => page.set_line_pointer(offset, LinePointer::Redirect(target)),
+        Pruning::Stub(stub) => page.set_stub(offset, stub),
+    }
+}
+
 /// The tuples that are left on a pruned page, as they were judged.
 pub(crate) type Pruned = Vec<Option<(ChainLink, Liveness)>>;
 
@@ -72,12 +83,24 @@ impl Cx<'_> {
     /// Pins a heap page for reading. A reader that was not already on it prunes it if that is worthwhile.
     #[inline]
     pub(crate) fn visit_page(&mut self, role: PinRole, table: &Table, block: BlockNumber) -> SqlResult<()> {
+        self.scan_page(role, table, block, false)
+    }
+
+    /// [`Self::visit_page`] for a scan. In some designs one that `is_read_only` also sets the map.
+    #[inline]
+    pub(crate) fn scan_page(
+        &mut self,
+        role: PinRole,
+        table: &Table,
+        block: BlockNumber,
+        is_read_only: bool,
+    ) -> SqlResult<()> {
         if !self.pin(role, table.file, block) {
             return Ok(());
         }
         self.tally.add(Count::HeapPagesScanned, 1);
         let prune_xid = self.linked_page(table.file, block)?.prune_xid();
-        if !prune_xid.is_valid() || !self.is_removable(prune_xid) {
+        if !prune_xid.is_valid() || self.session.is_on_standby || !self.is_removable(prune_xid) {
             return Ok(());
         }
         let (page, size) = (self.page(table.file, block), self.block_size());
@@ -91,7 +114,38 @@ impl Cx<'_> {
             return Ok(());
         }
         self.mark(Mark::PruneOnAccess);
-        self.prune(table, block, TransactionId::INVALID, false).map(drop)
+        let (tuples, record) = self.prune(table, block, TransactionId::INVALID, false)?;
+        let may_mark = is_read_only && self.model().map_rules(self.probe).is_set_on_access;
+        let visible = may_mark.then(|| self.visible_on_access(table, block, &tuples)).flatten();
+        if visible.is_some() {
+            self.cover_with_vm(table.file, block);
+            // VACUUM may skip the page from now on, and would never report its space.
+            let free = self.page(table.file, block).heap_free_space();
+            self.db.storage.fsm(table.file).record(block, free);
+        }
+        self.log_prune(RecordKind::PruneOnAccess, table, block, record, visible);
+        Ok(())
+    }
+
+    /// Whether the design has a reader mark a page that it has pruned.
+    fn visible_on_access(&mut self, table: &Table, block: BlockNumber, tuples: &Pruned) -> Option<Visible> {
+        let is_live = |(link, liveness): &(ChainLink, Liveness)| {
+            *liveness == Liveness::Live && link.header.has(Infomask::XMIN_COMMITTED)
+        };
+        if !tuples.iter().flatten().all(is_live) || !self.db.storage.map_bits(table.file, block).is_empty() {
+            return None;
+        }
+        let newest_xmin = newest_xmin(tuples.iter().flatten().map(|it| &it.0.header));
+        let is_seen_by_all = newest_xmin.is_none_or(|xid| self.is_removable(xid));
+        let has_dead_pointer =
+            self.page(table.file, block).line_pointers().any(|it| it.1 == LinePointer::Dead);
+        let marks = self.model().may_be_all_visible(&self.chain(table, block))
+            && self.model().marks_on_access(&AccessFacts {
+                has_dead_pointer,
+                is_seen_by_all,
+                probe: self.probe,
+            });
+        marks.then_some(Visible { is_frozen: false, newest_xmin })
     }
 
     /// Whether a page is marked all-frozen, really is, and has nothing else for VACUUM to do.
@@ -138,7 +192,7 @@ impl Cx<'_> {
         block: BlockNumber,
         horizon: TransactionId,
         free_dead_now: bool,
-    ) -> SqlResult<Pruned> {
+    ) -> SqlResult<(Pruned, PruneRecord)> {
         // Each tuple is judged once, because the horizon may move between two looks and make them disagree.
         let offsets = self.page(table.file, block).offsets().rev();
         let mut tuples: Pruned = offsets
@@ -153,16 +207,16 @@ impl Cx<'_> {
         if self.has_fault(Fault::PruneHorizonMoves) {
             self.judge_chain_ends_again(&tuples, &mut plan);
         }
+        let mut record = PruneRecord::default();
+        record.add_plan(&plan);
         for &(offset, new) in &plan {
             let page = self.page_mut(table.file, block);
             let old = page.line_pointer(offset);
-            match new {
-                Pruning::Unused => page.set_line_pointer(offset, LinePointer::Unused),
-                Pruning::Dead => page.set_line_pointer(offset, LinePointer::Dead),
-                Pruning::Redirect(target) => page.set_line_pointer(offset, LinePointer::Redirect(target)),
-                Pruning::Stub(stub) => page.set_stub(offset, stub),
-            }
-            let aborted = tuples[offset.index()].take().is_some_and(|(link, _)| link.header.xmin_invalid());
+            apply_pruning(page, offset, new);
+            let removed = tuples[offset.index()].take().map(|it| it.0);
+            let deleter = removed.and_then(|link| self.removal_horizon(&link));
+            record.removed = record.removed.into_iter().chain(deleter).reduce(TransactionId::newer);
+            let aborted = removed.is_some_and(|link| link.header.xmin_invalid());
             self.mark(match (old, new) {
                 (Some(LinePointer::Redirect(_)), Pruning::Redirect(_)) => Mark::PruneMovedRedirect,
                 (Some(LinePointer::Redirect(_)), _) => Mark::PruneKilledRedirect,
@@ -171,11 +225,13 @@ impl Cx<'_> {
                 _ => continue,
             });
         }
-        let dying = tuples
-            .iter()
-            .flatten()
-            .filter(|it| matches!(it.1, Liveness::RecentlyDead | Liveness::DeleteInProgress));
-        let prune_xid = dying.map(|(link, _)| link.updater).reduce(TransactionId::older).unwrap_or_default();
+        let watches_inserts = self.model().map_rules(self.probe).sets_prune_xid_on_insert;
+        let awaited = tuples.iter().flatten().filter_map(|(link, liveness)| match liveness {
+            Liveness::RecentlyDead | Liveness::DeleteInProgress => Some(link.updater),
+            Liveness::InsertInProgress if watches_inserts => Some(link.header.raw_xmin),
+            _ => None,
+        });
+        let prune_xid = awaited.reduce(TransactionId::older).unwrap_or_default();
         let page = self.page(table.file, block);
         if !plan.is_empty() || page.prune_xid() != prune_xid || page.flags().contains(PageFlags::PAGE_FULL) {
             let page = self.page_mut(table.file, block);
@@ -183,8 +239,9 @@ impl Cx<'_> {
             page.set_flag(PageFlags::PAGE_FULL, false);
             if !plan.is_empty() {
                 page.repair_fragmentation();
+                self.stage(table.file, block, || Redo::Prune(plan));
             }
         }
-        Ok(tuples)
+        Ok((tuples, record))
     }
 }

@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 use super::BulkInsert;
 use super::xmax::{Claim, Refusal, Xmax};
 use crate::context::{Cx, Run};
-use crate::{Count, Event, Fault, Mark, NewEntry, Point, Table, UpdateFacts};
+use crate::wal::{Logged, Redo, update_data_len};
+use crate::{Count, Event, Fault, FileId, Mark, NewEntry, Point, RecordKind, Table, UpdateFacts};
 
 pub(crate) fn view(tuple: &[u8]) -> HeapTuple<'_> {
     HeapTuple::new(tuple).expect("a formed tuple")
@@ -56,21 +57,35 @@ impl Cx<'_> {
         tuple: &[u8],
         values: &[Value],
         options: InsertOptions,
-        bulk: Option<&mut BulkInsert>,
+        mut bulk: Option<&mut BulkInsert>,
     ) -> SqlResult<ItemPointer> {
         let is_bulk = bulk.is_some();
-        let block = self.page_for_tuple(table, tuple.len(), !options.skip_fsm, bulk)?;
+        let block = self.page_for_tuple(table, tuple.len(), !options.skip_fsm, bulk.as_deref_mut())?;
+        if let Some(bulk) = bulk {
+            self.gather_for_record(table, bulk, block, view(tuple));
+        }
         let tid = self.put_tuple(table.file, block, tuple);
         let xid = Some(view(tuple).header().xmin()).filter(|xid| xid.is_normal());
-        if xid.is_some() {
+        if let Some(xid) = xid {
             self.clear_all_visible(table.file, block);
+            if self.model().map_rules(self.probe).sets_prune_xid_on_insert {
+                self.set_prunable(table.file, block, xid);
+            }
         } else if is_bulk && self.page(table.file, block).max_offset().0 == 1 {
             self.cover_with_vm(table.file, block);
             self.set_all_visible(table.file, block, true);
         }
+        if !is_bulk {
+            self.log(Logged::new(RecordKind::Insert, 1, 3, update_data_len(None, view(tuple))));
+        }
         self.count(table.oid, |it| it.inserted += 1);
         self.emit(Event::Inserted { table, xid, tid, values });
         Ok(tid)
+    }
+
+    fn set_prunable(&mut self, file: FileId, block: BlockNumber, xid: TransactionId) {
+        self.page_mut(file, block).set_prunable(xid);
+        self.stage(file, block, || Redo::Prunable(xid));
     }
 
     /// Stores a formed tuple, which holds `values`, as a new row.
@@ -98,9 +113,9 @@ impl Cx<'_> {
         // Any xid that will soon be behind the horizon serves, as long as it is not behind the freeze cutoff.
         let frozen_xid = self.db.storage.stats(table.file).frozen_xid;
         let prune_xid = self.proc().xmin.map_or(frozen_xid, |xmin| xmin.newer(frozen_xid));
-        let page = self.page_mut(table.file, tid.block);
-        page.set_tuple_header(tid.offset, &header);
-        page.set_prunable(prune_xid);
+        self.set_header(table.file, tid, &header);
+        self.set_prunable(table.file, tid.block, prune_xid);
+        self.log(Logged::of_xmax(RecordKind::Delete));
         self.count(table.oid, |it| it.deleted += 1);
         self.emit(Event::Withdrawn { table, tid });
         self.delete_toasted_of(table, tid, cid, true)
@@ -131,10 +146,10 @@ impl HeapDelete {
             cx.xmax_with_own(&header, RowLockMode::Update, true).write(&mut header);
             header.infomask2 -= Infomask2::LINKED;
             header.ctid = tid;
-            let page = cx.page_mut(table.file, tid.block);
-            page.set_tuple_header(tid.offset, &header);
-            page.set_prunable(xid);
+            cx.set_header(table.file, tid, &header);
+            cx.set_prunable(table.file, tid.block, xid);
             cx.clear_all_visible(table.file, tid.block);
+            cx.log(Logged::of_xmax(RecordKind::Delete));
             cx.count(table.oid, |it| it.deleted += 1);
             cx.emit(Event::Deleted { table, xid, tid });
             cx.delete_toasted_of(table, tid, cid, false)?;
@@ -236,8 +251,9 @@ impl HeapUpdate {
             }
             // The page lock cannot be held across TOAST or a search for space. A row lock takes its place.
             cx.xmax_with_own(&old, self.mode(), false).write_lock(&mut old, tid);
-            cx.page_mut(table.file, tid.block).set_tuple_header(tid.offset, &old);
+            cx.set_header(table.file, tid, &old);
             cx.clear_all_frozen(table.file, tid.block);
+            cx.log(Logged::of_xmax(RecordKind::Lock));
             let toasted = if needs_toast {
                 cx.toast(table, view(&self.new.tuple), Some(tid), cid.into())?
             } else {
@@ -290,20 +306,20 @@ impl HeapUpdate {
         let mut new = cx.tuple(table, tid)?.header();
         plan.new_flags.add_to(&mut new);
         cx.drop_outrun_locker(table, &mut new);
-        cx.page_mut(file, block).set_tuple_header(tid.offset, &new);
+        cx.set_header(file, tid, &new);
         if plan.splits_locator {
             cx.db.storage.set_split(file, block, true);
+            cx.stage(file, block, || Redo::SetSplit);
         }
 
         won.xmax.write(&mut old);
         old.infomask2 -= Infomask2::LINKED;
         plan.old_flags.add_to(&mut old);
         old.ctid = tid;
-        let old_page = cx.page_mut(file, old_tid.block);
-        old_page.set_tuple_header(old_tid.offset, &old);
-        old_page.set_prunable(xid);
+        cx.set_header(file, old_tid, &old);
+        cx.set_prunable(file, old_tid.block, xid);
         if !same_page {
-            old_page.set_flag(PageFlags::PAGE_FULL, true);
+            cx.page_mut(file, old_tid.block).set_flag(PageFlags::PAGE_FULL, true);
             cx.mark(Mark::UpdateChangedPage);
         }
         // VACUUM may have set either flag while the pages were let go, so both are read only now.
@@ -316,6 +332,10 @@ impl HeapUpdate {
         if new.is_heap_only() {
             cx.mark(Mark::HotUpdate);
         }
+        let data =
+            update_data_len(Some(cx.tuple(table, old_tid)?).filter(|_| same_page), cx.tuple(table, tid)?);
+        let kind = if new.is_heap_only() { RecordKind::HotUpdate } else { RecordKind::Update };
+        cx.log(Logged::new(kind, 2 - usize::from(same_page), 14, data));
         let has_entries = plan.entries.iter().any(|entry| !table.indexes[entry.index].is_summarizing());
         let kind = if has_entries { Count::PartialUpdates } else { Count::HotUpdates };
         cx.tally.add(if plan.extends_chain() { kind } else { Count::ColdUpdates }, 1);

@@ -181,7 +181,7 @@ pub struct PruneFacts<'a> {
 }
 
 /// What pruning makes of a line pointer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Pruning {
     /// `LP_UNUSED`

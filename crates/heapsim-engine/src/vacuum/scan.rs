@@ -7,10 +7,11 @@ use heapsim_page::{
 use heapsim_scenario::SqlResult;
 
 use crate::context::{Cx, Run};
-use crate::heap::{Cleaning, Cutoffs, OldestKept};
+use crate::heap::{Cleaning, Cutoffs, OldestKept, PruneRecord, Visible, newest_xmin};
 use crate::shared::Wait;
 use crate::storage::PinRole;
-use crate::{ChainLink, Liveness, Mark, Point, Table};
+use crate::wal::{Logged, Redo};
+use crate::{ChainLink, Fault, Liveness, Mark, Point, RecordKind, Table};
 
 /// Shorter runs of all-visible pages are read anyway, to keep the reads sequential.
 const MIN_SKIPPED_RUN: u32 = 32;
@@ -126,7 +127,14 @@ impl HeapScan {
 
         if page.max_offset().0 == 0 {
             if !page.flags().contains(PageFlags::ALL_VISIBLE) {
-                cx.set_all_visible(file, block, true);
+                // Nothing may have logged that the page exists.
+                if page.lsn() == 0 && cx.wal.is_some() {
+                    let logged = Logged::of_image(page);
+                    cx.stage(file, block, || Redo::Image);
+                    cx.log(logged);
+                }
+                let visible = Some(Visible { is_frozen: true, newest_xmin: None });
+                cx.log_prune(RecordKind::PruneVacuumScan, table, block, PruneRecord::default(), visible);
             }
         } else if cx.is_settled(table, block)? {
             // Pruning would come to the same, so who else has a pin makes no difference.
@@ -162,12 +170,16 @@ impl HeapScan {
     fn prune_page(&mut self, cx: &mut Cx<'_>, table: &Table, block: BlockNumber) -> SqlResult<()> {
         let (file, horizon) = (table.file, self.cutoffs.oldest_xmin);
         let count_before = cx.page(file, block).max_offset().0;
-        let mut tuples = cx.prune(table, block, horizon, table.indexes.is_empty())?;
+        let prunes_by =
+            if cx.has_fault(Fault::VacuumHorizonBehindCutoff) { cx.compute_horizon() } else { horizon };
+        let (mut tuples, mut record) = cx.prune(table, block, prunes_by, table.indexes.is_empty())?;
+        let newest_xmin = newest_xmin(tuples.iter().flatten().map(|it| &it.0.header));
         if table.indexes.is_empty() && tuples.iter().flatten().count() < count_before.into() {
             cx.mark(Mark::VacuumSinglePass);
         }
         let mut unused = OldestKept { xid: horizon, multi: self.cutoffs.oldest_multi };
-        cx.freeze_page(file, block, &mut tuples, &self.cutoffs, self.kept.as_mut().unwrap_or(&mut unused))?;
+        let kept = self.kept.as_mut().unwrap_or(&mut unused);
+        let has_frozen = cx.freeze_page(file, block, &mut tuples, &self.cutoffs, kept, &mut record)?;
         self.live_tuples +=
             tuples.iter().flatten().filter(|(_, liveness)| counts_as_live(*liveness)).count() as u64;
 
@@ -177,18 +189,26 @@ impl HeapScan {
 
         let page = cx.page(file, block);
         let clean = page.line_pointers().all(|(_, pointer)| pointer != LinePointer::Dead);
-        if let Some(all_frozen) = visibility_of(tuples.into_iter().flatten(), horizon)
-            && clean
-            && cx.model().may_be_all_visible(&cx.chain(table, block))
-        {
-            // What the map said when this page was chosen may be stale. Going by it costs only a missed bit.
-            let known = cx.db.storage.map_bits(file, block);
-            let was_all_visible =
-                self.unskippable.is_some_and(|it| block < it) || known.contains(VmBits::ALL_VISIBLE);
-            if !was_all_visible || (all_frozen && !known.contains(VmBits::ALL_FROZEN)) {
-                cx.set_all_visible(file, block, all_frozen);
-            }
+        let all_frozen = visibility_of(tuples.into_iter().flatten(), horizon);
+        if has_frozen {
+            record.frozen = if all_frozen == Some(true) { newest_xmin } else { Some(horizon.back(1)) };
         }
+        let visible = all_frozen
+            .filter(|_| clean && cx.model().may_be_all_visible(&cx.chain(table, block)))
+            .filter(|&all_frozen| {
+                // What the map said when this page was chosen may be stale. Going by it costs only a missed bit.
+                let known = cx.db.storage.map_bits(file, block);
+                let was_all_visible =
+                    self.unskippable.is_some_and(|it| block < it) || known.contains(VmBits::ALL_VISIBLE);
+                !was_all_visible || (all_frozen && !known.contains(VmBits::ALL_FROZEN))
+            });
+        cx.log_prune(
+            RecordKind::PruneVacuumScan,
+            table,
+            block,
+            record,
+            visible.map(|is_frozen| Visible { is_frozen, newest_xmin }),
+        );
         Ok(())
     }
 

@@ -8,9 +8,10 @@ use heapsim_scenario::{IndexCleanup, LockMode, Parameter, Vacuum};
 use super::scan::{HeapScan, visibility_of};
 use crate::access::IndexVacuum;
 use crate::context::{Cx, Run};
-use crate::heap::Cutoffs;
+use crate::heap::{Cutoffs, PruneRecord, Visible, newest_xmin};
 use crate::lock::LockTag;
-use crate::{ClassStats, Event, Fault, Mark, Point, Table};
+use crate::wal::{Effect, Logged, Redo};
+use crate::{ClassStats, Event, Fault, Mark, Point, RecordKind, Table};
 
 /// `autovacuum_freeze_max_age` and its multixact twin, which cap the freeze settings.
 const FREEZE_MAX_AGE: u32 = 200_000_000;
@@ -190,6 +191,9 @@ fn free_slots(cx: &mut Cx<'_>, table: &Table, slots: &[ItemPointer], cutoffs: &C
     page.truncate_line_pointers();
     let (offsets, free) = (page.offsets(), page.heap_free_space());
     cx.db.storage.fsm(file).record(block, free);
+    cx.stage(file, block, || Redo::Free(slots.iter().map(|tid| tid.offset).collect()));
+    let mut record = PruneRecord::default();
+    record.add_list(slots.len(), 2);
 
     // Others may have written here since the first pass, so the page is judged again, as far as needed.
     let mut has_dead = false;
@@ -199,13 +203,16 @@ fn free_slots(cx: &mut Cx<'_>, table: &Table, slots: &[ItemPointer], cutoffs: &C
             .then(|| cx.examine(file, ItemPointer::new(block, offset), |judge, it| judge.liveness(it)))?;
         Some(examined.map(|(header, liveness)| (cx.link(offset, header), liveness)))
     });
-    if let Some(all_frozen) = visibility_of(tuples.flatten(), cutoffs.oldest_xmin)
-        && !has_dead
-        && cx.model().may_be_all_visible(&cx.chain(table, block))
-    {
-        cx.mark(Mark::SecondPassSetVisible);
-        cx.set_all_visible(file, block, all_frozen);
-    }
+    let all_frozen = visibility_of(tuples.flatten(), cutoffs.oldest_xmin);
+    let visible = all_frozen
+        .filter(|_| !has_dead && cx.model().may_be_all_visible(&cx.chain(table, block)))
+        .map(|is_frozen| {
+            cx.mark(Mark::SecondPassSetVisible);
+            let page = cx.page(file, block);
+            let headers: Vec<_> = page.offsets().filter_map(|offset| page.tuple_header(offset)).collect();
+            Visible { is_frozen, newest_xmin: newest_xmin(headers.iter()) }
+        });
+    cx.log_prune(RecordKind::PruneVacuumCleanup, table, block, record, visible);
 }
 
 /// Cuts off the pages at the end that have no line pointer in use, and returns the new end.
@@ -227,6 +234,10 @@ fn truncate(cx: &mut Cx<'_>, table: &Table, scan: &HeapScan) -> BlockNumber {
     if relation.end() == scan.end && end < scan.end {
         cx.mark(Mark::VacuumTruncated);
         cx.db.storage.truncate(table.file, end);
+        cx.log_with(Logged::new(RecordKind::Truncate, 0, 20, 0), |_| {
+            Effect::Truncate(table.oid, table.file, end)
+        });
+        cx.wal.iter_mut().for_each(|wal| wal.truncate(table.file, end));
         cx.invalidate(table.file);
     } else {
         end = scan.end;

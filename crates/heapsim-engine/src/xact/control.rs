@@ -9,7 +9,8 @@ use crate::catalog::Ending;
 use crate::context::{Cx, Run};
 use crate::session::Settings;
 use crate::storage::Counters;
-use crate::{Event, FileId, Mark, Point};
+use crate::wal::{Effect, Logged};
+use crate::{Event, FileId, Mark, Point, RecordKind};
 
 /// What keeps a transaction open after its present statement.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -170,7 +171,8 @@ impl Cx<'_> {
             let xids = &mut self.db.procs[self.id.index()].xids;
             let from = xids.iter().position(|it| *it == xid).expect("a level's xid is running");
             self.db.log.set_status(&xids[from..], XidStatus::Aborted);
-            xids.truncate(from);
+            let aborted: SmallVec<[_; 4]> = xids.drain(from..).collect();
+            self.log_with(Logged::new(RecordKind::Abort, 0, 8, 0), |_| Effect::Abort(aborted.into_vec()));
             if depth > 1 {
                 self.mark(Mark::SubtransactionAborted);
             }
@@ -198,6 +200,13 @@ impl Cx<'_> {
                 self.pause(Point::RecordCommit)?;
                 let xids = &self.db.procs.unnoted()[self.id.index()].xids;
                 self.db.log.unnoted_mut().set_status(xids, XidStatus::Committing);
+                self.log_with(Logged::new(RecordKind::Commit, 0, 8, 0), |cx| {
+                    Effect::Commit(cx.proc().xids.to_vec(), cx.db.catalog.pending_tables(cx.id))
+                });
+                if self.wal.is_some() {
+                    self.flush_wal();
+                    self.emit(Event::CommitRecorded);
+                }
             }
             self.pause(Point::EndTransaction)?;
             self.db.log.set_status(&self.db.procs[self.id.index()].xids, XidStatus::Committed);

@@ -68,7 +68,13 @@ impl Cx<'_> {
         let ignores_builds = self.has_fault(Fault::CicNotInHorizon);
         let holders =
             self.db.procs.iter().filter(|proc| !(proc.in_vacuum || (ignores_builds && proc.in_safe_build)));
-        let horizon = self.delayed(oldest_held(self.db.log.completed_end(), holders));
+        let mut horizon = self.delayed(oldest_held(self.db.log.completed_end(), holders));
+        if let Some(held) =
+            self.wal.as_ref().and_then(|wal| wal.standby.feedback()).filter(|it| it.precedes(horizon))
+        {
+            self.mark(Mark::FeedbackHeldHorizon);
+            horizon = held;
+        }
         let vis = &mut self.session.vis;
         vis.maybe_needed = horizon;
         vis.definitely_needed = vis.definitely_needed.newer(horizon);

@@ -33,6 +33,22 @@ impl TransactionLog {
         self.next
     }
 
+    pub(crate) fn first(&self) -> TransactionId {
+        self.first
+    }
+
+    /// The last xid that was handed out.
+    pub(crate) fn last(&self) -> Option<TransactionId> {
+        self.statuses.len().checked_sub(1).map(|at| TransactionId(self.first.0.wrapping_add(at as u32)))
+    }
+
+    /// Makes the counter go on after `last`, as it does after a crash. No xid is running.
+    pub(crate) fn rewind(&mut self, last: Option<TransactionId>) {
+        self.next = last.map_or(FullTransactionId(self.first.0.into()), |last| self.widen(last).next());
+        self.statuses.truncate(last.map_or(0, |last| self.position(last) + 1));
+        self.completed_end = self.next.xid();
+    }
+
     /// The xmax of a snapshot taken now.
     pub(crate) fn completed_end(&self) -> TransactionId {
         self.completed_end

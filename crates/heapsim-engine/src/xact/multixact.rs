@@ -6,8 +6,9 @@ use heapsim_page::{Infomask, Infomask2, MultiXactId, TransactionId, TupleHeader}
 use heapsim_scenario::RowLockMode;
 use smallvec::{SmallVec, smallvec};
 
-use crate::Mark;
 use crate::context::Cx;
+use crate::wal::{Effect, Logged};
+use crate::{Mark, RecordKind};
 
 /// How many multixacts a transaction remembers, to use again for the same members.
 const CACHE_SIZE: usize = 256;
@@ -44,6 +45,12 @@ impl MultiXacts {
 
     pub(crate) fn next(&self) -> MultiXactId {
         MultiXactId(self.first.0 + self.members.len() as u32)
+    }
+
+    /// Adds a multixact that the primary made.
+    pub(crate) fn restore(&mut self, multi: MultiXactId, members: Arc<[Member]>) {
+        self.members.resize((multi.0 - self.first.0) as usize, Arc::default());
+        self.members.push(members);
     }
 
     pub(crate) fn members(&self, multi: MultiXactId) -> &[Member] {
@@ -92,6 +99,10 @@ impl Cx<'_> {
         }
         cache.push(multi);
         self.mark(Mark::MultiXactCreated);
+        // It may come in the middle of a change to a page, whose own record follows.
+        self.log_alone(Logged::new(RecordKind::CreateMulti, 0, 12 + 8 * members.len(), 0), || {
+            Effect::Multi(multi, Arc::from(&*members))
+        });
         multi
     }
 

@@ -68,12 +68,13 @@ fn write_options(f: &mut Formatter<'_>, prefix: &str, options: &[Option<String>]
     write!(f, "{prefix} ({})", commas(options.iter().flatten()))
 }
 
-fn table_options(options: TableOptions) -> [Option<String>; 4] {
+fn table_options(options: TableOptions) -> [Option<String>; 5] {
     [
         option("fillfactor", options.fillfactor),
         option("autovacuum_enabled", options.autovacuum_enabled.map(on_off)),
         option("vacuum_index_cleanup", options.vacuum_index_cleanup.map(|cleanup| cleanup.sql())),
         option("vacuum_truncate", options.vacuum_truncate.map(on_off)),
+        option("user_catalog_table", options.user_catalog_table.map(on_off)),
     ]
 }
 

@@ -105,6 +105,7 @@ impl Display for Statement {
                 write!(f, "CREATE EXTENSION {}{}", when(*if_not_exists, "IF NOT EXISTS "), extension.name())
             }
 
+            Self::Server(call) => call.fmt(f),
             Self::Inert(sql) | Self::Rejected { sql, .. } => f.write_str(sql),
         }
     }

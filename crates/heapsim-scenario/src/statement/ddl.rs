@@ -61,6 +61,8 @@ pub struct TableOptions {
     pub vacuum_index_cleanup: Option<IndexCleanup>,
     /// `vacuum_truncate`
     pub vacuum_truncate: Option<bool>,
+    /// `user_catalog_table`: whether a logical slot needs its old rows.
+    pub user_catalog_table: Option<bool>,
 }
 
 /// `CREATE TABLE`

@@ -13,7 +13,7 @@ use heapsim_scenario::{
 use super::Theme;
 use super::expressions::{number, set};
 use super::statements::take_xid;
-use super::style::Style;
+use super::style::{Servers, Style};
 use crate::Choices;
 
 pub(super) const TABLE: &str = "t";
@@ -44,6 +44,8 @@ pub(super) struct Schema {
     /// The indexes that exist or that some step will try to make, the primary key included.
     pub(super) indexes: Vec<CreateIndex>,
     has_primary_key: bool,
+    /// Whether a logical slot needs its old rows.
+    pub(super) is_catalog: bool,
     fillfactor: Option<u8>,
     /// The length of `k` before its digits, and the usual length of `pad`.
     pub(super) key_length: u32,
@@ -148,6 +150,7 @@ impl Schema {
             style,
             columns,
             indexes: Vec::new(),
+            is_catalog: style.servers == Servers::Standby && choices.one_in(8),
             has_primary_key: choices.one_in(2) && !style.is_partition,
             fillfactor,
             key_length,
@@ -308,7 +311,11 @@ impl Schema {
     pub(super) fn setup(&mut self, choices: &mut dyn Choices) -> Vec<Query> {
         let mut table =
             CreateTable { name: TABLE.into(), columns: self.columns.clone(), ..CreateTable::default() };
-        table.options = TableOptions { fillfactor: self.fillfactor, ..TableOptions::default() };
+        table.options = TableOptions {
+            fillfactor: self.fillfactor,
+            user_catalog_table: self.is_catalog.then_some(true),
+            ..TableOptions::default()
+        };
         if self.has_primary_key {
             table.keys.push(KeyConstraint {
                 primary: true,

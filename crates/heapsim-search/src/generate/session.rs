@@ -255,3 +255,22 @@ pub(super) fn generate_parked_reader(schema: &Schema, choices: &mut dyn Choices)
     let steps = queries.into_iter().map(|query| Step { name: Name::new(), query }).collect();
     Session { name: Name::new(), setup: Some(enable_only([0, 1, 0]).into()), steps, teardown: None }
 }
+
+/// A session that only reads, in a few transactions.
+pub(super) fn generate_reader(schema: &mut Schema, choices: &mut dyn Choices) -> Session {
+    let setup = Some(Query::from(choose_plan(choices)));
+    let mut writer = Writer { schema, choices, open: Open::default(), steps: Vec::new() };
+    for _ in 0..writer.choices.scaled(3) {
+        // The snapshot is taken at once, and used for long.
+        let isolation = Some(Isolation::RepeatableRead).filter(|_| !writer.choices.one_in(4));
+        let first = writer.schema.query(false, writer.choices);
+        writer.push([Statement::Begin(isolation), Statement::Select(Box::new(first))]);
+        writer.open.transaction = Some(1);
+        let operation = writer.choices.pick(&[Operation::Select, Operation::Select, Operation::Cursor]);
+        (0..writer.choices.scaled(6)).for_each(|_| writer.operate(operation));
+        let walk = writer.schema.index_walk(writer.choices);
+        writer.push([Statement::Select(Box::new(walk))]);
+        writer.end();
+    }
+    Session { name: Name::new(), setup, steps: writer.steps, teardown: None }
+}

@@ -6,11 +6,20 @@
 use heapsim_scenario::{IndexMethod, RowLockMode};
 
 use super::Theme;
-use crate::Choices;
+use crate::{Choices, Profile};
+
+/// What happens to a run's primary, beside its sessions' work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Servers {
+    Alone,
+    Crashing,
+    Standby,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
     pub(super) theme: Theme,
+    pub(super) servers: Servers,
     /// How many sessions keep one transaction open for long.
     pub(super) lingerers: u32,
     /// How many sessions stop a cursor near the start of an index, and come back to it much later.
@@ -48,11 +57,21 @@ pub(super) struct Style {
 }
 
 impl Style {
-    pub(super) fn draw(theme: Theme, is_remote: bool, choices: &mut dyn Choices) -> Self {
+    pub(super) fn draw(theme: Theme, profile: &Profile, choices: &mut dyn Choices) -> Self {
         use IndexMethod::{Brin, Btree, Gist, Hash};
         use RowLockMode::{KeyShare, NoKeyUpdate, Share, Update};
+        let is_remote = profile.is_remote;
+        // Replay has the most to get wrong where leaves change and pages become all-visible.
+        let standbys = match theme {
+            Theme::Leaves => 8,
+            Theme::VisibilityMap => 4,
+            _ => 2,
+        };
+        let servers =
+            [Servers::Alone, Servers::Crashing, Servers::Standby][choices.weighted(&[12, 2, standbys])];
         let style = Self {
             theme,
+            servers: if profile.has_wal { servers } else { Servers::Alone },
             lingerers: choices.pick(&[0, 0, 1, 2]),
             parked_readers: 0,
             rollbacks: choices.pick(&[8, 4, 2, 2, 1]),

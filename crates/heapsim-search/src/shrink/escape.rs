@@ -52,7 +52,10 @@ pub(super) fn extend_setup(case: &mut Case) {
     let query = case.spec.step(first).query.clone();
     let is_whole = case.schedule.iter().flatten().all(|turn| turn.step != first || turn.until == Until::End);
     if is_whole
-        && !query.statements.iter().any(|it| matches!(it, Statement::Begin(_) | Statement::Set { .. }))
+        && !query
+            .statements
+            .iter()
+            .any(|it| matches!(it, Statement::Begin(_) | Statement::Set { .. } | Statement::Server(_)))
     {
         case.spec.setup.push(query);
         edits::remove_steps(case, |step| step == first);

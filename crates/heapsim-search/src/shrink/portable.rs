@@ -62,7 +62,13 @@ fn stand_ins(
             parts[choices.below(pauses as u32 + 1) as usize].extend_from_slice(statements);
             !matches!(
                 statements,
-                [Statement::Vacuum(_) | Statement::CreateIndex(_) | Statement::Begin(_), ..]
+                [
+                    Statement::Vacuum(_)
+                        | Statement::Server(_)
+                        | Statement::CreateIndex(_)
+                        | Statement::Begin(_),
+                    ..
+                ]
             )
         }
     };

@@ -54,13 +54,12 @@ struct StorageParameter<'a> {
 }
 
 /// Table parameters that PostgreSQL knows and heapsim does not model start with one of these.
-const OTHER_TABLE_PARAMETERS: [&str; 7] = [
+const OTHER_TABLE_PARAMETERS: [&str; 6] = [
     "autovacuum_",
     "log_autovacuum_",
     "oids",
     "parallel_workers",
     "toast_tuple_target",
-    "user_catalog_table",
     "vacuum_max_eager_freeze_failure_rate",
 ];
 
@@ -140,6 +139,7 @@ impl<'a> Parser<'a> {
                 "fillfactor" => options.fillfactor.replace(self.fillfactor(&it)?).is_some(),
                 "autovacuum_enabled" => options.autovacuum_enabled.replace(self.switch(&it)).is_some(),
                 "vacuum_truncate" => options.vacuum_truncate.replace(self.switch(&it)).is_some(),
+                "user_catalog_table" => options.user_catalog_table.replace(self.switch(&it)).is_some(),
                 "vacuum_index_cleanup" => {
                     options.vacuum_index_cleanup.replace(self.index_cleanup(&it)).is_some()
                 }

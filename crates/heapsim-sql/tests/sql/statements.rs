@@ -80,7 +80,7 @@ fn long_names_are_cut_between_characters() {
 
 #[test]
 fn settings_that_cannot_matter_are_inert() {
-    for sql in ["CHECKPOINT", "SET work_mem = '4MB'", "set local jit to off", "RESET synchronous_commit"] {
+    for sql in ["SET work_mem = '4MB'", "set local jit to off", "RESET synchronous_commit"] {
         assert_eq!(statements(&format!("/* c */ {sql} ;")), [Statement::Inert(sql.to_owned())]);
     }
 }

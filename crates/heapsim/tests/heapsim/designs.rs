@@ -9,7 +9,7 @@ fn design(name: &str) -> Simulator {
 }
 
 fn measure(outcome: &Outcome, name: &str, relation: Option<&str>) -> u64 {
-    outcome.measures().iter().find(|it| it.name == name && it.relation.as_deref() == relation).unwrap().value
+    outcome.measures().iter().find(|it| it.name == name && it.subject.as_deref() == relation).unwrap().value
 }
 
 /// A shipped workload, with a piece of its text replaced.

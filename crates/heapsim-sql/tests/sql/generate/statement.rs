@@ -165,7 +165,25 @@ fn utility() -> impl Strategy<Value = Statement> {
         maybe(name()).prop_map(S::Close),
         maybe(isolation()).prop_map(S::Begin),
         isolation().prop_map(S::SetTransaction),
-        one_of(vec![S::Commit, S::Rollback, S::ResetAll, S::Inert("CHECKPOINT".to_owned())]),
+        one_of(vec![S::Commit, S::Rollback, S::ResetAll, S::Inert("SET work_mem = '4MB'".to_owned())]),
+        (name(), maybe(any::<u32>()), flag(), 0..10_usize).prop_map(|(name, block, on, at)| {
+            use heapsim_scenario::ServerCall::*;
+            S::Server(
+                [
+                    Checkpoint,
+                    FlushWal,
+                    WritePages(name.clone(), block),
+                    WriteMap(name),
+                    FullPageWrites(on),
+                    Crash,
+                    UseStandby,
+                    Replay,
+                    Feedback(on),
+                    CreateSlot,
+                ][at]
+                    .clone(),
+            )
+        }),
         name().prop_map(S::Savepoint),
         name().prop_map(S::Release),
         name().prop_map(S::RollbackTo),
@@ -188,12 +206,15 @@ fn key() -> impl Strategy<Value = KeyConstraint> {
 }
 
 fn table_options() -> impl Strategy<Value = TableOptions> {
-    (maybe(10..=100_u8), maybe(flag()), index_cleanup(), maybe(flag())).prop_map(
-        |(fillfactor, autovacuum_enabled, vacuum_index_cleanup, vacuum_truncate)| TableOptions {
-            fillfactor,
-            autovacuum_enabled,
-            vacuum_index_cleanup,
-            vacuum_truncate,
+    (maybe(10..=100_u8), maybe(flag()), index_cleanup(), maybe(flag()), maybe(flag())).prop_map(
+        |(fillfactor, autovacuum_enabled, vacuum_index_cleanup, vacuum_truncate, user_catalog_table)| {
+            TableOptions {
+                user_catalog_table,
+                fillfactor,
+                autovacuum_enabled,
+                vacuum_index_cleanup,
+                vacuum_truncate,
+            }
         },
     )
 }

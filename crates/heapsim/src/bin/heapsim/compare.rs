@@ -57,12 +57,16 @@ impl Args {
 
 fn label(measure: &Measure) -> String {
     let name = measure.name.replace('_', " ");
-    measure.relation.iter().fold(name, |name, relation| format!("{name} of {relation}"))
+    measure.subject.iter().fold(name.replace("wal", "WAL"), |name, subject| format!("{name} of {subject}"))
 }
 
 fn table(size: BlockSize, runs: &[Run<'_>]) -> String {
+    // The totals come first, and what no design has any of is left out.
+    let mut measures: Vec<_> =
+        runs.iter().flat_map(|run| run.measures.iter().enumerate()).filter(|it| it.1.value > 0).collect();
+    measures.sort_by_key(|(at, it)| if it.subject.is_none() { *at } else { usize::MAX });
     let mut labels = Vec::new();
-    for label in runs.iter().flat_map(|run| &run.measures).map(label) {
+    for label in measures.into_iter().map(|it| label(it.1)) {
         labels.extend(Some(label).filter(|it| !labels.contains(it)));
     }
     let row = |label: String, cell: &dyn Fn(&Run<'_>) -> String| {
@@ -72,7 +76,7 @@ fn table(size: BlockSize, runs: &[Run<'_>]) -> String {
     rows.extend(labels.iter().map(|wanted| {
         row(wanted.clone(), &|run| {
             let measure = run.measures.iter().find(|it| label(it) == *wanted);
-            measure.map_or("-".into(), |it| HumanCount(it.value).to_string())
+            HumanCount(measure.map_or(0, |it| it.value)).to_string()
         })
     }));
     rows.push(row("rows left".into(), &|run| if run.has_same_rows { "same" } else { "DIFFERENT" }.into()));
@@ -85,11 +89,12 @@ fn table(size: BlockSize, runs: &[Run<'_>]) -> String {
 }
 
 fn to_json(run: &Run<'_>) -> Value {
-    let mut object = json!({ "model": run.model, "block_size": run.outcome.block_size().to_string(), "same_rows": run.has_same_rows, "relations": Map::new() });
+    let mut object = json!({ "model": run.model, "block_size": run.outcome.block_size().to_string(), "same_rows": run.has_same_rows, "relations": Map::new(), "wal": Map::new() });
     for measure in &run.measures {
-        match &measure.relation {
-            Some(relation) => object["relations"][relation][measure.name] = measure.value.into(),
-            None => object[measure.name] = measure.value.into(),
+        match (&measure.subject, measure.name.strip_prefix("wal_")) {
+            (Some(kind), Some(name)) => object["wal"][kind][name] = measure.value.into(),
+            (Some(relation), None) => object["relations"][relation][measure.name] = measure.value.into(),
+            (None, _) => object[measure.name] = measure.value.into(),
         }
     }
     object

@@ -1,0 +1,97 @@
+//! What the checker does in a run that keeps its WAL.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use heapsim_engine::{Event, World};
+
+use super::Checker;
+use crate::redo::heap_difference;
+use crate::standby::{Archive, Standby};
+use crate::violation::Verdict;
+use crate::{Invariant, Violation};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Recovery {
+    pub(super) archive: Archive,
+    pub(super) standby: Standby,
+    /// What was known of the primary when the WAL was last flushed, which is what a crash goes back to.
+    at_flush: Arc<(Checker, Archive)>,
+    has_crashed: bool,
+}
+
+impl Hash for Recovery {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.archive, &self.standby, &self.at_flush).hash(state);
+    }
+}
+
+impl Checker {
+    /// Prepares for crashes and a standby. Call it before any step.
+    pub fn expect_wal(&mut self) {
+        self.recovery = Some(Box::default());
+    }
+
+    pub(super) fn archive(&mut self, event: Event<'_>) {
+        let Some(Recovery { archive, .. }) = self.recovery.as_deref_mut() else { return };
+        let (table, ended, stored) = match event {
+            Event::Inserted { table, tid, .. } => (table, None, Some(tid)),
+            Event::Updated { table, xid, old, new, .. } => (table, Some((old, Some(xid))), Some(new)),
+            Event::Deleted { table, xid, tid } => (table, Some((tid, Some(xid))), None),
+            Event::Withdrawn { table, tid } => (table, Some((tid, None)), None),
+            _ => return,
+        };
+        ended.into_iter().for_each(|(tid, xid)| archive.end(table.file, tid, xid));
+        let watched = self.tables.iter().find(|it| it.versions.table.file == table.file);
+        if let Some((tid, version)) = stored.and_then(|tid| Some((tid, watched?.versions.get(tid)?))) {
+            archive.add(table.file, tid, version);
+        }
+    }
+
+    pub(super) fn note_flush(&mut self) {
+        if let Some(mut recovery) = self.recovery.take() {
+            recovery.at_flush = Arc::new((self.clone(), recovery.archive.clone()));
+            self.recovery = Some(recovery);
+        }
+    }
+
+    pub(super) fn go_back_to_flush(&mut self) {
+        let mut recovery = self.recovery.take().expect("only a run that keeps its WAL can crash");
+        let (checker, archive) = (*recovery.at_flush).clone();
+        (recovery.archive, recovery.has_crashed) = (archive, true);
+        *self = Self {
+            history: checker.history,
+            tables: checker.tables,
+            rows: checker.rows,
+            recovery: Some(recovery),
+            ..Self::default()
+        };
+        self.history.crash();
+    }
+
+    /// Checks the pages that this step recovered or replayed.
+    pub(super) fn check_redo(&mut self, world: &World) -> Verdict {
+        for it in world.just_replayed() {
+            if let Some(offset) = heap_difference(Some(&it.primary), Some(&it.standby)) {
+                let message = format!(
+                    "after replaying {}, the standby has line pointer {offset} of block {} otherwise than the primary",
+                    it.kind, it.id.1
+                );
+                return Err(Violation::new(Invariant::Redo, message).on_page(it.id.0, it.id.1));
+            }
+        }
+        if !self.recovery.as_mut().is_some_and(|it| std::mem::take(&mut it.has_crashed)) {
+            return Ok(());
+        }
+        self.follow_catalog(world);
+        for watched in &self.tables {
+            watched.heap.check_recovered(world, &watched.versions.table)?;
+            for ledger in watched.indexes.iter().map(|it| &it.ledger) {
+                ledger.check_recovered(
+                    world.storage().get(ledger.index.file).expect("the index is in the catalog"),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

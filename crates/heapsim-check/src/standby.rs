@@ -1,0 +1,138 @@
+//! `answer` on the standby, whose snapshots are made of the commits that it has replayed.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use heapsim_engine::{BackendId, Event, FileId, PortalId, Table};
+use heapsim_page::{ItemPointer, TransactionId};
+use heapsim_scenario::{Isolation, Value};
+
+use crate::answer::Expectation;
+use crate::oracle::{Maker, Version};
+use crate::violation::Verdict;
+
+#[derive(Clone, Debug)]
+struct Archived {
+    tid: ItemPointer,
+    /// Its columns, and then its TID.
+    values: Arc<[Value]>,
+    maker: Maker,
+    deleter: Option<TransactionId>,
+}
+
+impl Hash for Archived {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.tid, self.maker, self.deleter).hash(state);
+    }
+}
+
+/// Every version that the primary has stored. The standby may need one long after the primary has removed it.
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Archive(BTreeMap<FileId, Arc<Vec<Archived>>>);
+
+impl Archive {
+    pub(crate) fn add(&mut self, file: FileId, tid: ItemPointer, version: &Version) {
+        let archived = Archived { tid, values: version.values.clone(), maker: version.maker, deleter: None };
+        Arc::make_mut(self.0.entry(file).or_default()).push(archived);
+    }
+
+    /// Notes that `xid` deleted the last version stored at `tid`, or with `None` that it was withdrawn.
+    pub(crate) fn end(&mut self, file: FileId, tid: ItemPointer, xid: Option<TransactionId>) {
+        if let Some(it) = Arc::make_mut(self.0.entry(file).or_default()).iter_mut().rfind(|it| it.tid == tid)
+        {
+            it.deleter = xid;
+            it.maker = xid.map_or(Maker::Withdrawn, |_| it.maker);
+        }
+    }
+}
+
+/// A snapshot is the number of commits that had been replayed.
+#[derive(Clone, Debug, Default, Hash)]
+struct Reader {
+    transaction_snapshot: Option<usize>,
+    statement_snapshot: usize,
+    scans: Vec<(PortalId, Expectation)>,
+}
+
+#[derive(Clone, Debug, Default, Hash)]
+pub(crate) struct Standby {
+    commits: usize,
+    /// For each committed xid, the number of its commit.
+    committed: BTreeMap<u32, usize>,
+    readers: BTreeMap<BackendId, Reader>,
+}
+
+/// The row with the columns that `table` has now, and its TID.
+fn as_defined(table: &Table, values: &Arc<[Value]>) -> Arc<[Value]> {
+    let (tid, stored) = values.split_last().expect("a row ends with its TID");
+    let value = |at: usize| stored.get(at).unwrap_or(&table.columns[at].missing);
+    if stored.len() == table.columns.len() {
+        values.clone()
+    } else {
+        (0..table.columns.len()).map(value).chain([tid]).cloned().collect()
+    }
+}
+
+impl Standby {
+    /// Takes in the event if it is the standby's, and says whether it was.
+    pub(crate) fn hear(
+        &mut self,
+        archive: &Archive,
+        backend: BackendId,
+        event: Event<'_>,
+    ) -> Option<Verdict> {
+        match event {
+            Event::MovedToStandby => _ = self.readers.entry(backend).or_default(),
+            Event::CommitReplayed { xids } => {
+                self.commits += 1;
+                self.committed.extend(xids.iter().map(|xid| (xid.0, self.commits)));
+            }
+            Event::Failed(_) | Event::Crashed => return None,
+            _ => return self.readers.contains_key(&backend).then(|| self.read(archive, backend, event)),
+        }
+        Some(Ok(()))
+    }
+
+    fn read(&mut self, archive: &Archive, backend: BackendId, event: Event<'_>) -> Verdict {
+        let reader = self.readers.get_mut(&backend).expect("it is on the standby");
+        match event {
+            Event::SnapshotNeeded { isolation: Isolation::ReadCommitted } => {
+                reader.statement_snapshot = self.commits
+            }
+            Event::SnapshotNeeded { .. } => {
+                reader.statement_snapshot = *reader.transaction_snapshot.get_or_insert(self.commits)
+            }
+            Event::Committed | Event::RolledBack { depth: 1 } => reader.transaction_snapshot = None,
+            Event::Cancelled => *reader = Reader::default(),
+            Event::ScanOpened { portal, table, filter, columns } => {
+                let counts = |xid: TransactionId| {
+                    self.committed.get(&xid.0).is_some_and(|at| *at <= reader.statement_snapshot)
+                };
+                let is_made = |it: &Archived| {
+                    matches!(it.maker, Maker::Xid(xid) if counts(xid)) || it.maker == Maker::Frozen
+                };
+                let versions = archive.0.get(&table.file).into_iter().flat_map(|it| it.iter());
+                let seen = versions.filter(|it| is_made(it) && !it.deleter.is_some_and(counts));
+                let mut seen: Vec<_> = seen.map(|it| (it.tid, as_defined(table, &it.values))).collect();
+                seen.sort_unstable_by_key(|it| it.0);
+                let expectation =
+                    Expectation::new(table, seen.iter().map(|(tid, values)| (*tid, values)), filter, columns);
+                reader.scans.push((portal, expectation.on_standby()));
+            }
+            Event::ScanRow { portal, tid, row } => {
+                return reader
+                    .scans
+                    .iter_mut()
+                    .filter(|it| it.0 == portal)
+                    .try_for_each(|it| it.1.row(None, tid, row));
+            }
+            Event::ScanExhausted { portal } => {
+                return reader.scans.iter().filter(|it| it.0 == portal).try_for_each(|it| it.1.exhausted());
+            }
+            Event::PortalClosed { portal } => reader.scans.retain(|it| it.0 != portal),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! The write-ahead log, the disk that it protects, and the standby that replays it.
+//!
+//! A change to a page stages its redo with [`Cx::stage`], and [`Cx::log`] then makes one record of all that is
+//! staged. Records are always counted. They are kept only in a run that can crash or has a standby.
+//!
+//! An LSN is a record's number. The log is flushed only as a step ends, and then all of it.
+
+mod call;
+mod disk;
+mod record;
+mod recovery;
+mod redo;
+mod standby;
+
+pub(crate) use call::{Call, CallProgress};
+pub use record::RecordKind;
+pub(crate) use record::{Effect, Logged, Record, Redo, update_data_len};
+pub use standby::Replayed;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use heapsim_page::{BlockNumber, ItemPointer, TransactionId, TupleHeader};
+
+use self::disk::Disk;
+use self::record::BlockChange;
+use self::standby::Standby;
+use crate::context::Cx;
+use crate::shared::Shared;
+use crate::{FileId, PageId};
+
+/// The number of records up to and including one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Lsn(u64);
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Wal {
+    /// The records that recovery or the standby may still need, up to `end`.
+    records: VecDeque<Arc<Record>>,
+    end: Lsn,
+    flushed: Lsn,
+    /// Whether the present step has done something that the log must be flushed for.
+    pub(crate) must_flush: bool,
+    staged: Vec<(PageId, Redo)>,
+    /// When `full_page_writes` was turned on, if it is.
+    images_since: Option<Lsn>,
+    /// Where the last checkpoint to begin did so. A page's first change after that needs an image.
+    checkpoint_start: Lsn,
+    disk: Disk,
+    /// The server as it was at the last flush. Recovery takes from it what has no pages here: the catalog, the
+    /// commit log, multixacts and the files' lengths.
+    durable: Shared,
+    pub(crate) standby: Standby,
+}
+
+impl Wal {
+    /// The log of an empty database.
+    pub(crate) fn new(db: &Shared) -> Self {
+        Self {
+            records: VecDeque::new(),
+            end: Lsn::default(),
+            flushed: Lsn::default(),
+            must_flush: false,
+            staged: Vec::new(),
+            images_since: None,
+            checkpoint_start: Lsn::default(),
+            disk: Disk::default(),
+            durable: db.clone(),
+            standby: Standby::new(db),
+        }
+    }
+
+    /// The record that follows `lsn`, if it has been flushed.
+    fn record_after(&self, lsn: Lsn) -> Option<&Arc<Record>> {
+        (lsn < self.flushed).then(|| &self.records[self.records.len() - (self.end.0 - lsn.0) as usize])
+    }
+
+    /// How many pages the kept records hold.
+    pub(crate) fn pages_held(&self) -> usize {
+        self.records.len()
+    }
+
+    fn push(&mut self, record: Record) {
+        self.end.0 += 1;
+        self.records.push_back(record.into());
+    }
+
+    /// Flushes the log if that is due, and says whether it did.
+    pub(crate) fn end_step(&mut self, db: &Shared) -> bool {
+        if !std::mem::take(&mut self.must_flush) {
+            return false;
+        }
+        (self.flushed, self.durable) = (self.end, db.clone());
+        self.disk.retain(|file| db.storage.get(file).is_some());
+        let needed = self.end.0 - self.disk.redo.min(self.standby.replayed).0;
+        self.records.drain(..self.records.len() - needed as usize);
+        true
+    }
+}
+
+impl Cx<'_> {
+    /// Says how to redo a change just made to a page, for the next record.
+    #[inline]
+    pub(crate) fn stage(&mut self, file: FileId, block: BlockNumber, redo: impl FnOnce() -> Redo) {
+        if let Some(wal) = &mut self.wal {
+            wal.staged.push(((file, block), redo()));
+        }
+    }
+
+    /// Replaces a tuple's header, as part of the next record.
+    #[inline]
+    pub(crate) fn set_header(&mut self, file: FileId, tid: ItemPointer, header: &TupleHeader) {
+        self.page_mut(file, tid.block).set_tuple_header(tid.offset, header);
+        self.stage(file, tid.block, || Redo::Header(tid.offset, *header));
+    }
+
+    /// Makes the log reach the disk before this step ends.
+    pub(crate) fn flush_wal(&mut self) {
+        self.wal.iter_mut().for_each(|wal| wal.must_flush = true);
+    }
+
+    /// Writes a record of all that is staged.
+    #[inline]
+    pub(crate) fn log(&mut self, logged: Logged) {
+        self.log_with(logged, |_| Effect::None);
+    }
+
+    /// [`Self::log`], for a record that does more than change pages.
+    #[inline]
+    pub(crate) fn log_with(&mut self, mut logged: Logged, effect: impl FnOnce(&Self) -> Effect) {
+        if self.wal.is_some() {
+            let effect = effect(self);
+            logged.len += self.keep(logged, effect);
+        }
+        self.tally.add_record(logged.kind, logged.len);
+    }
+
+    /// Writes a record that changes no page, and leaves what is staged for the next.
+    pub(crate) fn log_alone(&mut self, logged: Logged, effect: impl FnOnce() -> Effect) {
+        let staged = self.wal.as_mut().map(|wal| std::mem::take(&mut wal.staged));
+        self.log_with(logged, |_| effect());
+        self.wal.iter_mut().zip(staged).for_each(|(wal, staged)| wal.staged = staged);
+    }
+
+    /// Appends a record, and returns the bytes of the full-page images that it needed.
+    fn keep(&mut self, logged: Logged, effect: Effect) -> usize {
+        let own = self.proc().xids.last().copied();
+        let wal = self.wal.as_mut().expect("the WAL is kept");
+        let (lsn, mut blocks, mut image_bytes) = (Lsn(wal.end.0 + 1), Vec::<BlockChange>::new(), 0);
+        for ((file, block), redo) in std::mem::take(&mut wal.staged) {
+            // An error may have come between a change and its record, and dropped the file.
+            let Some(page) = self.db.storage.get(file).and_then(|it| it.page(block)) else { continue };
+            match blocks.iter_mut().find(|it| it.page == (file, block)) {
+                Some(change) => change.redo.push(redo),
+                None => {
+                    blocks.push(BlockChange { page: (file, block), redo: vec![redo], after: page.clone() })
+                }
+            }
+        }
+        for change in &mut blocks {
+            let (file, block) = change.page;
+            if change.redo.iter().any(|it| matches!(it, Redo::SetVisible(_))) {
+                wal.disk.note_map_change(file, lsn);
+            }
+            // Without checksums the page flag is only a hint, so setting it leaves the page's LSN alone.
+            if change.redo.iter().all(|it| matches!(it, Redo::SetVisible(_))) {
+                continue;
+            }
+            let page = self.db.storage.page_mut(file, block);
+            let is_first_change = Lsn(page.lsn()) <= wal.checkpoint_start;
+            if wal.images_since.is_some()
+                && is_first_change
+                && !change.redo.contains(&Redo::Init)
+                && logged.kind != RecordKind::Fpi
+            {
+                change.redo.insert(0, Redo::Image);
+                image_bytes += record::image_len(page);
+            }
+            page.set_lsn(lsn.0);
+            change.after = page.clone();
+        }
+        let newest_xid = own.into_iter().chain(effect.xids()).reduce(TransactionId::newer);
+        wal.push(Record { logged, newest_xid, blocks, effect });
+        image_bytes
+    }
+}
