@@ -322,9 +322,7 @@ impl Checker {
         {
             self.follow_catalog(world);
         }
-        if self.recovery.is_some() {
-            self.check_redo(world)?;
-        }
+        self.check_redo(world)?;
         let mut due = self.tables.iter_mut().filter(|watched| watched.needs_check(world, changed));
         due.try_for_each(|watched| watched.write().check(world, &self.history, changed))?;
         if world.has_flushed() {

@@ -8,7 +8,7 @@ use heapsim_page::{
     TupleHeader, VmBits,
 };
 
-use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
+use crate::oracle::{Fate, History, RowId, Version, Versions};
 use crate::redo::{future_xid, heap_difference};
 use crate::violation::Verdict;
 use crate::{Invariant, Violation, geometry};
@@ -290,7 +290,7 @@ impl PageCheck<'_> {
         let deleter = version.deleter.filter(|_| deletion != Fate::Aborted);
         let stated = self.stated_deleter(header).filter(|&xid| self.history.fate(xid) != Fate::Aborted);
         let own_tid = ItemPointer::new(self.block, offset);
-        Some(if matches!(version.maker, Maker::Xid(xid) if xid != header.raw_xmin) {
+        Some(if !version.maker.could_be(header.raw_xmin) {
             (Invariant::Page, "has an xmin other than its inserter")
         } else if header.has(Infomask::XMIN_COMMITTED) && !matches!(making, Fate::Committed(_)) {
             (Invariant::Page, "is hinted as committed, but its inserter has not committed")

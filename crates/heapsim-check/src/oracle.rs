@@ -39,6 +39,13 @@ pub(crate) enum Maker {
     Withdrawn,
 }
 
+impl Maker {
+    /// Whether a tuple with this xmin can be its.
+    pub(crate) fn could_be(self, xmin: TransactionId) -> bool {
+        !matches!(self, Self::Xid(xid) if xid != xmin)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Version {
     pub(crate) row: RowId,

@@ -1,4 +1,6 @@
-//! `answer` on the standby, whose snapshots are made of the commits that it has replayed.
+//! The oracle of the standby, whose snapshots are made of the commits that it has replayed.
+
+mod replay;
 
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
@@ -32,6 +34,10 @@ impl Hash for Archived {
 pub(crate) struct Archive(BTreeMap<FileId, Arc<Vec<Archived>>>);
 
 impl Archive {
+    fn of(&self, file: FileId) -> impl Iterator<Item = &Archived> + Clone {
+        self.0.get(&file).into_iter().flat_map(|it| it.iter())
+    }
+
     pub(crate) fn add(&mut self, file: FileId, tid: ItemPointer, version: &Version) {
         let archived = Archived { tid, values: version.values.clone(), maker: version.maker, deleter: None };
         Arc::make_mut(self.0.entry(file).or_default()).push(archived);
@@ -47,19 +53,31 @@ impl Archive {
     }
 }
 
+/// For each committed xid, the number of its commit.
+#[derive(Clone, Debug, Default, Hash)]
+struct Commits(BTreeMap<u32, usize>);
+
+impl Commits {
+    fn sees(&self, snapshot: usize, version: &Archived) -> bool {
+        let counts = |xid: TransactionId| self.0.get(&xid.0).is_some_and(|at| *at <= snapshot);
+        let is_made =
+            matches!(version.maker, Maker::Xid(xid) if counts(xid)) || version.maker == Maker::Frozen;
+        is_made && !version.deleter.is_some_and(counts)
+    }
+}
+
 /// A snapshot is the number of commits that had been replayed.
 #[derive(Clone, Debug, Default, Hash)]
 struct Reader {
     transaction_snapshot: Option<usize>,
-    statement_snapshot: usize,
-    scans: Vec<(PortalId, Expectation)>,
+    statement_snapshot: Option<usize>,
+    scans: Vec<(PortalId, Expectation, usize)>,
 }
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Standby {
     commits: usize,
-    /// For each committed xid, the number of its commit.
-    committed: BTreeMap<u32, usize>,
+    committed: Commits,
     readers: BTreeMap<BackendId, Reader>,
 }
 
@@ -86,7 +104,7 @@ impl Standby {
             Event::MovedToStandby => _ = self.readers.entry(backend).or_default(),
             Event::CommitReplayed { xids } => {
                 self.commits += 1;
-                self.committed.extend(xids.iter().map(|xid| (xid.0, self.commits)));
+                self.committed.0.extend(xids.iter().map(|xid| (xid.0, self.commits)));
             }
             Event::Failed(_) | Event::Crashed => return None,
             _ => return self.readers.contains_key(&backend).then(|| self.read(archive, backend, event)),
@@ -98,27 +116,23 @@ impl Standby {
         let reader = self.readers.get_mut(&backend).expect("it is on the standby");
         match event {
             Event::SnapshotNeeded { isolation: Isolation::ReadCommitted } => {
-                reader.statement_snapshot = self.commits
+                reader.statement_snapshot = Some(self.commits)
             }
             Event::SnapshotNeeded { .. } => {
-                reader.statement_snapshot = *reader.transaction_snapshot.get_or_insert(self.commits)
+                reader.statement_snapshot = Some(*reader.transaction_snapshot.get_or_insert(self.commits))
             }
             Event::Committed | Event::RolledBack { depth: 1 } => reader.transaction_snapshot = None,
+            Event::StatementEnded => reader.statement_snapshot = None,
             Event::Cancelled => *reader = Reader::default(),
             Event::ScanOpened { portal, table, filter, columns } => {
-                let counts = |xid: TransactionId| {
-                    self.committed.get(&xid.0).is_some_and(|at| *at <= reader.statement_snapshot)
-                };
-                let is_made = |it: &Archived| {
-                    matches!(it.maker, Maker::Xid(xid) if counts(xid)) || it.maker == Maker::Frozen
-                };
-                let versions = archive.0.get(&table.file).into_iter().flat_map(|it| it.iter());
-                let seen = versions.filter(|it| is_made(it) && !it.deleter.is_some_and(counts));
+                let snapshot =
+                    reader.statement_snapshot.expect("a statement takes a snapshot before it scans");
+                let seen = archive.of(table.file).filter(|it| self.committed.sees(snapshot, it));
                 let mut seen: Vec<_> = seen.map(|it| (it.tid, as_defined(table, &it.values))).collect();
                 seen.sort_unstable_by_key(|it| it.0);
                 let expectation =
                     Expectation::new(table, seen.iter().map(|(tid, values)| (*tid, values)), filter, columns);
-                reader.scans.push((portal, expectation.on_standby()));
+                reader.scans.push((portal, expectation.on_standby(), snapshot));
             }
             Event::ScanRow { portal, tid, row } => {
                 return reader

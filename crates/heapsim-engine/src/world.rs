@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockSize, FullTransactionId, ItemPointer, MultiXactId, OffsetNumber, TransactionId};
+use heapsim_page::{BlockSize, FullTransactionId, MultiXactId, TransactionId};
 use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError};
 
 use smallvec::SmallVec;
 
 use crate::backend::Backend;
 use crate::context::{Cx, Stop, deadlock_detected};
-use crate::heap::Route;
+
 use crate::lock::{LockTable, LockTag};
-use crate::model::{Chain, Hop, Laxity, Probe, Reader, Trust};
+use crate::model::Probe;
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::wal::{Call, CallProgress, Wal};
 use crate::xact::{MultiXacts, TransactionLog};
 use crate::{
-    Catalog, Digested, Fault, Footprint, Index, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point,
-    Replayed, Storage, Table, Tally, digest_of,
+    Catalog, Digested, Fault, Footprint, Mark, Marks, Member, Model, Observer, Pacer, PageId, Point,
+    Replayed, ServerView, Storage, Table, Tally, digest_of,
 };
 
 /// Names a backend, in the order of connection.
@@ -181,7 +181,7 @@ impl World {
     }
 
     /// Runs a runnable backend until its query ends, it has to wait, or `pacer` pauses it. With `None` it has only
-    /// come to the start or the end of a call that acts on the servers, and is to be stepped again at once.
+    /// come to the start, the end or the next part of a call that acts on the servers, and is to be stepped again at once.
     pub fn step(
         &mut self,
         id: BackendId,
@@ -196,6 +196,7 @@ impl World {
             None => self.run_backend(id, pacer, observer),
             Some(call) => match (Call { world: self, id, pacer, observer }).run(&call) {
                 Err(Stop::Pause(point)) => Some(Progress::Paused(point)),
+                Ok(false) => None,
                 result => {
                     let backend = &mut self.backends[id.index()].write().1;
                     backend.call = CallProgress::Done;
@@ -252,7 +253,7 @@ impl World {
         self.has_flushed
     }
 
-    /// The pages that the last step replayed on the standby, other than from an image.
+    /// The pages that the last step replayed on the standby.
     pub fn just_replayed(&self) -> &[Replayed] {
         self.wal.as_ref().map_or(&[], |wal| &wal.standby.just_replayed)
     }
@@ -353,30 +354,14 @@ impl World {
         self.tally.absorb(tally);
     }
 
-    /// The versions that an entry for `entry` stands for by the design's own walk, each with whether that is so
-    /// without a look at its key. Nothing is hinted.
-    pub fn versions_for(
-        &self,
-        table: &Table,
-        index: &Index,
-        entry: ItemPointer,
-    ) -> SmallVec<[(OffsetNumber, bool); 4]> {
-        let (probe, model, mut found) = (Probe::new(&self.rules), self.model(), SmallVec::new());
-        let Some(page) = self.db.storage.get(table.file).and_then(|it| it.page(entry.block)) else {
-            return found;
-        };
-        let chain = Chain { table, page, probe: &probe, multis: &self.db.multis, laxity: Laxity::None };
-        let (mut facts, mut hop) =
-            (Route::of(index, Reader::PinnedScan).facts(&probe), model.chain_start(&chain, entry.offset));
-        while let Some(Hop { to, changed }) = hop.filter(|_| found.len() <= page.max_offset().0.into()) {
-            facts.crossed |= changed;
-            match model.trust(&facts) {
-                Trust::Stale => break,
-                trust => found.push((to, trust == Trust::Sure)),
-            }
-            hop = chain.link(to).and_then(|link| model.chain_next(&chain, &link));
-        }
-        found
+    /// The primary, to look at.
+    pub fn primary(&self) -> ServerView<'_> {
+        ServerView { db: &self.db, rules: &self.rules }
+    }
+
+    /// The standby, if the WAL is kept.
+    pub fn standby(&self) -> Option<ServerView<'_>> {
+        Some(ServerView { db: &self.wal.as_ref()?.standby.db, rules: &self.rules })
     }
 
     /// The rare branches that have run.

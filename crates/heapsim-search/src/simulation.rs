@@ -231,7 +231,7 @@ impl Simulation {
         mut pacer: Option<&mut dyn Pacer>,
     ) -> Result<Progress, Halt> {
         self.steps += 1;
-        // Each round gets past the start or the end of one statement.
+        // Each round gets past one WAL record, or the start or the end of one statement.
         loop {
             if let Some(progress) = self.advance(backend, pacer.as_deref_mut())? {
                 return Ok(progress);

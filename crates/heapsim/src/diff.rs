@@ -17,6 +17,8 @@ mod lockstep;
 mod plans;
 mod sends;
 mod server;
+mod standby;
+mod wal;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -45,6 +47,8 @@ pub struct Comparison {
     pub statements: u64,
     /// The pages that were read from the server, counting each again after each query.
     pub pages: u64,
+    /// The heap and btree records that were found in the server's WAL, and compared by their kind and size.
+    pub wal_records: u64,
     /// The generated queries that ran as sequential scans, because the two planners chose differently or chose
     /// the order of a hash or GiST index.
     pub replanned: u64,
@@ -208,7 +212,8 @@ impl Server {
         };
         let case = sends::to_case(sent);
         let repeats = still_differs(&case);
-        if repeats {
+        // A real standby takes seconds for each run.
+        if repeats && !sends::need_standby(sent) {
             minimize(case, SHRINK_ATTEMPTS, &mut still_differs);
         }
         let (shrunk, sent) = best.as_ref().map_or((&first, sent), |(mismatch, sent)| (mismatch, sent));

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use heapsim_engine::{Event, World};
 
 use super::Checker;
-use crate::redo::heap_difference;
+
 use crate::standby::{Archive, Standby};
 use crate::violation::Verdict;
-use crate::{Invariant, Violation};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Recovery {
@@ -71,16 +70,9 @@ impl Checker {
 
     /// Checks the pages that this step recovered or replayed.
     pub(super) fn check_redo(&mut self, world: &World) -> Verdict {
-        for it in world.just_replayed() {
-            if let Some(offset) = heap_difference(Some(&it.primary), Some(&it.standby)) {
-                let message = format!(
-                    "after replaying {}, the standby has line pointer {offset} of block {} otherwise than the primary",
-                    it.kind, it.id.1
-                );
-                return Err(Violation::new(Invariant::Redo, message).on_page(it.id.0, it.id.1));
-            }
-        }
-        if !self.recovery.as_mut().is_some_and(|it| std::mem::take(&mut it.has_crashed)) {
+        let Some((recovery, standby)) = self.recovery.as_mut().zip(world.standby()) else { return Ok(()) };
+        recovery.standby.check_replay(&recovery.archive, standby, world.just_replayed())?;
+        if !std::mem::take(&mut recovery.has_crashed) {
             return Ok(());
         }
         self.follow_catalog(world);

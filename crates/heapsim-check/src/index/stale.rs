@@ -55,7 +55,7 @@ impl IndexLedger {
             if entry.killed {
                 continue;
             }
-            for (offset, is_sure) in heap.world.versions_for(table, &self.index, entry.tid) {
+            for (offset, is_sure) in heap.world.primary().versions_for(table, &self.index, entry.tid) {
                 let Some(Some((version, keys))) = owed.get_mut(offset.index()) else { continue };
                 let tid = ItemPointer::new(block, offset);
                 match keys.iter_mut().find(|(key, _)| *key == entry.key) {

@@ -156,7 +156,10 @@ impl ModifyRun {
                     cx.withdraw_tuple(table, tid, self.cid)?;
                     return Ok(Some(RowState::CheckConflict(None)));
                 }
-                cx.log(Logged::new(RecordKind::Confirm, 1, 2, 0));
+                // Without an index there is nothing to conflict in, and PostgreSQL does not speculate.
+                if !table.indexes.is_empty() {
+                    cx.log(Logged::new(RecordKind::Confirm, 1, 2, 0));
+                }
                 cx.emit(Event::Indexed { table, tid });
                 self.finish_row(cx, plan, tid)?
             }

@@ -7,7 +7,7 @@ use super::xmax::{Claim, Refusal, Standing, lock_not_available};
 use crate::context::{Cx, Run};
 use crate::shared::Wait;
 use crate::storage::PinRole;
-use crate::wal::Logged;
+
 use crate::xact::{Presence, XidStatus};
 use crate::{Fault, Mark, Point, RecordKind, Table};
 
@@ -165,9 +165,7 @@ impl RowLocker {
                 self.followed = link.xmin;
             } else if !blocked {
                 cx.xmax_with_own(&header, mode, false).write_lock(&mut header, tid);
-                cx.set_header(table.file, tid, &header);
-                cx.clear_all_frozen(table.file, tid.block);
-                cx.log(Logged::of_xmax(RecordKind::Lock));
+                cx.store_lock(RecordKind::Lock, table.file, tid, &header);
                 return Ok(None);
             }
         }
@@ -203,9 +201,7 @@ impl RowLocker {
             if own.is_none() {
                 cx.mark(Mark::LockFollowedUpdate);
                 cx.xmax_with_own(&header, mode, false).write(&mut header);
-                cx.set_header(table.file, tid, &header);
-                cx.clear_all_frozen(table.file, tid.block);
-                cx.log(Logged::of_xmax(RecordKind::LockUpdated));
+                cx.store_lock(RecordKind::LockUpdated, table.file, tid, &header);
             }
             self.successor = Link::from(cx, &header, tid);
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use heapsim_page::{
     BlockNumber, HeapTuple, ItemPointer, LINE_POINTER_SIZE, OffsetNumber, PAGE_HEADER_SIZE, Page, PageFlags,
-    VmBits, maxalign,
+    TupleHeader, VmBits, maxalign,
 };
 use heapsim_scenario::{SqlError, SqlResult};
 
@@ -37,6 +37,8 @@ pub(crate) struct BulkInsert {
     extended_by: u32,
     /// The page whose tuples have no record yet, with their number and bytes.
     unlogged: Option<(BlockNumber, usize, usize)>,
+    /// Whether they changed its map bits.
+    pub(super) has_changed_map: bool,
 }
 
 impl BulkInsert {
@@ -180,12 +182,10 @@ impl Cx<'_> {
     pub(crate) fn log_gathered(&mut self, table: &Table, bulk: &mut BulkInsert) {
         if let Some((block, count, bytes)) = bulk.unlogged.take() {
             let was_empty = usize::from(self.page(table.file, block).max_offset().0) == count;
-            self.log(Logged::new(
-                RecordKind::MultiInsert,
-                1,
-                if was_empty { 4 } else { 4 + 2 * count },
-                bytes,
-            ));
+            self.log(
+                Logged::new(RecordKind::MultiInsert, 1, if was_empty { 4 } else { 4 + 2 * count }, bytes)
+                    .with_map(std::mem::take(&mut bulk.has_changed_map)),
+            );
         }
     }
 
@@ -207,28 +207,39 @@ impl Cx<'_> {
         tid
     }
 
-    /// Clears the page's flag and both its map bits. Writers look at the map only if the flag is set.
-    pub(super) fn clear_all_visible(&mut self, file: FileId, block: BlockNumber) {
-        if self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE) {
-            self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, false);
-            self.db.storage.put_vm(file, block, VmBits::empty());
-            self.stage(file, block, || Redo::ClearVisible);
-        }
-    }
-
-    /// A lock hides nothing from anyone, but it leaves an xid that VACUUM must come back for.
-    pub(super) fn clear_all_frozen(&mut self, file: FileId, block: BlockNumber) {
-        if self.has_fault(Fault::LockKeepsAllFrozen) {
-            return;
+    /// Clears the page's flag and both its map bits, and says whether the map changed. Writers look at the map only if
+    /// the flag is set.
+    pub(super) fn clear_all_visible(&mut self, file: FileId, block: BlockNumber) -> bool {
+        if !self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE) {
+            return false;
         }
         let bits = self.db.storage.map_bits(file, block);
-        if self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE)
+        self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, false);
+        self.db.storage.put_vm(file, block, VmBits::empty());
+        self.stage(file, block, || Redo::ClearVisible);
+        !bits.is_empty()
+    }
+
+    /// Stores and logs the header of a tuple that has been locked. A lock hides nothing from anyone, but it leaves an
+    /// xid that VACUUM must come back for.
+    pub(super) fn store_lock(
+        &mut self,
+        kind: RecordKind,
+        file: FileId,
+        tid: ItemPointer,
+        header: &TupleHeader,
+    ) {
+        self.set_header(file, tid, header);
+        let (block, bits) = (tid.block, self.db.storage.map_bits(file, tid.block));
+        let thaws = self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE)
             && bits.contains(VmBits::ALL_FROZEN)
-        {
+            && !self.has_fault(Fault::LockKeepsAllFrozen);
+        if thaws {
             self.mark(Mark::LockClearedFrozen);
             self.db.storage.put_vm(file, block, bits - VmBits::ALL_FROZEN);
             self.stage(file, block, || Redo::ClearFrozen);
         }
+        self.log(Logged::of_xmax(kind).with_map(thaws));
     }
 
     /// Whether the map, read without a lock, says that everyone can see all of a page.

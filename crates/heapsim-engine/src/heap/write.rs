@@ -61,13 +61,13 @@ impl Cx<'_> {
     ) -> SqlResult<ItemPointer> {
         let is_bulk = bulk.is_some();
         let block = self.page_for_tuple(table, tuple.len(), !options.skip_fsm, bulk.as_deref_mut())?;
-        if let Some(bulk) = bulk {
+        if let Some(bulk) = &mut bulk {
             self.gather_for_record(table, bulk, block, view(tuple));
         }
         let tid = self.put_tuple(table.file, block, tuple);
         let xid = Some(view(tuple).header().xmin()).filter(|xid| xid.is_normal());
+        let changes_map = xid.is_some() && self.clear_all_visible(table.file, block);
         if let Some(xid) = xid {
-            self.clear_all_visible(table.file, block);
             if self.model().map_rules(self.probe).sets_prune_xid_on_insert {
                 self.set_prunable(table.file, block, xid);
             }
@@ -75,8 +75,12 @@ impl Cx<'_> {
             self.cover_with_vm(table.file, block);
             self.set_all_visible(table.file, block, true);
         }
-        if !is_bulk {
-            self.log(Logged::new(RecordKind::Insert, 1, 3, update_data_len(None, view(tuple))));
+        match bulk {
+            Some(bulk) => bulk.has_changed_map |= changes_map,
+            None => self.log(
+                Logged::new(RecordKind::Insert, 1, 3, update_data_len(None, view(tuple)))
+                    .with_map(changes_map),
+            ),
         }
         self.count(table.oid, |it| it.inserted += 1);
         self.emit(Event::Inserted { table, xid, tid, values });
@@ -148,8 +152,8 @@ impl HeapDelete {
             header.ctid = tid;
             cx.set_header(table.file, tid, &header);
             cx.set_prunable(table.file, tid.block, xid);
-            cx.clear_all_visible(table.file, tid.block);
-            cx.log(Logged::of_xmax(RecordKind::Delete));
+            let changes_map = cx.clear_all_visible(table.file, tid.block);
+            cx.log(Logged::of_xmax(RecordKind::Delete).with_map(changes_map));
             cx.count(table.oid, |it| it.deleted += 1);
             cx.emit(Event::Deleted { table, xid, tid });
             cx.delete_toasted_of(table, tid, cid, false)?;
@@ -251,9 +255,7 @@ impl HeapUpdate {
             }
             // The page lock cannot be held across TOAST or a search for space. A row lock takes its place.
             cx.xmax_with_own(&old, self.mode(), false).write_lock(&mut old, tid);
-            cx.set_header(table.file, tid, &old);
-            cx.clear_all_frozen(table.file, tid.block);
-            cx.log(Logged::of_xmax(RecordKind::Lock));
+            cx.store_lock(RecordKind::Lock, table.file, tid, &old);
             let toasted = if needs_toast {
                 cx.toast(table, view(&self.new.tuple), Some(tid), cid.into())?
             } else {
@@ -323,19 +325,16 @@ impl HeapUpdate {
             cx.mark(Mark::UpdateChangedPage);
         }
         // VACUUM may have set either flag while the pages were let go, so both are read only now.
-        if won.was_all_visible || !cx.has_fault(Fault::UpdateMissesAllVisible) {
-            cx.clear_all_visible(file, old_tid.block);
-        }
-        if !same_page {
-            cx.clear_all_visible(file, block);
-        }
+        let looks_again = won.was_all_visible || !cx.has_fault(Fault::UpdateMissesAllVisible);
+        let mut changes_map = looks_again && cx.clear_all_visible(file, old_tid.block);
+        changes_map |= !same_page && cx.clear_all_visible(file, block);
         if new.is_heap_only() {
             cx.mark(Mark::HotUpdate);
         }
         let data =
             update_data_len(Some(cx.tuple(table, old_tid)?).filter(|_| same_page), cx.tuple(table, tid)?);
         let kind = if new.is_heap_only() { RecordKind::HotUpdate } else { RecordKind::Update };
-        cx.log(Logged::new(kind, 2 - usize::from(same_page), 14, data));
+        cx.log(Logged::new(kind, 2 - usize::from(same_page), 14, data).with_map(changes_map));
         let has_entries = plan.entries.iter().any(|entry| !table.indexes[entry.index].is_summarizing());
         let kind = if has_entries { Count::PartialUpdates } else { Count::HotUpdates };
         cx.tally.add(if plan.extends_chain() { kind } else { Count::ColdUpdates }, 1);

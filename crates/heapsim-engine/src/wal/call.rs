@@ -53,7 +53,8 @@ impl Call<'_, '_> {
         Ok(())
     }
 
-    pub(crate) fn run(&mut self, call: &ServerCall) -> Run<()> {
+    /// Says whether the call is done. Replay comes back after each record that a snapshot could notice.
+    pub(crate) fn run(&mut self, call: &ServerCall) -> Run<bool> {
         match call {
             ServerCall::Checkpoint => self.checkpoint()?,
             ServerCall::FlushWal => self.wal().must_flush = true,
@@ -74,8 +75,8 @@ impl Call<'_, '_> {
                 wal.images_since = on.then(|| wal.images_since.unwrap_or(wal.end));
             }
             ServerCall::Crash => self.crash(),
-            ServerCall::UseStandby => self.use_standby()?,
-            ServerCall::Replay => self.replay()?,
+            ServerCall::UseStandby => return self.use_standby(),
+            ServerCall::Replay => return self.replay(),
             ServerCall::Feedback(on) => self.wal().standby.sends_feedback = *on,
             ServerCall::CreateSlot | ServerCall::ReadSlot => {
                 let standby = &mut self.wal().standby;
@@ -93,7 +94,7 @@ impl Call<'_, '_> {
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn file_of(&self, name: &str) -> SqlResult<FileId> {
@@ -149,23 +150,25 @@ impl Call<'_, '_> {
         self.observer.observe(self.id, Event::Crashed);
     }
 
-    fn use_standby(&mut self) -> Run<()> {
+    fn use_standby(&mut self) -> Run<bool> {
         let session = &self.world.backends[self.id.index()].0;
         if !session.is_on_standby && (session.txn.took_snapshot || session.txn.block == Block::Explicit) {
             return Err(SqlError::new("use_standby() cannot run inside a transaction block").into());
         }
         self.pacer = None;
-        self.replay()?;
+        if !self.replay()? {
+            return Ok(false);
+        }
         self.world.db.locks.release(self.id, |_| true);
         let session = &mut self.world.backends[self.id.index()].write().0;
         session.is_on_standby = true;
         session.forget(|_| true);
         self.observer.observe(self.id, Event::MovedToStandby);
-        Ok(())
+        Ok(true)
     }
 
     /// Replays all the WAL that has been flushed.
-    fn replay(&mut self) -> Run<()> {
+    fn replay(&mut self) -> Run<bool> {
         while let Some(record) =
             self.world.wal.as_ref().and_then(|wal| wal.record_after(wal.standby.replayed)).cloned()
         {
@@ -190,7 +193,10 @@ impl Call<'_, '_> {
             if let Effect::Commit(xids, _) = &record.effect {
                 self.observer.observe(self.id, Event::CommitReplayed { xids });
             }
+            if record.logged.kind.removes_or_marks() && standby.db.procs.iter().any(|it| it.xmin.is_some()) {
+                return Ok(false);
+            }
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -16,7 +16,7 @@ named_enum! {
         Update "Heap/UPDATE" "an update that starts a chain",
         HotUpdate "Heap/HOT_UPDATE" "an update that joins a chain",
         Lock "Heap/LOCK" "a row lock",
-        Confirm "Heap/CONFIRM" "a speculative insert that stays",
+        Confirm "Heap/HEAP_CONFIRM" "a speculative insert that stays",
         MultiInsert "Heap2/MULTI_INSERT" "the rows that COPY put on one page",
         LockUpdated "Heap2/LOCK_UPDATED" "a lock on a later version",
         PruneOnAccess "Heap2/PRUNE_ON_ACCESS" "a reader's pruning",
@@ -45,6 +45,20 @@ named_enum! {
         CreateMulti "MultiXact/CREATE_ID" "a multixact",
         Commit "Transaction/COMMIT" "a commit",
         Abort "Transaction/ABORT" "an abort, or a rollback to a savepoint",
+    }
+}
+
+impl RecordKind {
+    /// Whether it takes something away that a snapshot might need, or says that all snapshots see a page alike.
+    pub(super) fn removes_or_marks(self) -> bool {
+        matches!(
+            self,
+            Self::PruneOnAccess
+                | Self::PruneVacuumScan
+                | Self::PruneVacuumCleanup
+                | Self::Visible
+                | Self::IndexDelete
+        )
     }
 }
 
@@ -118,6 +132,11 @@ impl Logged {
 
     pub(crate) fn ending_snapshots(self, horizon: Option<TransactionId>) -> Self {
         Self { horizon, ..self }
+    }
+
+    /// Adds a reference to the map's page, if the record changes that.
+    pub(crate) fn with_map(self, changes_map: bool) -> Self {
+        Self { len: self.len + usize::from(changes_map) * LATER_BLOCK, ..self }
     }
 
     pub(crate) fn with_cleanup_lock(self, needs_cleanup_lock: bool) -> Self {

@@ -23,7 +23,7 @@ pub(super) enum Slot {
     Invalidated,
 }
 
-/// A heap page that the standby has just replayed a record on.
+/// A page that the standby has just replayed a record on.
 #[derive(Clone, Debug, Hash)]
 pub struct Replayed {
     /// Which page.
@@ -34,6 +34,8 @@ pub struct Replayed {
     pub primary: Page,
     /// The page as the standby has it.
     pub standby: Page,
+    /// If the record deleted index entries, the page as the standby had it before.
+    pub before: Option<Page>,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -180,17 +182,12 @@ impl Standby {
         for change in &record.blocks {
             let storage = &mut self.db.storage;
             storage.adopt(change.page.0);
+            let (id, kind) = (change.page, record.logged.kind);
+            let before = storage.page(id.0, id.1).filter(|_| kind == RecordKind::IndexDelete).cloned();
             change.redo_page(storage, self.replayed);
             change.redo_map(storage, true);
-            let standby = storage.page(change.page.0, change.page.1).expect("just redone");
-            if !Arc::ptr_eq(standby.bytes(), change.after.bytes()) {
-                self.just_replayed.push(Replayed {
-                    id: change.page,
-                    kind: record.logged.kind,
-                    primary: change.after.clone(),
-                    standby: standby.clone(),
-                });
-            }
+            let standby = storage.page(id.0, id.1).expect("just redone").clone();
+            self.just_replayed.push(Replayed { id, kind, primary: change.after.clone(), standby, before });
         }
         match &record.effect {
             Effect::Commit(xids, tables) => self.commit(xids, tables, rules),

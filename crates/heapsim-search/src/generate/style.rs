@@ -64,7 +64,7 @@ impl Style {
         // Replay has the most to get wrong where leaves change and pages become all-visible.
         let standbys = match theme {
             Theme::Leaves => 8,
-            Theme::VisibilityMap => 4,
+            Theme::VisibilityMap | Theme::Builds => 4,
             _ => 2,
         };
         let servers =

@@ -22,6 +22,7 @@ wal_level = replica
 fsync = off
 shared_buffers = 256MB
 max_connections = 120
+wal_keep_size = 1GB
 ";
 
 #[derive(Debug)]
@@ -31,6 +32,10 @@ pub(super) struct Cluster {
     is_root: bool,
 }
 
+fn cannot_set_up(error: std::io::Error) -> Error {
+    Error::io("set up a cluster in", &std::env::temp_dir(), &error)
+}
+
 impl Cluster {
     pub(super) fn start(bin: &Path) -> Result<Self, Error> {
         let bin = std::path::absolute(bin).map_err(|error| Error::io("find", bin, &error))?;
@@ -38,28 +43,43 @@ impl Cluster {
             let advice = "give the folder that `pg_config --bindir` prints";
             return Err(Error::new(format!("there is no {missing} in {}; {advice}", bin.display())));
         }
-        let cannot = |error| Error::io("set up a cluster in", &std::env::temp_dir(), &error);
-        let folder = tempfile::Builder::new().prefix("heapsim-").tempdir().map_err(cannot)?;
+        let cluster = Self::in_new_folder(bin)?;
+        cluster.run("initdb", &["-U", USER, "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"])?;
+        cluster.launch("")
+    }
+
+    /// Starts a hot standby of this cluster.
+    pub(super) fn start_standby(&self) -> Result<Self, Error> {
+        let standby = Self::in_new_folder(self.bin.clone())?;
+        let primary = self.connection_string();
+        standby.run(
+            "pg_basebackup",
+            &["--dbname", &primary, "--checkpoint=fast", "--no-sync", "--write-recovery-conf"],
+        )?;
+        let conninfo = primary.replace('\\', "\\\\").replace('\'', "''");
+        standby.launch(&format!("primary_conninfo = '{conninfo}'\nmax_standby_streaming_delay = 0\nwal_receiver_status_interval = 1s\n"))
+    }
+
+    fn in_new_folder(bin: PathBuf) -> Result<Self, Error> {
+        let folder = tempfile::Builder::new().prefix("heapsim-").tempdir().map_err(cannot_set_up)?;
         // Whoever can reach the socket is a superuser.
         std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .map_err(cannot)?;
-        let is_root = folder.path().metadata().map_err(cannot)?.uid() == 0;
+            .map_err(cannot_set_up)?;
+        let is_root = folder.path().metadata().map_err(cannot_set_up)?.uid() == 0;
         if is_root {
-            std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).map_err(cannot)?;
+            std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).map_err(cannot_set_up)?;
         }
-        let cluster = Self { bin, folder, is_root };
-        cluster.run("initdb", &["-U", USER, "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"])?;
-        let (socket, file) = (
-            cluster.folder.path().to_string_lossy(),
-            cluster.folder.path().join("data/postgresql.auto.conf"),
-        );
-        let settings = format!(
-            "{SETTINGS}port = {PORT}\nunix_socket_directories = '\"{}\"'\n",
-            socket.replace('\'', "''")
-        );
-        std::fs::write(file, settings).map_err(cannot)?;
-        cluster.run("pg_ctl", &["start", "--wait", "--log", "log"])?;
-        Ok(cluster)
+        Ok(Self { bin, folder, is_root })
+    }
+
+    fn launch(self, more_settings: &str) -> Result<Self, Error> {
+        let socket = self.folder.path().to_string_lossy().replace('\'', "''");
+        let settings =
+            format!("{SETTINGS}{more_settings}port = {PORT}\nunix_socket_directories = '\"{socket}\"'\n");
+        std::fs::write(self.folder.path().join("data/postgresql.auto.conf"), settings)
+            .map_err(cannot_set_up)?;
+        self.run("pg_ctl", &["start", "--wait", "--log", "log"])?;
+        Ok(self)
     }
 
     fn run(&self, program: &str, args: &[&str]) -> Result<(), Error> {

@@ -96,11 +96,19 @@ impl Connection {
             for query in inbox {
                 let (rows, error) = match execute(&mut client, &query) {
                     Ok(rows) => (rows, None),
-                    Err(error) => match error.as_db_error().filter(|it| it.severity() == "ERROR") {
+                    Err(error) => match error.as_db_error().filter(|it| {
+                        it.severity() == "ERROR" || it.message().ends_with("conflict with recovery")
+                    }) {
                         Some(error) => (Vec::new(), Some(error.message().to_owned())),
                         None => return drop(outbox.send(Err(failed(&format!("run {query}"))(error)))),
                     },
                 };
+                // A conflict ends the whole connection, and the model goes on with a new one.
+                if error.as_ref().is_some_and(|it| it.starts_with("terminating"))
+                    && let Ok(fresh) = config.connect(NoTls)
+                {
+                    client = fresh;
+                }
                 let _ = outbox.send(Ok(Answer { rows, notices: notices.try_iter().collect(), error }));
             }
         };

@@ -10,7 +10,8 @@ use heapsim_search::{Halt, Simulation};
 
 use super::connection::{Answer, Connection};
 use super::fields::{Field, answer_difference, page_difference};
-use super::sends::Send;
+use super::sends::{Send, need_standby};
+use super::wal::Position;
 use super::{Comparison, Server, plans};
 use crate::Error;
 
@@ -32,6 +33,7 @@ pub(super) enum Kind {
     Answer,
     Waiting,
     Page,
+    Wal,
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +77,10 @@ pub(super) struct Lockstep<'a> {
     sim: Simulation,
     lanes: Vec<Lane>,
     sent: Vec<Send>,
+    /// Whether there is a standby. Its feedback is never exactly in step, so only answers are compared then.
+    has_standby: bool,
+    /// How far the WAL has been compared.
+    wal: Option<Position>,
 }
 
 fn backend(lane: usize) -> BackendId {
@@ -92,6 +98,8 @@ impl<'a> Lockstep<'a> {
         let count = sends.iter().map(|send| send.connection + 1).max().unwrap_or(0);
         let mut sim = Simulation::new(rules, server.block_size(), next_xid, count, false);
         sim.world_mut().start_multixacts_at(next_multi);
+        sim.prepare_for(sends.iter().map(|it| &it.query));
+        let wal = server.wal_position(sim.world().tally())?;
         let lane = |_| {
             Ok(Lane {
                 connection: Connection::open(server.config())?,
@@ -101,7 +109,7 @@ impl<'a> Lockstep<'a> {
             })
         };
         let lanes = (0..count).map(lane).collect::<Result<_, Error>>()?;
-        Ok(Self { server, totals, sim, lanes, sent: Vec::new() })
+        Ok(Self { server, totals, sim, lanes, sent: Vec::new(), has_standby: need_standby(sends), wal })
     }
 
     /// The queries that were really sent, less the EXPLAINs.
@@ -147,7 +155,27 @@ impl<'a> Lockstep<'a> {
         self.sim.submit(backend(lane), query, None);
         // The model goes first, so that the server never sees a statement that the model refuses.
         self.sim.settle()?;
-        self.lanes[lane].connection.send(query);
+        let calls = query.statements.iter().take_while(|it| it.needs_wal()).count();
+        for statement in &query.statements[..calls] {
+            if let Statement::Server(call) = statement
+                && let Some(config) = self.server.call(call)?
+            {
+                self.lanes[lane].connection = Connection::open(config)?;
+            }
+        }
+        if query.statements[calls..].iter().any(Statement::needs_wal) {
+            let line = query.origin.as_ref().map(|origin| origin.last_line);
+            return Err(Halt::Refused {
+                line,
+                feature: "CALL after another statement in one query, on a server".into(),
+            }
+            .into());
+        }
+        self.lanes[lane].connection.send(&if calls == 0 {
+            query.clone()
+        } else {
+            query.statements[calls..].to_vec().into()
+        });
         self.lanes[lane].running = Some(query.clone());
         Ok(())
     }
@@ -289,9 +317,17 @@ impl<'a> Lockstep<'a> {
     }
 
     fn compare_pages(&mut self, query: &Query) -> Result<(), Stop> {
-        let field = page_difference(self.server, self.sim.world(), &mut self.totals.pages)?;
-        field.map_or(Ok(()), |field| {
-            Err(Stop::Differs(Mismatch { kind: Kind::Page, query: query.clone(), field }))
-        })
+        let differs = |kind, field| Err(Stop::Differs(Mismatch { kind, query: query.clone(), field }));
+        if self.has_standby {
+            return Ok(());
+        }
+        if let Some(field) = page_difference(self.server, self.sim.world(), &mut self.totals.pages)? {
+            return differs(Kind::Page, field);
+        }
+        let now = self.server.wal_position(self.sim.world().tally())?;
+        let Some((from, to)) = self.wal.as_ref().zip(now) else { return Ok(()) };
+        let field = self.server.wal_difference(from, &to, &mut self.totals.wal_records)?;
+        self.wal = Some(to);
+        field.map_or(Ok(()), |field| differs(Kind::Wal, field))
     }
 }

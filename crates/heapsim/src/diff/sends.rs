@@ -1,6 +1,6 @@
 //! A scenario as a flat list of queries, each for one connection.
 
-use heapsim_scenario::{Name, Query, Script, ScriptItem, Session, Spec, Step, StepId};
+use heapsim_scenario::{Name, Query, Script, ScriptItem, Session, Spec, Statement, Step, StepId};
 use heapsim_search::{Case, Move, Until, with_names};
 
 #[derive(Clone, Debug)]
@@ -58,4 +58,8 @@ pub(super) fn to_text(sends: &[Send]) -> (&'static str, String) {
     }
     let item = |send: &Send| ScriptItem::Query(Query { origin: None, ..send.query.clone() });
     ("sql", Script { items: sends.iter().map(item).collect() }.to_string())
+}
+
+pub(super) fn need_standby(sends: &[Send]) -> bool {
+    sends.iter().any(|it| it.query.statements.iter().any(Statement::needs_wal))
 }

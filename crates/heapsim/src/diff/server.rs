@@ -9,6 +9,7 @@ use heapsim_page::{BlockSize, MultiXactId, TransactionId};
 use postgres::{Client, Config, NoTls};
 
 use super::cluster::Cluster;
+use super::standby::Standby;
 use crate::Error;
 
 /// The major version that the model is of.
@@ -17,7 +18,8 @@ const MODELLED_VERSION: i32 = 18;
 const SCENARIOS_PER_VACUUM: u64 = 50;
 
 /// The extensions whose functions a scenario may call. Only the first is needed to compare pages.
-const EXTENSIONS: [&str; 5] = ["pageinspect", "pg_visibility", "amcheck", "btree_gist", "pg_freespacemap"];
+const EXTENSIONS: [&str; 6] =
+    ["pageinspect", "pg_visibility", "amcheck", "btree_gist", "pg_freespacemap", "pg_walinspect"];
 
 /// What every connection sets, so that the server has no freedom that the model lacks.
 const SESSION_OPTIONS: &str = "-c search_path=public,heapsim -c synchronize_seqscans=off -c synchronous_commit=on \
@@ -53,7 +55,7 @@ const FLUSH_WAL: &str = "SELECT pg_logical_emit_message(false, 'heapsim', '', tr
 /// A scratch database on a real server. Dropping this removes the database, and any cluster that it started.
 pub struct Server {
     /// The connection to the scratch database that reads pages and looks at locks.
-    observer: Client,
+    pub(super) observer: Client,
     read_pages: postgres::Statement,
     /// Absent before version 17.
     flush: Option<postgres::Statement>,
@@ -63,8 +65,12 @@ pub struct Server {
     warnings: Vec<String>,
     scenarios: u64,
     stop: Arc<AtomicBool>,
+    /// Whether it can say which WAL records were written.
+    pub(super) reads_wal: bool,
+    /// Started when a scenario first needs it.
+    pub(super) standby: Option<Standby>,
     scratch: Scratch,
-    cluster: Option<Cluster>,
+    pub(super) cluster: Option<Cluster>,
 }
 
 struct Scratch {
@@ -177,6 +183,7 @@ impl Server {
         let read_pages = observer.prepare(READ_PAGES).map_err(failed("prepare to read pages"))?;
         let flush = observer.prepare(FLUSH_WAL).ok();
         let stop = Arc::default();
+        let reads_wal = major == MODELLED_VERSION && observer.prepare(super::wal::RECORDS).is_ok();
         Ok(Self {
             observer,
             read_pages,
@@ -187,6 +194,8 @@ impl Server {
             warnings,
             scenarios: 0,
             stop,
+            reads_wal,
+            standby: None,
             scratch,
             cluster,
         })
@@ -238,6 +247,7 @@ impl Server {
         while self.observer.execute(evict, &[]).map_err(&failed)? > 0 {
             std::thread::sleep(Duration::from_millis(1));
         }
+        self.standby.iter_mut().try_for_each(Standby::reset)?;
         self.observer.batch_execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public").map_err(&failed)?;
         self.scenarios += 1;
         if self.scenarios.is_multiple_of(SCENARIOS_PER_VACUUM) {

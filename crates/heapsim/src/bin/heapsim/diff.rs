@@ -61,7 +61,7 @@ fn to_json(server: &Server, comparison: &Comparison, seconds: f64, path: Option<
         "warnings": server.warnings(),
         "runs": comparison.scenarios,
         "statements": comparison.statements,
-        "pages": comparison.pages,
+        "pages": comparison.pages, "wal_records": comparison.wal_records,
         "replanned": comparison.replanned,
         "skipped": comparison.skipped,
         "seconds": seconds,
@@ -71,10 +71,11 @@ fn to_json(server: &Server, comparison: &Comparison, seconds: f64, path: Option<
 
 fn summary(it: &Comparison) -> String {
     format!(
-        "{}, {}, {}",
+        "{}, {}, {}, {}",
         count(it.scenarios, "scenario"),
         count(it.statements, "statement"),
-        count(it.pages, "page")
+        count(it.pages, "page"),
+        count(it.wal_records, "WAL record")
     )
 }
 
