@@ -31,6 +31,12 @@ pub(crate) struct Args {
     /// The programs of an optimised PostgreSQL 18 [default: HEAPSIM_PG_BIN, or those that .ci/postgres installs]
     #[arg(long, value_name = "DIR")]
     pg_bin: Option<PathBuf>,
+    /// Times only this fault, which may be given more than once
+    #[arg(long = "fault", value_name = "NAME")]
+    faults: Vec<String>,
+    /// How many seeds each fault is timed with
+    #[arg(long, value_name = "N", default_value = "10")]
+    seeds: std::num::NonZeroUsize,
 }
 
 /// The targets that were missed.
@@ -52,7 +58,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             Part::Run => permutations::run(&heapsim, args.pg_bin.clone(), &mut targets)?,
             Part::Fuzz => campaign::run(&heapsim, &mut targets)?,
             Part::Explore => explore::run(&heapsim, &mut targets)?,
-            Part::Faults => faults::run(&heapsim, &mut targets)?,
+            Part::Faults => faults::run(&heapsim, &args.faults, args.seeds.get(), &mut targets)?,
         }
     }
     ensure!(targets.0.is_empty(), "targets missed: {}", targets.0.join("; "));

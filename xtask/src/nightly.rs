@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use heapsim::BlockSize;
 use serde_json::{Value, json};
 
-use crate::bench::faults::{PATIENCE, find};
+use crate::bench::faults::{PATIENCE, find, findable};
 use crate::program::{Heapsim, cargo, in_repository, items, measure};
 
 /// Each fuzz target gets one part in this many of the time.
@@ -111,7 +111,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let holds = report["complete"] == true && items(&report["violations"]).is_empty();
         scopes.push(json!({ "name": scope, "block_size": size.to_string(), "states": report["states"], "holds": holds }));
     }
-    for (fault, _) in shard.of(heapsim::faults()) {
+    for fault in shard.of(findable()) {
         let found = find(&planted, fault, seed, 5 * PATIENCE)?;
         faults.push(json!({ "name": fault, "runs": found.as_ref().map(|it| it.runs), "seconds": found.map(|it| it.seconds) }));
     }

@@ -87,13 +87,16 @@ pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Cho
             Operation::UpdateKey,
         ]));
     }
+    if schema.style.has_toasted_keys {
+        shared = Mix::draw(Theme::Keys, choices);
+    }
     let (clients, steps) = if is_quiet { (1, choices.between(2, 6)) } else { (clients, steps) };
+    let may_lack_vacuum = theme == Theme::Anything || schema.style.has_toasted_keys;
     let mut sessions: Vec<_> = (0..clients)
         .map(|at| generate_session(&mut schema, &shared, at == 0, steps / clients, choices))
         .collect();
     sessions.extend(
-        (theme != Theme::Anything || !choices.one_in(3))
-            .then(|| generate_vacuumer(&schema, 1 + steps / 4, choices)),
+        (!may_lack_vacuum || !choices.one_in(3)).then(|| generate_vacuumer(&schema, 1 + steps / 4, choices)),
     );
     sessions.extend((0..schema.style.lingerers).map(|_| generate_lingerer(&mut schema, &shared, choices)));
     sessions.extend(

@@ -7,7 +7,6 @@ use anyhow::{Result, anyhow};
 use super::{Targets, median};
 use crate::program::{Heapsim, count, items, measure};
 
-const SEEDS: usize = 10;
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A fault that was found.
@@ -39,14 +38,29 @@ pub(crate) fn find(heapsim: &Heapsim, fault: &str, seed: u64, time: Duration) ->
     }))
 }
 
-pub(super) fn run(heapsim: &Heapsim, targets: &mut Targets) -> Result<()> {
+/// The faults that a campaign takes minutes to find. Only their kept cases test them.
+const RARE: [&str; 2] = ["update-inherits-ended-locker", "hot-chain-follows-locker"];
+
+/// The first so many faults have targets for their median time and their length too.
+const WITH_TARGETS: usize = 15;
+
+/// The faults that a minute should be enough for.
+pub(crate) fn findable() -> Vec<&'static str> {
+    heapsim::faults().into_iter().map(|it| it.0).filter(|it| !RARE.contains(it)).collect()
+}
+
+pub(super) fn run(heapsim: &Heapsim, only: &[String], seeds: usize, targets: &mut Targets) -> Result<()> {
     println!(
-        "\nfuzz --fault F --time 60s, seeds 1 to {SEEDS}; portable cases run on a stock server as they are"
+        "\nfuzz --fault F --time 60s, seeds 1 to {seeds}; portable cases run on a stock server as they are"
     );
-    println!("  {:32} found  median s  slowest s  median runs  most statements  portable", "fault");
+    println!("  {:36} found  median s  slowest s  median runs  most statements  portable", "fault");
     let mut missed = Vec::new();
-    for (fault, _) in heapsim::faults() {
-        let searches = (1..=SEEDS as u64)
+    for (at, fault) in findable()
+        .into_iter()
+        .enumerate()
+        .filter(|it| only.is_empty() || only.iter().any(|name| name == it.1))
+    {
+        let searches = (1..=seeds as u64)
             .map(|seed| find(heapsim, fault, seed, PATIENCE))
             .collect::<Result<Vec<_>>>()?;
         let figures =
@@ -58,17 +72,15 @@ pub(super) fn run(heapsim: &Heapsim, targets: &mut Targets) -> Result<()> {
         let statements = found.iter().map(|it| it.statements).max().unwrap_or(0);
         let portable = found.iter().filter(|it| it.is_portable).count();
         println!(
-            "  {fault:32} {:5} {seconds:9.1} {slowest:10.1} {runs:12} {statements:16} {portable:9}",
+            "  {fault:36} {:5} {seconds:9.1} {slowest:10.1} {runs:12} {statements:16} {portable:9}",
             found.len()
         );
-        missed.extend((found.len() < SEEDS - 1 || seconds >= 10.0 || statements > 12).then_some(fault));
+        let is_slow_or_long = at < WITH_TARGETS && (seconds >= 10.0 || statements > 12);
+        missed.extend((10 * found.len() < 9 * seeds || is_slow_or_long).then_some(fault));
     }
     let figure = if missed.is_empty() { "none".into() } else { missed.join(", ") };
-    targets.report(
-        "faults that fall short",
-        figure,
-        "9 of 10 found, median under 10 s, 12 statements",
-        missed.is_empty(),
-    );
+    let target =
+        format!("9 of 10 found; for the first {WITH_TARGETS}, a median under 10 s and 12 statements");
+    targets.report("faults that fall short", figure, &target, missed.is_empty());
     Ok(())
 }

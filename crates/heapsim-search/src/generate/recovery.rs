@@ -39,8 +39,10 @@ fn operator(schema: &Schema, steps: u32, choices: &mut dyn Choices) -> Session {
 }
 
 /// Replays now and then. With `feedback`, the connection to the primary may also break and come back.
-fn startup(has_slot: bool, steps: u32, choices: &mut dyn Choices) -> Session {
-    let (mut feedback, flickers) = (choices.one_in(2), choices.one_in(3));
+fn startup(schema: &Schema, steps: u32, choices: &mut dyn Choices) -> Session {
+    // Without feedback, a reader that stays for long is nearly always cancelled.
+    let mut feedback = if schema.style.parked_readers > 0 { !choices.one_in(6) } else { choices.one_in(3) };
+    let (has_slot, flickers) = (schema.is_catalog, choices.one_in(3));
     let first = [
         Some(ServerCall::Replay),
         feedback.then_some(ServerCall::Feedback(true)),
@@ -83,8 +85,17 @@ pub(super) fn add_sessions(
                     .into(),
             );
         }
+        // Some standbys are never far behind a VACUUM.
+        for session in sessions.iter_mut().filter(|_| !choices.one_in(3)) {
+            let is_vacuum = |it: &Step| matches!(*it.query.statements, [Statement::Vacuum(_)]);
+            let followed = |it: Step| {
+                let next = is_vacuum(&it).then(|| step([ServerCall::FlushWal, ServerCall::Replay]));
+                [Some(it), next]
+            };
+            session.steps = session.steps.drain(..).flat_map(followed).flatten().collect();
+        }
         sessions.append(&mut readers);
-        sessions.push(startup(schema.is_catalog, steps, choices));
+        sessions.push(startup(schema, steps, choices));
     }
     if schema.style.servers == Servers::Crashing
         || (schema.style.servers == Servers::Standby && choices.one_in(8))

@@ -7,7 +7,7 @@ use heapsim_page::BlockSize;
 use heapsim_scenario::{
     BinaryOp, ColumnDef, CompareOp, CreateIndex, CreateTable, Expr, IndexMethod, IndexOptions, Insert,
     InsertSource, KeyConstraint, Ordered, Partitioning, Query, Statement, Storage, TableOptions, TableRef,
-    TriggerFunction, Type,
+    TriggerFunction, Type, Update,
 };
 
 use super::Theme;
@@ -84,6 +84,7 @@ impl Schema {
         };
         let is_long = is_plain && !is_narrow && choices.one_in(16 + block / 1024);
         let (width, key_length) = match style.keys_per_leaf {
+            Some(_) if style.has_toasted_keys => [(block / 4).min(MAX_KEY_LENGTH); 2].into(),
             // One more for the high key.
             Some(keys) => [block / (keys + 1) - ENTRY_OVERHEAD; 2].map(|it| it.min(MAX_KEY_LENGTH)).into(),
             None if is_narrow => (0, 0),
@@ -99,6 +100,8 @@ impl Schema {
         };
         let fillfactor = if is_long {
             Some(10)
+        } else if style.has_toasted_keys {
+            None
         } else {
             choices.pick(&[None, None, None, Some(90), Some(70), Some(50), Some(20)])
         };
@@ -111,6 +114,7 @@ impl Schema {
             }
             (true, _) => rows_per_page * choices.between(34, 110),
             (_, true) => rows_per_page * choices.between(2, 6) / 4,
+            _ if style.has_toasted_keys => choices.between(2, 6),
             _ if style.keys_per_leaf.is_some() => choices.between(10, 30),
             _ => {
                 let most = (rows_per_page * choices.scaled(7)).min(80);
@@ -124,7 +128,9 @@ impl Schema {
         if !is_narrow {
             let key_storage =
                 choices.pick(&[Some(Storage::Plain), Some(Storage::Plain), Some(Storage::External), None]);
-            let key_storage = style.keys_per_leaf.map_or(key_storage, |_| Some(Storage::Plain));
+            let key_storage = style.keys_per_leaf.map_or(key_storage, |_| {
+                Some(if style.has_toasted_keys { Storage::External } else { Storage::Plain })
+            });
             columns.push(ColumnDef { storage: key_storage, ..ColumnDef::new("k", Type::Text) });
             let pad_storage = choices.pick(&[
                 None,
@@ -156,7 +162,7 @@ impl Schema {
             key_length,
             pad_length: width - key_length,
             cardinalities: [(); 3].map(|()| choices.scaled(rows * 2)),
-            clustered: choices.one_in(2),
+            clustered: choices.one_in(2) && style.parked_readers == 0,
             rows_per_page,
             rows,
             next_id: 1,
@@ -333,6 +339,7 @@ impl Schema {
         let counts: &[_] = match self.style.theme {
             Theme::Keys => &[1, 2, 3, 3, 4],
             Theme::Builds => &[1, 2, 3, 0],
+            Theme::Leaves => &[1, 1, 2, 3],
             _ => &[1, 1, 2, 2, 3, 0],
         };
         for _ in 0..choices.pick(counts) {
@@ -366,7 +373,15 @@ impl Schema {
         if !choices.one_in(3) {
             statements.push(self.vacuum(choices));
         }
-        if choices.one_in(2) || self.style.parked_readers > 0 {
+        if self.style.has_toasted_keys || choices.one_in(8) {
+            let assignments = vec![self.assignment("v", choices)];
+            statements.push(Statement::Update(Box::new(Update {
+                table: TableRef::named(TABLE),
+                assignments,
+                filter: None,
+                returning: Vec::new(),
+            })));
+        } else if choices.one_in(2) || self.style.parked_readers > 0 {
             statements.push(self.delete(choices));
         }
         let tables = if self.style.is_partition {

@@ -40,6 +40,8 @@ pub(super) struct Style {
     pub(super) failures: u32,
     /// How many entries fill a leaf of most indexes, if they are to have many leaves.
     pub(super) keys_per_leaf: Option<u32>,
+    /// Whether those long keys are out of line in the heap, whose pages then have room for chains.
+    pub(super) has_toasted_keys: bool,
     /// The kind of most indexes.
     pub(super) method: IndexMethod,
     /// The row lock that most locking queries take.
@@ -82,6 +84,7 @@ impl Style {
             whole_reads: choices.pick(&[1, 4, 7]),
             failures: choices.pick(&[u32::MAX, 12, 3, 2]),
             keys_per_leaf: (theme == Theme::Leaves).then(|| choices.between(3, 5)),
+            has_toasted_keys: false,
             method: choices
                 .pick(&[Btree, Btree, Btree, Btree, Btree, Btree, Btree, Btree, Gist, Gist, Brin, Hash]),
             // Key-share is the one lock that can outlast an update, so it has the most to go wrong.
@@ -102,9 +105,18 @@ impl Style {
                 history: 0,
                 ..style
             },
+            Theme::Leaves if choices.one_in(4) => Self {
+                has_toasted_keys: true,
+                lingerers: 0,
+                single_rows: choices.between(2, 7),
+                hot_rows: None,
+                method: Btree,
+                history: 0,
+                ..style
+            },
             Theme::Leaves => Self {
                 lingerers: u32::from(choices.one_in(8)),
-                parked_readers: choices.pick(&[0, 0, 2, 3]),
+                parked_readers: choices.pick(&[0, 0, 2, 3, 3]),
                 single_rows: choices.below(3),
                 hot_rows: None,
                 method: Btree,

@@ -1,7 +1,7 @@
 //! The part of the heap that a run leans on.
 //!
 //! A deep state needs a schema, operations and pauses that suit each other, and independent draws rarely give
-//! all three. A theme only shifts the odds. It names a subsystem, never a bug, and a fifth of runs have none.
+//! all three. A theme only shifts the odds. It names a subsystem, never a bug, and a sixth of runs have none.
 
 use heapsim_engine::Point;
 
@@ -27,7 +27,7 @@ impl Theme {
     pub(crate) fn draw(choices: &mut dyn Choices) -> Self {
         let themes =
             [Self::Anything, Self::Contention, Self::Leaves, Self::VisibilityMap, Self::Builds, Self::Keys];
-        themes[choices.weighted(&[4, 5, 4, 3, 2, 3])]
+        themes[choices.weighted(&[4, 5, 6, 4, 2, 3])]
     }
 
     /// The operations that belong to it, if not all do.

@@ -2,15 +2,7 @@
 
 use heapsim::{BlockSize, Outcome, Scenario, Simulator};
 
-use crate::support::{Folder, run, snapshot};
-
-fn design(name: &str) -> Simulator {
-    Simulator::new().model_named(name).unwrap()
-}
-
-fn measure(outcome: &Outcome, name: &str, relation: Option<&str>) -> u64 {
-    outcome.measures().iter().find(|it| it.name == name && it.subject.as_deref() == relation).unwrap().value
-}
+use crate::support::{Folder, design, measure, run, snapshot};
 
 /// A shipped workload, with a piece of its text replaced.
 fn workload(simulator: Simulator, name: &str, (from, to): (&str, &str)) -> Outcome {

@@ -10,6 +10,7 @@ mod layouts;
 mod live;
 mod mechanisms;
 mod permutations;
+mod recovery;
 mod reference;
 mod seeds;
 mod support;

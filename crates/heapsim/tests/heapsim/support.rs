@@ -38,6 +38,19 @@ pub(crate) fn run(simulator: &Simulator, text: &str) -> Outcome {
     outcome
 }
 
+pub(crate) fn design(name: &str) -> Simulator {
+    Simulator::new().model_named(name).unwrap()
+}
+
+/// One of a run's measures. One that is not listed is 0.
+pub(crate) fn measure(outcome: &Outcome, name: &str, subject: Option<&str>) -> u64 {
+    outcome
+        .measures()
+        .iter()
+        .find(|it| it.name == name && it.subject.as_deref() == subject)
+        .map_or(0, |it| it.value)
+}
+
 /// Compares `text` with `snapshots/FOLDER/NAME.snap`.
 pub(crate) fn snapshot(folder: &str, name: &str, text: &str) {
     let path = in_repository("snapshots").join(folder);
