@@ -33,6 +33,13 @@ struct WatchedIndex {
     is_newly_valid: bool,
 }
 
+impl WatchedIndex {
+    /// Until it is ready, no scan reads it and VACUUM leaves it alone, for good if its build is cut off.
+    fn is_maintained(&self) -> bool {
+        self.ledger.index.state >= IndexState::Ready
+    }
+}
+
 /// A table under watch.
 #[derive(Clone, Debug)]
 struct Watched {
@@ -388,10 +395,9 @@ impl Watched {
     fn needs_check(&self, world: &World, changed: &[PageId]) -> bool {
         let has_changed = |file| blocks_of(changed, file).next().is_some();
         has_changed(self.versions.table.file)
-            || self
-                .indexes
-                .iter()
-                .any(|it| it.is_new || it.is_newly_valid || has_changed(it.ledger.index.file))
+            || self.indexes.iter().any(|it| {
+                it.is_maintained() && (it.is_new || it.is_newly_valid || has_changed(it.ledger.index.file))
+            })
             || !self.newly_indexed.is_empty()
             || self.quietly_vacuumed.is_some()
             || world.storage().get(self.versions.table.file).is_some_and(|it| *it.stats() != self.heap.stats)
@@ -415,7 +421,9 @@ impl Watched {
         affected.dedup();
 
         let heap = HeapView { world, history, versions: &self.versions, ledger: &self.heap };
-        for WatchedIndex { ledger, keys, is_new, is_newly_valid } in &mut self.indexes {
+        for WatchedIndex { ledger, keys, is_new, is_newly_valid } in
+            self.indexes.iter_mut().filter(|it| it.is_maintained())
+        {
             let file = ledger.index.file;
             let relation = world.storage().get(file).expect("the index is in the catalog");
             let everything: Option<Vec<_>> =

@@ -8,7 +8,7 @@ use heapsim::diff::Server;
 use heapsim::model::{Model, NewEntry, UpdateFacts, UpdatePlan};
 use heapsim::{BlockSize, Scenario, Simulator};
 
-use crate::support::{Folder, read, run, scenarios_in};
+use crate::support::{Folder, read, run, scenarios_in, stem};
 
 fn bin() -> String {
     std::env::var("HEAPSIM_PG_BIN").expect("HEAPSIM_PG_BIN names the folder of PostgreSQL's programs")
@@ -31,6 +31,19 @@ fn generated_scenarios_match() {
     let report = Folder::new().heapsim(&format!("diff --pg-bin {} --runs 60 --json", bin())).exits(0).json();
     assert_eq!(report["runs"], 60);
     assert!(report["pages"].as_u64() > Some(1000));
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn wal_records_match_pg_walinspect() {
+    let mut server = Server::start(bin()).unwrap();
+    for path in
+        scenarios_in("crates/heapsim/tests/reference").iter().filter(|it| stem(it).starts_with("small-"))
+    {
+        let comparison = server.compare(&Simulator::new(), &read(path)).unwrap();
+        assert!(comparison.wal_records > 0);
+        assert!(comparison.difference.is_none(), "{}: {}", path.display(), comparison.difference.unwrap());
+    }
 }
 
 #[derive(Debug)]
