@@ -7,6 +7,8 @@ mod pg;
 mod program;
 mod seeds;
 
+use std::process::ExitCode;
+
 use clap::Parser;
 
 /// The same as heapsim's, so that a baseline that runs in here has no handicap.
@@ -29,12 +31,19 @@ enum Task {
     Seeds,
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let result = match Task::parse() {
         Task::Bench(args) => bench::run(&args),
         Task::Nightly(args) => nightly::run(&args),
         Task::Merge(args) => merge::run(&args),
         Task::Pg(args) => pg::run(&args),
         Task::Seeds => seeds::run(),
-    }
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }

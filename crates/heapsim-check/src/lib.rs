@@ -3,8 +3,8 @@
 //! A [`Checker`] hears a run's events and keeps a logical table of row versions, to which it holds every scan
 //! as it goes. After each step it reads the pages that the step changed, and holds them to the same table.
 //!
-//! Invariant: this crate cannot ask which faults are on, shares no visibility or chain-walking code with the
-//! engine, and only ever reads the world.
+//! Invariant: this crate cannot ask which faults are on, shares no visibility code with the engine, and only ever
+//! reads the world. Only the index invariants of a design with stale entries ask that design's own walk.
 
 mod answer;
 mod btree;

@@ -78,7 +78,7 @@ pub(crate) fn generate_on(theme: Theme, profile: &Profile, choices: &mut dyn Cho
         (choices.between(12, 24) * choices.scaled(3)).min(12 + 1500 / schema.rows).max(160 / schema.rows);
     let mut shared = Mix::draw(theme, choices);
     // What a parked reader has copied stays of interest only while little else happens to those rows.
-    let is_quiet = schema.style.parked_readers > 0 && !choices.one_in(3);
+    let is_quiet = schema.style.parked_readers > 0 && !choices.one_in(5);
     if is_quiet {
         shared = Mix::only(choices.pick(&[
             Operation::InsertMany,

@@ -142,7 +142,7 @@ pub(crate) fn draw(
     if kind == Schedulers::Uniform || (kind == Schedulers::Both && !is_pct) {
         let sessions = spec.sessions.iter().map(|it| (it.steps.len() as u32, 0)).collect();
         let drowsiness = choices.pick(&[u32::MAX, 8, 4]);
-        let is_patient = choices.one_in(2);
+        let is_patient = !choices.one_in(3);
         let is_one_transaction = |it: &Session| {
             it.steps.len() <= 4
                 && it

@@ -90,6 +90,17 @@ impl Shrinker<'_> {
         self.remove_runs(|case| case.spec.setup.len(), |case, range| drop(case.spec.setup.drain(range)));
     }
 
+    /// Does without crashes and the standby if it can, and else without each call in a session's setup.
+    fn remove_calls(&mut self) {
+        self.attempt(edits::remove_calls);
+        for session in 0..self.best.spec.sessions.len() {
+            let setup = self.best.spec.sessions[session].setup.clone().unwrap_or_default();
+            for call in setup.statements.iter().filter(|it| it.needs_wal()) {
+                self.attempt(|case| edits::thin_setup(&mut case.spec.sessions[session], |it| it == call));
+            }
+        }
+    }
+
     fn remove_pauses(&mut self) {
         let count = |case: &Case| case.schedule.as_ref().map_or(0, Vec::len);
         let pauses = |moves: &[crate::Move]| moves.iter().filter(|it| it.until != Until::End).count();
@@ -118,6 +129,7 @@ pub fn minimize(case: Case, attempts: u32, still_fails: &mut dyn FnMut(&Case) ->
     let mut shrinker = Shrinker { still_fails, best: case, attempts_left: attempts, successes: 0 };
     loop {
         let before = shrinker.successes;
+        shrinker.remove_calls();
         shrinker.remove_steps();
         shrinker.remove_pauses();
         shrinker.attempt(|case| case.first_xid = USUAL_FIRST_XID);

@@ -42,7 +42,8 @@ fn operator(schema: &Schema, steps: u32, choices: &mut dyn Choices) -> Session {
 fn startup(schema: &Schema, steps: u32, choices: &mut dyn Choices) -> Session {
     // Without feedback, a reader that stays for long is nearly always cancelled.
     let mut feedback = if schema.style.parked_readers > 0 { !choices.one_in(6) } else { choices.one_in(3) };
-    let (has_slot, flickers) = (schema.is_catalog, choices.one_in(3));
+    let (has_slot, flickers) =
+        (schema.is_catalog, choices.one_in(if schema.style.parked_readers > 0 { 8 } else { 2 }));
     let first = [
         Some(ServerCall::Replay),
         feedback.then_some(ServerCall::Feedback(true)),

@@ -65,7 +65,7 @@ impl Style {
         let is_remote = profile.is_remote;
         // Replay has the most to get wrong where leaves change and pages become all-visible.
         let standbys = match theme {
-            Theme::Leaves => 8,
+            Theme::Leaves => 10,
             Theme::VisibilityMap | Theme::Builds => 4,
             _ => 2,
         };

@@ -27,7 +27,7 @@ impl Theme {
     pub(crate) fn draw(choices: &mut dyn Choices) -> Self {
         let themes =
             [Self::Anything, Self::Contention, Self::Leaves, Self::VisibilityMap, Self::Builds, Self::Keys];
-        themes[choices.weighted(&[4, 5, 6, 4, 2, 3])]
+        themes[choices.weighted(&[4, 5, 7, 4, 2, 3])]
     }
 
     /// The operations that belong to it, if not all do.

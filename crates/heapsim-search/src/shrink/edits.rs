@@ -1,6 +1,6 @@
 //! Edits to a case's steps and schedule that keep the two consistent.
 
-use heapsim_scenario::{Statement, StepId};
+use heapsim_scenario::{Session, Statement, StepId};
 
 use crate::{Case, Move, Until};
 
@@ -27,7 +27,7 @@ pub(super) fn remove_steps(case: &mut Case, is_doomed: impl Fn(StepId) -> bool) 
         Some(StepId { session, step: sessions[session].binary_search(&id).ok()? })
     };
     moves(case).retain_mut(|turn| renumbered(turn.step).map(|step| turn.step = step).is_some());
-    let rebuilt = sessions.iter().map(|steps| heapsim_scenario::Session {
+    let rebuilt = sessions.iter().map(|steps| Session {
         steps: steps.iter().map(|id| case.spec.step(*id).clone()).collect(),
         ..case.spec.sessions[steps[0].session].clone()
     });
@@ -56,4 +56,22 @@ pub(super) fn drop_idle_moves(case: &mut Case) {
         seen.push(*turn);
         !repeats
     });
+}
+
+pub(super) fn thin_setup(session: &mut Session, is_doomed: impl Fn(&Statement) -> bool) {
+    if let Some(setup) = session.setup.take_if(|it| it.statements.iter().any(&is_doomed)) {
+        let kept: Vec<_> = setup.statements.iter().filter(|it| !is_doomed(it)).cloned().collect();
+        session.setup = (!kept.is_empty()).then(|| kept.into());
+    }
+}
+
+/// Leaves one server that never crashes, with every session on it.
+pub(super) fn remove_calls(case: &mut Case) {
+    let is_call = |it: &Statement| matches!(it, Statement::Server(_));
+    let doomed: Vec<_> =
+        case.spec.step_ids().filter(|id| case.spec.step(*id).query.statements.iter().all(is_call)).collect();
+    case.spec.sessions.iter_mut().for_each(|session| thin_setup(session, is_call));
+    if !doomed.is_empty() {
+        remove_steps(case, |step| doomed.contains(&step));
+    }
 }
