@@ -83,6 +83,7 @@ fn a_standby_lags_and_only_reads() {
 fn exploring_covers_replay_and_crashes() {
     let spec = "setup { CREATE TABLE t (id int); INSERT INTO t VALUES (1); }
                 setup { VACUUM t; }
+                setup { CHECKPOINT; }
                 session writer
                 step delete { DELETE FROM t; }
                 session disk

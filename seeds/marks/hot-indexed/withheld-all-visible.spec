@@ -1,0 +1,18 @@
+# heapsim: format 1
+# heapsim: model hot-indexed
+# heapsim: block-size 8k
+# heapsim: next-xid 1000
+# heapsim: expect holds
+
+setup { CREATE TABLE t (id integer PRIMARY KEY, a integer); }
+setup { INSERT INTO t (id, a) SELECT g, g FROM generate_series(1, 2) AS g; }
+setup { CREATE INDEX t_4 ON t (a); }
+setup { UPDATE t SET a = 1; }
+setup { VACUUM t; }
+teardown { DROP TABLE t; }
+
+session a
+step a_begin { BEGIN; }
+teardown { ROLLBACK; }
+
+permutation a_begin
