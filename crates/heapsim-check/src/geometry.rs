@@ -10,7 +10,7 @@ pub(crate) fn same_layout(a: &Page, b: &Page) -> bool {
 }
 
 /// What is wrong with the page's header or with where its items lie.
-pub(crate) fn problem(page: &Page, special_size: usize) -> Option<String> {
+pub fn problem(page: &Page, special_size: usize) -> Option<String> {
     let (lower, upper, special, size) = (page.lower(), page.upper(), page.special(), page.size().bytes());
     let bounds_hold =
         PAGE_HEADER_SIZE <= lower && lower <= upper && upper <= special && special + special_size == size;

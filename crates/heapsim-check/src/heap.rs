@@ -251,7 +251,7 @@ impl PageCheck<'_> {
         let violation = Violation::new(invariant, format!("line pointer {tid} of {} {problem}", table.name));
         match self.version(offset) {
             Some(version) => violation.on_version(table, tid, &version.values),
-            None => violation.on_page(table.file, self.block),
+            None => violation.on_slot(table.file, tid),
         }
     }
 

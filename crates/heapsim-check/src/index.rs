@@ -288,7 +288,7 @@ impl IndexLedger {
         );
         match heap.versions.get(tid) {
             Some(version) => violation.on_version(table, tid, &version.values),
-            None => violation.on_page(table.file, tid.block),
+            None => violation.on_slot(table.file, tid),
         }
     }
 

@@ -20,4 +20,5 @@ mod unique;
 mod violation;
 
 pub use checker::Checker;
+pub use geometry::problem as geometry_problem;
 pub use violation::{Invariant, Violation};

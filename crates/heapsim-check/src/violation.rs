@@ -39,6 +39,8 @@ pub struct Violation {
     pub row: Option<String>,
     /// The pages that show it.
     pub pages: Vec<PageId>,
+    /// The heap line pointers on them that are involved.
+    pub slots: Vec<(FileId, ItemPointer)>,
 }
 
 /// Boxed, because nearly every check returns `Ok`.
@@ -48,12 +50,17 @@ impl Violation {
     /// A violation that names no row or page.
     #[cold]
     pub fn new(invariant: Invariant, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { invariant, message: message.into(), row: None, pages: Vec::new() })
+        Box::new(Self { invariant, message: message.into(), row: None, pages: Vec::new(), slots: Vec::new() })
     }
 
     pub(crate) fn on_page(mut self: Box<Self>, file: FileId, block: BlockNumber) -> Box<Self> {
         self.pages.push((file, block));
         self
+    }
+
+    pub(crate) fn on_slot(mut self: Box<Self>, file: FileId, tid: ItemPointer) -> Box<Self> {
+        self.slots.push((file, tid));
+        self.on_page(file, tid.block)
     }
 
     /// Names a row by those of its `columns` that are known, and by its TID if that is.
@@ -77,8 +84,7 @@ impl Violation {
             table.name,
             columns.filter_map(show).collect::<Vec<_>>().join(", ")
         ));
-        self.pages.extend(tid.map(|tid| (table.file, tid.block)));
-        self
+        tid.into_iter().fold(self, |it, tid| it.on_slot(table.file, tid))
     }
 
     pub(crate) fn on_version(

@@ -2,9 +2,9 @@
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
-use std::sync::Arc;
 
 use smallvec::SmallVec;
+use triomphe::Arc;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 /// Gathers what `Hash` writes. That comes a field at a time, and XXH3 is far faster on it all at once.

@@ -115,7 +115,7 @@ impl Cx<'_> {
         let out_of_range = || {
             SqlError::new(format!("block number {block} is out of range for relation \"{}\"", text_of(name)))
         };
-        Ok(Value::Bytes(page.ok_or_else(out_of_range)?.bytes().clone()))
+        Ok(Value::Bytes(page.ok_or_else(out_of_range)?.bytes().into()))
     }
 
     fn setting(&self, name: &str) -> SqlResult<String> {

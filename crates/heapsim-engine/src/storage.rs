@@ -27,9 +27,14 @@ struct Buffer {
     digest: Option<u128>,
 }
 
+fn page_digest(page: &Page) -> u128 {
+    let [head, items] = page.content().map(xxh3_128);
+    head.rotate_left(1) ^ items
+}
+
 impl Hash for Buffer {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.digest.unwrap_or_else(|| xxh3_128(self.page.bytes())).hash(state);
+        self.digest.unwrap_or_else(|| page_digest(&self.page)).hash(state);
     }
 }
 
@@ -162,6 +167,8 @@ pub struct Storage {
     pins: Vec<(PinHolder, PageId)>,
     changed: Vec<PageId>,
     recorder: Recorder,
+    /// The most bytes that all pages may take.
+    pub(crate) limit: usize,
 }
 
 impl Hash for Storage {
@@ -171,6 +178,9 @@ impl Hash for Storage {
 }
 
 impl Storage {
+    /// The limit on all pages together, unless a lower one is set.
+    pub(crate) const MAX_BYTES: usize = 16 << 30;
+
     pub(crate) fn new(block_size: BlockSize) -> Self {
         Self {
             block_size,
@@ -179,6 +189,7 @@ impl Storage {
             pins: Vec::new(),
             changed: Vec::new(),
             recorder: Recorder::default(),
+            limit: Self::MAX_BYTES,
         }
     }
 
@@ -388,7 +399,7 @@ impl Storage {
     pub(crate) fn refresh_digests(&mut self) {
         for relation in self.relations.iter_mut().flatten().filter(|relation| !relation.is_fresh()) {
             for buffer in &mut relation.write().buffers {
-                buffer.digest.get_or_insert_with(|| xxh3_128(buffer.page.bytes()));
+                buffer.digest.get_or_insert_with(|| page_digest(&buffer.page));
             }
             relation.refresh();
         }
@@ -427,6 +438,11 @@ impl Storage {
     /// The backend behind each pin on any page of `file`.
     pub(crate) fn pins_in(&self, file: FileId) -> impl Iterator<Item = BackendId> {
         self.pins.iter().filter(move |(_, page)| page.0 == file).map(|(holder, _)| holder.backend)
+    }
+
+    /// Every pin, with the backend that holds it.
+    pub fn pins(&self) -> impl Iterator<Item = (BackendId, PageId)> {
+        self.pins.iter().map(|(holder, page)| (holder.backend, *page))
     }
 
     /// The backend behind each pin on `page`.

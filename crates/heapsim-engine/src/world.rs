@@ -163,6 +163,11 @@ impl World {
         self.db.cleanup_delay = age;
     }
 
+    /// Refuses to extend a table once all pages take more than this many bytes, for the sake of an observer.
+    pub fn limit_pages_to(&mut self, bytes: usize) {
+        self.db.storage.limit = bytes;
+    }
+
     /// What [`Self::delay_cleanup`] set.
     pub fn cleanup_delay(&self) -> u32 {
         self.db.cleanup_delay
@@ -312,6 +317,11 @@ impl World {
     /// Takes what `backend` has sent to its client, each with the position of its statement in the query.
     pub fn take_replies(&mut self, backend: BackendId) -> Vec<(usize, Reply)> {
         std::mem::take(&mut self.backends[backend.index()].write().0.replies)
+    }
+
+    /// What [`Self::take_replies`] would give.
+    pub fn replies(&self, backend: BackendId) -> &[(usize, Reply)] {
+        &self.backends[backend.index()].0.replies
     }
 
     /// The position in its query of the statement that `backend` is running, or that last failed.

@@ -153,7 +153,7 @@ impl<'a> IndexTuple<'a> {
     pub fn data(self) -> &'a [u8] {
         let start = if self.has_nulls() { HEADER_SIZE_WITH_NULLS } else { HEADER_SIZE };
         let tiebreaker = if self.is_pivot() { self.heap_tids().len() * MAXALIGN } else { 0 };
-        self.0.get(start..self.key_size() - tiebreaker).unwrap_or_default()
+        self.0.get(start..self.key_size().saturating_sub(tiebreaker)).unwrap_or_default()
     }
 
     /// The stored values. A pivot may have fewer than `attributes`.

@@ -6,6 +6,7 @@
 //! Invariant: this crate does no I/O and knows nothing of transaction status, SQL or schedules.
 
 mod btree_page;
+mod checksum;
 mod datum;
 mod fsm;
 mod geometry;

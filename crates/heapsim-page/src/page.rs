@@ -1,6 +1,9 @@
 //! The slotted page that heaps and indexes share: header, line pointers, items, special space.
 
-use std::sync::Arc;
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use triomphe::Arc;
 
 use crate::{
     BlockSize, LINE_POINTER_SIZE, OffsetNumber, PAGE_HEADER_SIZE, TransactionId, maxalign, read_u16,
@@ -98,7 +101,7 @@ impl LinePointer {
 
     /// The bytes of the page that the item occupies, if it has any.
     #[inline]
-    pub fn storage(self) -> Option<std::ops::Range<usize>> {
+    pub fn storage(self) -> Option<Range<usize>> {
         match self {
             Self::Normal { off, len } | Self::Killed { off, len } | Self::Stub { off, len } => {
                 Some(usize::from(off)..usize::from(off) + usize::from(len))
@@ -109,13 +112,22 @@ impl LinePointer {
 }
 
 /// One block. Clones share their bytes until one of them is written.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Page(Arc<[u8]>);
+///
+/// The count of sharers is kept apart from the bytes, because an allocator rounds a block and a header up by a
+/// quarter. This `Arc` has no weak count, so learning that a page is unshared takes no atomic write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Page(Arc<Box<[u8]>>);
+
+impl Hash for Page {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.content().hash(state);
+    }
+}
 
 impl Page {
     /// A block that a relation was extended by and that nobody has initialised.
     pub fn zeroed(size: BlockSize) -> Self {
-        Self(std::iter::repeat_n(0, size.bytes()).collect())
+        Self(Arc::new(vec![0; size.bytes()].into()))
     }
 
     /// An empty page with `special` bytes kept at its end.
@@ -131,25 +143,46 @@ impl Page {
     }
 
     /// A page with these bytes, whatever they hold, if they are a whole block.
-    pub fn from_bytes(bytes: Arc<[u8]>) -> Option<Self> {
-        BlockSize::from_bytes(bytes.len()).map(|_| Self(bytes))
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        BlockSize::from_bytes(bytes.len()).map(|_| Self(Arc::new(bytes.into())))
     }
 
     /// The whole block.
     #[inline]
-    pub fn bytes(&self) -> &Arc<[u8]> {
+    pub fn bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    /// The bytes before and after the free space, which is never read.
+    pub fn content(&self) -> [&[u8]; 2] {
+        self.content_ranges().map(|range| &self.0[range])
+    }
+
+    fn content_ranges(&self) -> [Range<usize>; 2] {
+        let upper = self.upper().min(self.0.len());
+        [0..self.lower().min(upper), upper..self.0.len()]
+    }
+
+    /// Whether the two are clones, neither of which has been written since.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     #[inline]
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        Arc::make_mut(&mut self.0)
+        Arc::make_mut(&mut self.0).as_mut()
     }
 
-    /// Makes this page equal to `other` without sharing its bytes, so that neither is copied when it is
+    /// Gives this page the content of `other` without sharing its bytes, so that neither is copied when it is
     /// next written.
     pub fn copy_from(&mut self, other: &Self) {
-        self.bytes_mut().copy_from_slice(&other.0);
+        match Arc::get_mut(&mut self.0) {
+            Some(bytes) => other
+                .content_ranges()
+                .into_iter()
+                .for_each(|it| bytes[it.clone()].copy_from_slice(&other.0[it])),
+            None => self.0 = Arc::new(other.bytes().into()),
+        }
     }
 
     /// The block size.

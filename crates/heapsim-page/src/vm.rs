@@ -20,6 +20,16 @@ bitflags::bitflags! {
 pub struct VisibilityMap(Vec<u8>);
 
 impl VisibilityMap {
+    /// The map whose file has these bytes.
+    pub fn from_file(bytes: &[u8], size: BlockSize) -> Self {
+        Self(bytes.chunks_exact(size.bytes()).flat_map(|page| &page[PAGE_HEADER_SIZE..]).copied().collect())
+    }
+
+    /// How many heap blocks one of its pages covers.
+    pub fn blocks_per_page(size: BlockSize) -> u32 {
+        ((size.bytes() - PAGE_HEADER_SIZE) * BLOCKS_PER_BYTE) as u32
+    }
+
     /// The bits of `block`.
     #[inline]
     pub fn get(&self, block: BlockNumber) -> VmBits {

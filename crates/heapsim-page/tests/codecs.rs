@@ -146,7 +146,7 @@ proptest! {
 
     #[test]
     fn damaged_pages_never_panic_a_reader(bytes in vec(any::<u8>(), 1024), (attributes, _) in row()) {
-        let page = Page::from_bytes(bytes.into()).unwrap();
+        let page = Page::from_bytes(&bytes).unwrap();
         prop_assert!(page.line_pointers().count() <= 250);
         for tuple in page.offsets().filter_map(|offset| page.heap_tuple(offset)) {
             prop_assert!(tuple.datums(&attributes).filter_map(|it| it.payload().map(drop)).count() <= attributes.len());

@@ -15,6 +15,7 @@ mod scheduler;
 mod shared_steps;
 mod shrink;
 mod simulation;
+mod spectator;
 mod tester;
 mod watch;
 
@@ -28,5 +29,6 @@ pub use schedule::run_case;
 pub use scheduler::Schedulers;
 pub use shrink::{minimize, shrink, shrink_to_example, with_names};
 pub use simulation::{Failure, Halt, Moment, Simulation};
+pub use spectator::Spectator;
 pub use tester::{Entry, Silent, Transcript, count_permutations, permutations};
 pub use watch::{PageState, Watch};

@@ -1,6 +1,6 @@
 //! A world with its checker.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use heapsim_check::{Checker, Invariant, Violation};
 use heapsim_engine::{
@@ -9,13 +9,16 @@ use heapsim_engine::{
 use heapsim_page::{BlockSize, TransactionId};
 use heapsim_scenario::{ErrorKind, Query, Reply, SqlError, Statement, StepId};
 
-use crate::Watch;
+use crate::Spectator;
+use crate::spectator::Seat;
 
 /// One step of a run.
 #[derive(Clone, Debug)]
 pub struct Moment {
     /// Its number, from 1.
     pub number: u64,
+    /// The connection that ran.
+    pub backend: BackendId,
     /// The query that was running.
     pub query: Query,
     /// The query's place in its spec, if it is one of the spec's steps.
@@ -97,7 +100,7 @@ pub struct Simulation {
     changed: Vec<PageId>,
     statements: u64,
     steps: u64,
-    watches: Vec<Watch>,
+    spectator: Option<Seat>,
     /// Whether the checker has been told anything, since the last footprint, that bears on other backends.
     has_news: bool,
 }
@@ -118,7 +121,7 @@ impl Simulation {
             changed: Vec::new(),
             statements: 0,
             steps: 0,
-            watches: Vec::new(),
+            spectator: None,
             has_news: false,
         }
     }
@@ -149,15 +152,9 @@ impl Simulation {
         self.steps
     }
 
-    /// Follows these pages from now on. A run that failed is repeated in this way to draw its pages, so that no
-    /// other run pays for copies.
-    pub fn watch(&mut self, pages: &[PageId]) {
-        self.watches = pages.iter().map(|&page| Watch::new(page)).collect();
-    }
-
-    /// The pages that [`Self::watch`] named.
-    pub fn watches(&self) -> &[Watch] {
-        &self.watches
+    /// Shows every step from now on to `spectator`.
+    pub fn admit(&mut self, spectator: Arc<Mutex<dyn Spectator>>) {
+        self.spectator = Some(Seat(spectator));
     }
 
     /// Sends a query to an idle backend. `step` is its place in a spec.
@@ -189,7 +186,7 @@ impl Simulation {
     /// Whether nothing is lost if later permutations use the xids of an earlier one. Near wraparound, going
     /// through it is the point of the run.
     pub(crate) fn may_share_steps(&self) -> bool {
-        self.watches.is_empty() && self.world.cleanup_delay() == 0 && self.world.next_xid().0 < 1 << 30
+        self.spectator.is_none() && self.world.cleanup_delay() == 0 && self.world.next_xid().0 < 1 << 30
     }
 
     /// Counts work that was done on a copy.
@@ -209,7 +206,7 @@ impl Simulation {
 
     fn moment(&self, backend: BackendId, progress: Progress) -> Moment {
         let Sent { query, step, .. } = self.queries[backend.index()].clone();
-        Moment { number: self.steps, query, step, progress }
+        Moment { number: self.steps, backend, query, step, progress }
     }
 
     pub(crate) fn violated(&self, backend: BackendId, progress: Progress, violation: Violation) -> Halt {
@@ -254,9 +251,8 @@ impl Simulation {
         let ending = self.world.step(backend, pacer, &mut listener);
         let progress = ending.unwrap_or(Progress::Finished);
         let refusal = listener.refusal;
-        for at in 0..self.watches.len() {
-            let moment = self.moment(backend, progress);
-            self.watches[at].update(self.world.storage(), moment);
+        if let Some(Seat(spectator)) = &self.spectator {
+            spectator.lock().expect("no spectator panics").see(self, &self.moment(backend, progress));
         }
         if let Some(error) = refusal {
             return Err(Halt::Refused { line: self.line_of(backend), feature: error.message.clone() });

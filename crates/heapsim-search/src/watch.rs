@@ -3,7 +3,7 @@
 use heapsim_engine::{PageId, Storage};
 use heapsim_page::{Page, VmBits};
 
-use crate::Moment;
+use crate::{Moment, Simulation, Spectator};
 
 /// A page with its bits in the visibility map.
 #[derive(Clone, Debug)]
@@ -28,11 +28,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn new(id: PageId) -> Self {
+    /// Follows the page from the start of a run.
+    pub fn new(id: PageId) -> Self {
         Self { id, before: None, after: None, changed_at: None }
     }
 
-    pub(crate) fn update(&mut self, storage: &Storage, moment: Moment) {
+    fn update(&mut self, storage: &Storage, moment: &Moment) {
         let (file, block) = self.id;
         let now = storage.get(file).and_then(|it| Some((it.page(block)?, it.vm().get(block))));
         if now.map(|(page, map)| (page.bytes(), map))
@@ -40,7 +41,13 @@ impl Watch {
         {
             self.before = self.after.take();
             self.after = now.map(|(page, map)| PageState { page: page.clone(), map });
-            self.changed_at = Some(moment);
+            self.changed_at = Some(moment.clone());
         }
+    }
+}
+
+impl Spectator for Vec<Watch> {
+    fn see(&mut self, sim: &Simulation, moment: &Moment) {
+        self.iter_mut().for_each(|watch| watch.update(sim.world().storage(), moment));
     }
 }

@@ -1,16 +1,20 @@
 //! Pages as text that fits a mail and gives readable diffs. docs/pages.md explains the notation.
 
-mod heap;
-mod index;
+pub(crate) mod heap;
+pub(crate) mod index;
+mod values;
 
-use heapsim_engine::{FileId, Index, Relation, Table, World, decode_inline};
-use heapsim_page::{BlockNumber, Datum, Page, VmBits};
-use heapsim_scenario::{IndexMethod, Type};
+use heapsim_engine::{FileId, Index, Relation, Table, World};
+use heapsim_page::{BlockNumber, Page, VmBits};
+use heapsim_scenario::IndexMethod;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub(crate) use values::Schema;
 
 /// No line is longer, so that a mail can quote it.
-const WIDTH: usize = 72;
-/// A longer value is shown by its ends.
-const MAX_VALUE_CHARS: usize = 10;
+pub(crate) const WIDTH: usize = 72;
+/// What is said of a page of zeros.
+pub(crate) const NEW_PAGE: &str = "never initialised";
 
 /// What a file's pages hold.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +25,7 @@ pub(crate) enum Shape<'a> {
 
 impl<'a> Shape<'a> {
     /// A table and its indexes.
-    fn all_of(table: &'a Table) -> impl Iterator<Item = Self> {
+    pub(crate) fn all_of(table: &'a Table) -> impl Iterator<Item = Self> {
         std::iter::once(Self::Heap(table)).chain(table.indexes.iter().map(|index| Self::Index(index)))
     }
 
@@ -67,38 +71,32 @@ pub(crate) fn draw_relation(shape: Shape<'_>, relation: &Relation) -> String {
 }
 
 pub(crate) fn draw_page(shape: Shape<'_>, block: BlockNumber, page: &Page, map: VmBits) -> String {
-    let mut lines = match shape {
-        _ if page.is_new() => vec!["never initialised".into()],
-        Shape::Heap(table) => heap::draw(table, block, page, map),
+    let lines = match shape {
+        _ if page.is_new() => vec![NEW_PAGE.into()],
+        Shape::Heap(table) => heap::draw(Schema::Table(table), block, page, Some(map)),
         Shape::Index(index) => index::draw(index, page),
     };
-    lines[0] = format!("{} block {block}: {}", shape.name(), lines[0]);
+    join_lines(shape.name(), block, lines)
+}
+
+/// A page's text. Its first line continues its name.
+pub(crate) fn join_lines(relation: &str, block: BlockNumber, mut lines: Vec<String>) -> String {
+    lines[0] = format!("{relation} block {block}: {}", lines[0]);
     lines.iter().map(|line| fit(line.trim_end(), WIDTH) + "\n").collect()
 }
 
-/// Cuts `line` to `width` characters, ending it with `..` if any were lost.
+/// Cuts `line` to `width` columns, ending it with `..` if anything was lost. Control characters become spaces.
 pub(crate) fn fit(line: &str, width: usize) -> String {
-    if line.chars().count() <= width {
-        return line.into();
+    let line = line.replace(char::is_control, " ");
+    if line.width() <= width {
+        return line;
     }
-    line.chars().take(width - 2).chain("..".chars()).collect()
-}
-
-fn show_value(ty: Type, datum: &Datum<'_>) -> String {
-    let text = match decode_inline(ty, datum) {
-        None => return "toasted".into(),
-        Some(value) if value.is_null() => return "null".into(),
-        Some(value) => ty.format(&value).replace(char::is_control, " "),
+    let mut taken = 0;
+    let fits = |c: &char| {
+        taken += c.width().unwrap_or(0);
+        taken <= width - 2
     };
-    let chars: Vec<_> = text.chars().collect();
-    if chars.len() <= MAX_VALUE_CHARS {
-        return text;
-    }
-    format!("{}..{}", String::from_iter(&chars[..2]), String::from_iter(&chars[chars.len() - 4..]))
-}
-
-fn show_values<'a>(types: impl Iterator<Item = Type>, datums: impl Iterator<Item = Datum<'a>>) -> String {
-    types.zip(datums).map(|(ty, datum)| show_value(ty, &datum)).collect::<Vec<_>>().join(",")
+    line.chars().take_while(fits).chain("..".chars()).collect()
 }
 
 /// The names whose condition holds.

@@ -36,10 +36,14 @@ mod files;
 mod finding;
 mod fuzz;
 mod header;
+#[cfg(feature = "html")]
+mod html;
 mod layout;
 mod measures;
 mod names;
 mod outcome;
+mod pages;
+mod recipe;
 mod report;
 mod scenario;
 mod simulator;
@@ -52,9 +56,12 @@ pub use explore::{Exploration, Explore, scopes};
 pub use finding::Finding;
 pub use fuzz::{Campaign, Fuzz, Totals};
 pub use heapsim_page::BlockSize;
+#[cfg(feature = "html")]
+pub use html::Html;
 pub use measures::{Measure, workloads};
 pub use names::{faults, invariants, marks, models, switches};
 pub use outcome::Outcome;
+pub use pages::{Layout, Pages};
 pub use report::Violation;
 pub use scenario::Scenario;
 pub use simulator::Simulator;

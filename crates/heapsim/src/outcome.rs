@@ -7,6 +7,7 @@ use heapsim_search::Simulation;
 
 use crate::files::{file_name, write_whole};
 use crate::layout::{Shape, draw_relation, relations};
+use crate::recipe::Recipe;
 use crate::transcript::Transcript;
 use crate::{Error, Stream, Violation};
 
@@ -14,14 +15,25 @@ use crate::{Error, Stream, Violation};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Outcome {
+    #[cfg_attr(not(feature = "html"), expect(dead_code))]
+    pub(crate) recipe: std::sync::Arc<Recipe>,
     sim: Simulation,
     pub(crate) transcript: Transcript,
     violation: Option<Violation>,
 }
 
 impl Outcome {
-    pub(crate) fn new(sim: Simulation, transcript: Transcript, violation: Option<Violation>) -> Self {
-        Self { sim, transcript, violation }
+    pub(crate) fn new(
+        recipe: Recipe,
+        sim: Simulation,
+        transcript: Transcript,
+        violation: Option<Violation>,
+    ) -> Self {
+        Self { recipe: recipe.into(), sim, transcript, violation }
+    }
+
+    pub(crate) fn world(&self) -> &heapsim_engine::World {
+        self.sim.world()
     }
 
     /// The broken invariant that ended the run, if one did.

@@ -2,14 +2,14 @@
 
 use std::fmt::{self, Write};
 
-use heapsim_check::Invariant;
-use heapsim_engine::Progress;
+use heapsim_engine::{Progress, World};
 use heapsim_page::BlockSize;
 use heapsim_scenario::Spec;
-use heapsim_search::{Failure, Moment, PageState, Simulation, Watch};
+use heapsim_search::{Failure, Moment, PageState, Watch};
 use similar::{ChangeTag, TextDiff};
 
 use crate::layout::{Shape, draw_page, fit};
+use crate::recipe::Recipe;
 
 /// How many unchanged lines of a page are drawn around a changed one.
 const CONTEXT_LINES: usize = 6;
@@ -21,9 +21,7 @@ const MAX_SQL_CHARS: usize = 200;
 /// A broken invariant. It prints as a report that draws the pages involved.
 #[derive(Clone, Debug)]
 pub struct Violation {
-    invariant: Invariant,
-    message: String,
-    row: Option<String>,
+    pub(crate) cause: heapsim_check::Violation,
     block_size: BlockSize,
     step: u64,
     place: String,
@@ -49,8 +47,8 @@ fn describe(moment: &Moment, spec: &Spec) -> String {
 }
 
 /// The last change to a page, as a diff of its drawings.
-fn draw_change(watch: &Watch, spec: &Spec, sim: &Simulation) -> Option<String> {
-    let (shape, moment) = (Shape::of_file(sim.world(), watch.id.0)?, watch.changed_at.as_ref()?);
+fn draw_change(watch: &Watch, spec: &Spec, world: &World) -> Option<String> {
+    let (shape, moment) = (Shape::of_file(world, watch.id.0)?, watch.changed_at.as_ref()?);
     let draw = |state: &Option<PageState>| match state {
         Some(state) => draw_page(shape, watch.id.1, &state.page, state.map),
         None => format!("{} block {}: does not exist\n", shape.name(), watch.id.1),
@@ -77,19 +75,18 @@ fn draw_change(watch: &Watch, spec: &Spec, sim: &Simulation) -> Option<String> {
 }
 
 impl Violation {
-    /// `watched` is the failed run done again, watching the pages that `failure` names.
-    pub(crate) fn new(failure: &Failure, spec: &Spec, watched: &Simulation) -> Self {
-        let mut pages = Vec::new();
-        for page in watched.watches().iter().filter_map(|watch| draw_change(watch, spec, watched)) {
+    /// `world` is what `recipe` left when it met `failure`.
+    pub(crate) fn new(failure: Failure, recipe: &Recipe, world: &World) -> Self {
+        let (spec, mut pages) = (&recipe.case.spec, Vec::new());
+        let watches: Vec<_> = failure.violation.pages.iter().copied().map(Watch::new).collect();
+        for page in recipe.show(watches, true).iter().filter_map(|watch| draw_change(watch, spec, world)) {
             if !pages.contains(&page) {
                 pages.push(page);
             }
         }
         Self {
-            invariant: failure.violation.invariant,
-            message: failure.violation.message.clone(),
-            row: failure.violation.row.clone(),
-            block_size: watched.world().storage().block_size(),
+            cause: failure.violation,
+            block_size: world.storage().block_size(),
             step: failure.moment.number,
             place: describe(&failure.moment, spec),
             sql: failure.moment.query.to_string(),
@@ -99,17 +96,17 @@ impl Violation {
 
     /// Which of [`crate::invariants`] is broken.
     pub fn invariant(&self) -> &'static str {
-        self.invariant.name()
+        self.cause.invariant.name()
     }
 
     /// What is wrong.
     pub fn message(&self) -> &str {
-        &self.message
+        &self.cause.message
     }
 
     /// The row involved, with its table, TID and values, if it is known.
     pub fn row(&self) -> Option<&str> {
-        self.row.as_deref()
+        self.cause.row.as_deref()
     }
 
     /// The block size of the run.
@@ -130,9 +127,9 @@ impl Violation {
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "violation of {}: {}", self.invariant, self.message)?;
-        writeln!(f, "  invariant: {}", self.invariant.description())?;
-        self.row.iter().try_for_each(|row| writeln!(f, "  row:       {row}"))?;
+        writeln!(f, "violation of {}: {}", self.cause.invariant, self.cause.message)?;
+        writeln!(f, "  invariant: {}", self.cause.invariant.description())?;
+        self.cause.row.iter().try_for_each(|row| writeln!(f, "  row:       {row}"))?;
         writeln!(f, "  found at:  {}, block size {}", self.place, self.block_size)?;
         writeln!(
             f,

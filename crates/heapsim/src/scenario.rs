@@ -15,7 +15,7 @@ use crate::header::Header;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Body {
-    Script(Script),
+    Script(std::sync::Arc<Script>),
     Spec(Spec),
 }
 
@@ -69,7 +69,10 @@ impl Scenario {
             check_sessions(name, &spec)?;
             (Header::read(name, &text, Some(&spec))?, Body::Spec(spec))
         } else {
-            (Header::read(name, &text, None)?, Body::Script(heapsim_sql::read_script(&text).map_err(refuse)?))
+            (
+                Header::read(name, &text, None)?,
+                Body::Script(heapsim_sql::read_script(&text).map_err(refuse)?.into()),
+            )
         };
         Ok(Self { name: name.into(), text, body, header })
     }

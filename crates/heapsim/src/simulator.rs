@@ -3,15 +3,15 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use heapsim_engine::{BackendId, Fault, Model, PageId, Rules};
+use heapsim_engine::{Fault, Model, Rules};
 use heapsim_page::{BlockSize, TransactionId};
-use heapsim_scenario::{Script, ScriptItem, Spec};
-use heapsim_search::{Case, Halt, Simulation, USUAL_FIRST_XID, count_permutations, run_case};
+use heapsim_scenario::Spec;
+use heapsim_search::{Case, Halt, USUAL_FIRST_XID, count_permutations};
 
 use crate::header::Header;
 use crate::names::{Design, find_fault, find_model, owner_of};
+use crate::recipe::Recipe;
 use crate::scenario::Body;
-use crate::transcript::{SpecPrinter, Transcript};
 use crate::{Error, Explore, Fuzz, Outcome, Scenario, Violation};
 
 /// The most permutations that one run goes through. All their output is held until the end, so that a refusal
@@ -184,50 +184,15 @@ impl Simulator {
                 "not supported: more than {MAX_PERMUTATIONS} permutations; {advice}"
             )));
         }
-        let run = |watched: &[PageId]| {
-            let (mut sim, mut transcript) = (case.simulation(&rules, !self.unchecked), Transcript::default());
-            sim.watch(watched);
-            let ending = match &scenario.body {
-                Body::Script(script) => run_script(&mut sim, scenario.name(), script, &mut transcript),
-                Body::Spec(_) => {
-                    run_case(&mut sim, &case, &mut SpecPrinter::start(&case.spec, &mut transcript))
-                }
-            };
-            (sim, transcript, ending)
-        };
-        let (sim, transcript, ending) = run(&[]);
+        let script = if let Body::Script(script) = &scenario.body { Some(script.clone()) } else { None };
+        let recipe =
+            Recipe { name: scenario.name().into(), rules, case, script, is_checked: !self.unchecked };
+        let (sim, transcript, ending) = recipe.run();
         let violation = match ending {
             Ok(()) => None,
-            Err(Halt::Violated(failure)) => {
-                Some(Violation::new(&failure, &case.spec, &run(&failure.violation.pages).0))
-            }
+            Err(Halt::Violated(failure)) => Some(Violation::new(*failure, &recipe, sim.world())),
             Err(halt) => return Err(Error::halted(scenario.name(), halt)),
         };
-        Ok(Outcome::new(sim, transcript, violation))
+        Ok(Outcome::new(recipe, sim, transcript, violation))
     }
-}
-
-fn run_script(
-    sim: &mut Simulation,
-    file: &str,
-    script: &Script,
-    transcript: &mut Transcript,
-) -> Result<(), Halt> {
-    sim.prepare_for(
-        script
-            .items
-            .iter()
-            .filter_map(|it| if let ScriptItem::Query(query) = it { Some(query) } else { None }),
-    );
-    let mut expanded = false;
-    for item in &script.items {
-        match item {
-            ScriptItem::Query(query) => {
-                transcript.print_query(file, query, &sim.execute(BackendId(0), query)?, expanded)
-            }
-            ScriptItem::Echo(text) => transcript.print_echo(text),
-            ScriptItem::Expanded(on) => expanded = *on,
-        }
-    }
-    Ok(())
 }

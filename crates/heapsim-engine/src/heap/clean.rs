@@ -43,17 +43,18 @@ impl Cx<'_> {
         let mut cleanings = Vec::new();
         for root in roots.into_iter().map(|offset| ItemPointer::new(block, offset)) {
             // VACUUM has no snapshot, so the long values of a deleted version may be pruned before the version is.
-let may_have_lost_values = |member: &ItemPointer| {
-    tuples[member.offset.index()].as_ref().is_some_and(|(link, liveness)| {
-        link.header.has(Infomask::HASEXTERNAL) && matches!(liveness, Liveness::Dead | Liveness::RecentlyDead)
-    })
-};
-let members = self.members(table, root);
-if members.iter().any(may_have_lost_values) {
-    continue;
-}
-let mut keys = vec![Vec::new(); table.indexes.len()];
-for member in members {
+            let may_have_lost_values = |member: &ItemPointer| {
+                tuples[member.offset.index()].as_ref().is_some_and(|(link, liveness)| {
+                    link.header.has(Infomask::HASEXTERNAL)
+                        && matches!(liveness, Liveness::Dead | Liveness::RecentlyDead)
+                })
+            };
+            let members = self.members(table, root);
+            if members.iter().any(may_have_lost_values) {
+                continue;
+            }
+            let mut keys = vec![Vec::new(); table.indexes.len()];
+            for member in members {
                 let tuple = self.tuple(table, member)?.bytes().to_vec();
                 for (keys, index) in keys.iter_mut().zip(&table.indexes) {
                     keys.extend(

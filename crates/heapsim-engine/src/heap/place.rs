@@ -14,8 +14,6 @@ use crate::{Fault, FileId, Mark, RecordKind, Table};
 
 /// The most pages that COPY adds at once.
 const MAX_BULK_EXTENSION: u32 = 64;
-/// heapsim keeps every page in memory, and refuses to grow past this.
-const MAX_TOTAL_BYTES: usize = 16 << 30;
 
 /// Whether an entry for a page with these map bits may be returned without a look at the page.
 pub(crate) fn may_skip_heap(bits: VmBits) -> bool {
@@ -139,8 +137,10 @@ impl Cx<'_> {
         bulk: Option<&mut BulkInsert>,
     ) -> SqlResult<BlockNumber> {
         let in_wal = self.wal.as_ref().map_or(0, |wal| wal.pages_held() * self.block_size().bytes());
-        if self.db.storage.total_bytes() + in_wal > MAX_TOTAL_BYTES {
-            return Err(SqlError::unsupported(format!("more than {} GB of pages", MAX_TOTAL_BYTES >> 30)));
+        let limit = self.db.storage.limit;
+        if self.db.storage.total_bytes() + in_wal > limit {
+            let when = if limit < crate::Storage::MAX_BYTES { " with the checks on" } else { "" };
+            return Err(SqlError::unsupported(format!("more than {} GB of pages{when}", limit >> 30)));
         }
         let (file, size) = (table.file, self.block_size());
         let first = self.db.storage.extend(file, Page::new(size, 0));

@@ -36,7 +36,7 @@ pub(super) fn tid(tid: ItemPointer) -> Value {
 
 pub(super) fn page_of(raw: &Value, size: BlockSize) -> SqlResult<Page> {
     let length = raw.as_bytes().map_or(0, <[u8]>::len);
-    let page = if let Value::Bytes(bytes) = raw { Page::from_bytes(bytes.clone()) } else { None };
+    let page = if let Value::Bytes(bytes) = raw { Page::from_bytes(bytes) } else { None };
     page.filter(|page| page.size() == size).ok_or_else(|| {
         SqlError::new("invalid page size")
             .with_detail(format!("Expected {} bytes, got {length}.", size.bytes()))

@@ -13,7 +13,7 @@ use crate::{BackendId, Fault, Mark, Marks, Rules};
 fn torn(page: &Page) -> Page {
     let mut bytes = page.bytes().to_vec();
     bytes[page.bytes().len() / 2..].fill(0);
-    Page::from_bytes(bytes.into()).expect("its size is unchanged")
+    Page::from_bytes(&bytes).expect("its size is unchanged")
 }
 
 impl Wal {

@@ -167,7 +167,7 @@ fn same_pages(
 ) -> Same {
     let length = server.len();
     for (bytes, (block, model)) in server.into_iter().zip(model.pages()) {
-        let server = Page::from_bytes(bytes)
+        let server = Page::from_bytes(&bytes)
             .ok_or_else(|| Field::new(format_args!("block {block}"), "not a page", "a page"))?;
         compare(block, [&server, model])?;
     }

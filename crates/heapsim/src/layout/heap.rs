@@ -1,13 +1,12 @@
 //! A heap page as text.
 
-use heapsim_engine::Table;
 use heapsim_page::{
-    BlockNumber, Infomask, Infomask2, ItemPointer, LinePointer, Page, PageFlags, TupleHeader, VmBits,
+    BlockNumber, HeapTuple, Infomask, Infomask2, ItemPointer, LinePointer, Page, PageFlags, Stub,
+    TupleHeader, VmBits,
 };
-
 use heapsim_scenario::ColumnSet;
 
-use super::{or_none, show_values, words};
+use super::{Schema, or_none, words};
 
 fn xmin(header: &TupleHeader) -> String {
     let hint = match (header.has(Infomask::XMIN_COMMITTED), header.has(Infomask::XMIN_INVALID)) {
@@ -47,16 +46,37 @@ fn flags(header: &TupleHeader) -> String {
     ])
 }
 
-/// The lines of a heap page. The first continues the page's name.
-pub(super) fn draw(table: &Table, block: BlockNumber, page: &Page, map: VmBits) -> Vec<String> {
+pub(crate) fn page_flags(page: &Page) -> String {
     let has = |flag| page.flags().contains(flag);
-    let page_flags = words([
+    or_none(words([
         (has(PageFlags::HAS_FREE_LINES), "free-lines"),
         (has(PageFlags::PAGE_FULL), "full"),
         (has(PageFlags::ALL_VISIBLE), "all-visible"),
-    ]);
-    let map =
-        words([(map.contains(VmBits::ALL_VISIBLE), "visible"), (map.contains(VmBits::ALL_FROZEN), "frozen")]);
+    ]))
+}
+
+pub(crate) fn map_bits(map: VmBits) -> String {
+    or_none(words([
+        (map.contains(VmBits::ALL_VISIBLE), "visible"),
+        (map.contains(VmBits::ALL_FROZEN), "frozen"),
+    ]))
+}
+
+/// The xmin, xmax, `t_ctid`, flags and values of the tuple at `tid`.
+pub(crate) fn tuple_cells(schema: Schema<'_>, tid: ItemPointer, tuple: HeapTuple<'_>) -> [String; 5] {
+    let header = tuple.header();
+    let next = if header.ctid == tid { "-".into() } else { header.ctid.to_string() };
+    [xmin(&header), xmax(&header), next, flags(&header), schema.show(tuple.data(), |it| tuple.datums(it))]
+}
+
+pub(crate) fn stub_text(schema: Schema<'_>, stub: Stub) -> String {
+    let columns: Vec<_> =
+        ColumnSet::from_bits(stub.columns).iter().map(|at| schema.column_name(at)).collect();
+    format!("stub to {}, columns {{{}}}", stub.next, columns.join(","))
+}
+
+/// The lines of a heap page. The first continues the page's name.
+pub(crate) fn draw(schema: Schema<'_>, block: BlockNumber, page: &Page, map: Option<VmBits>) -> Vec<String> {
     // The columns are as wide as the xids need, which does not change from one tuple to the next.
     let headers = page.offsets().filter_map(|offset| page.tuple_header(offset));
     let digits = headers.map(|it| it.raw_xmin.0.max(it.raw_xmax.0).to_string().len()).max();
@@ -67,7 +87,7 @@ pub(super) fn draw(table: &Table, block: BlockNumber, page: &Page, map: VmBits) 
     };
     let mut lines = vec![
         format!("heap, lower {}, upper {}, prune_xid {}", page.lower(), page.upper(), page.prune_xid()),
-        format!("  flags: {}; map: {}", or_none(page_flags), or_none(map)),
+        format!("  flags: {}; map: {}", page_flags(page), map.map_or("not known".into(), map_bits)),
         columns(["lp", "off", "len", "xmin", "xmax", "next", "flags", "row"]),
     ];
     let pointers: Vec<_> = page.line_pointers().collect();
@@ -80,25 +100,13 @@ pub(super) fn draw(table: &Table, block: BlockNumber, page: &Page, map: VmBits) 
             (LinePointer::Unused, _) => format!("{offset:>5}  unused{through}"),
             (LinePointer::Redirect(target), _) => format!("{offset:>5}  redirect to {target}"),
             (LinePointer::Stub { .. }, _) if let Some(stub) = page.stub(offset) => {
-                let columns = ColumnSet::from_bits(stub.columns)
-                    .iter()
-                    .filter_map(|at| Some(table.columns.get(at)?.name.as_str()));
-                format!(
-                    "{offset:>5}  stub to {}, columns {{{}}}",
-                    stub.next,
-                    columns.collect::<Vec<_>>().join(",")
-                )
+                format!("{offset:>5}  {}", stub_text(schema, stub))
             }
-            (LinePointer::Normal { .. }, Some(tuple)) => {
-                let (header, (off, _, len)) = (tuple.header(), pointer.fields());
-                let next = if header.ctid == ItemPointer::new(block, offset) {
-                    "-".into()
-                } else {
-                    header.ctid.to_string()
-                };
-                let row = show_values(table.columns.iter().map(|it| it.ty), tuple.datums(&table.attributes));
+            (LinePointer::Normal { off, len }, Some(tuple)) => {
+                let [xmin, xmax, next, flags, row] =
+                    tuple_cells(schema, ItemPointer::new(block, offset), tuple);
                 let [lp, off, len] = [offset.0, off, len].map(|number| number.to_string());
-                columns([&lp, &off, &len, &xmin(&header), &xmax(&header), &next, &flags(&header), &row])
+                columns([&lp, &off, &len, &xmin, &xmax, &next, &flags, &row])
             }
             (LinePointer::Normal { .. } | LinePointer::Stub { .. }, None) => {
                 format!("{offset:>5}  damaged: {pointer:?}")

@@ -7,11 +7,12 @@ use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
 use crate::console::{Ending, Failure, Verdict, note, print};
+use crate::html::HtmlFile;
 use crate::options::{Sizes, read_scenario, shipped_name};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  heapsim compare load.sql --model pg18 --model phot --model warm
+  heapsim compare hot.sql --model pg18 --model phot --model warm --html growth.html
   heapsim compare write-back --model pg18 --model hot-expanded --no-check")]
 pub(crate) struct Args {
     /// A .sql script or a .spec file, - for standard input, or a name from `heapsim list workloads`
@@ -28,6 +29,8 @@ pub(crate) struct Args {
     /// Tests no invariant
     #[arg(long)]
     no_check: bool,
+    #[command(flatten)]
+    html: HtmlFile,
     /// Prints one JSON object instead of text
     #[arg(long)]
     json: bool,
@@ -101,9 +104,11 @@ fn to_json(run: &Run<'_>) -> Value {
 }
 
 pub(crate) fn run(args: &Args) -> Ending {
+    args.html.check()?;
     let simulators = args.models.iter().map(|model| args.simulator(model)).collect::<Result<Vec<_>, _>>()?;
     let scenario = args.scenario()?;
     let (mut objects, mut violations, mut differs) = (Vec::new(), Vec::new(), false);
+    let mut page = heapsim::Html::new(&format!("heapsim compare {}", scenario.name()));
     for (at, size) in
         args.block_size.unwrap_or(Sizes::One(BlockSize::default())).sizes().into_iter().enumerate()
     {
@@ -124,6 +129,9 @@ pub(crate) fn run(args: &Args) -> Ending {
             runs.push(Run { model, measures: outcome.measures(), outcome, has_same_rows });
         }
         objects.extend(runs.iter().map(to_json));
+        if args.html.is_wanted() {
+            page = page.growth(runs.iter().map(|run| &run.outcome)).text(&table(size, &runs));
+        }
         if !args.json {
             print(format_args!("{}{}", if at > 0 { "\n" } else { "" }, table(size, &runs)))?;
         }
@@ -131,5 +139,6 @@ pub(crate) fn run(args: &Args) -> Ending {
     if args.json {
         crate::json::print(&json!({ "runs": objects, "violations": violations }))?;
     }
+    args.html.write(|| page)?;
     Ok(Verdict::fails_if(differs || !violations.is_empty()))
 }

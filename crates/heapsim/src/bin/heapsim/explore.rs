@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::console::{Ending, Failure, Verdict, count, print, stop_on_interrupt};
 use crate::finding::Kept;
+use crate::html::HtmlFile;
 use crate::options::{Common, Sizes, parse_jobs, parse_time, read_scenario, shipped_name};
 
 #[derive(clap::Args)]
@@ -50,6 +51,8 @@ pub(crate) struct Args {
     /// Where to write a counterexample
     #[arg(long, value_name = "DIR", default_value = "heapsim-out")]
     out: PathBuf,
+    #[command(flatten)]
+    html: HtmlFile,
     #[command(flatten)]
     common: Common,
 }
@@ -112,6 +115,7 @@ fn to_json(name: &str, search: &Exploration) -> Value {
 }
 
 pub(crate) fn run(args: &Args) -> Ending {
+    args.html.check()?;
     let simulator = args.next_xid.into_iter().try_fold(args.common.simulator()?, Simulator::next_xid)?;
     let sizes = args.common.block_size.or(args.file.is_none().then_some(Sizes::All));
     let (scenarios, simulators) = (args.scenarios()?, Sizes::each(sizes, simulator));
@@ -121,25 +125,28 @@ pub(crate) fn run(args: &Args) -> Ending {
     };
 
     let (started, stop, mut searches) = (Instant::now(), stop_on_interrupt(), Vec::new());
+    let mut table = String::new();
     for (scenario, simulator) in
         scenarios.iter().flat_map(|it| simulators.iter().map(move |simulator| (it, simulator)))
     {
         let search = args.search(simulator, started.elapsed(), &stop).run(scenario)?;
+        let heading = searches
+            .is_empty()
+            .then(|| line(["spec", "size", "states", "transitions", "outcomes", "result"]));
+        let [states, steps, outcomes] =
+            [search.states(), search.transitions(), search.outcomes()].map(|it| HumanCount(it).to_string());
+        let row = line([
+            scenario.name(),
+            &search.block_size().to_string(),
+            &states,
+            &steps,
+            &outcomes,
+            &result(&search),
+        ]);
+        let lines = heading.unwrap_or_default() + &row;
+        table += &lines;
         if !args.common.json {
-            let heading = searches
-                .is_empty()
-                .then(|| line(["spec", "size", "states", "transitions", "outcomes", "result"]));
-            let [states, steps, outcomes] = [search.states(), search.transitions(), search.outcomes()]
-                .map(|it| HumanCount(it).to_string());
-            let row = line([
-                scenario.name(),
-                &search.block_size().to_string(),
-                &states,
-                &steps,
-                &outcomes,
-                &result(&search),
-            ]);
-            print(heading.unwrap_or_default() + &row)?;
+            print(lines)?;
         }
         let is_last =
             search.finding().is_some() || search.cut_by().iter().any(|it| ["time", "interrupt"].contains(it));
@@ -149,8 +156,8 @@ pub(crate) fn run(args: &Args) -> Ending {
         }
     }
 
-    let kept =
-        searches.iter().find_map(|(_, it)| it.finding()).map(|finding| Kept::write(finding, &args.out));
+    let finding = searches.iter().find_map(|(_, it)| it.finding());
+    let kept = finding.map(|finding| Kept::write(finding, &args.out));
     let total = |of: fn(&Exploration) -> u64| searches.iter().map(|(_, it)| of(it)).sum::<u64>();
     let (states, transitions) = (total(Exploration::states), total(Exploration::transitions));
     let (is_whole, seconds) =
@@ -175,5 +182,6 @@ pub(crate) fn run(args: &Args) -> Ending {
         print(format_args!("\n{states} and {transitions} in {seconds:.1} s; bounds: {}\n", args.bounds()))?;
         kept.iter().try_for_each(print)?;
     }
+    args.html.write_search("heapsim explore", finding, &format!("{table}\nbounds: {}", args.bounds()))?;
     Ok(if is_whole || kept.is_some() { Verdict::fails_if(kept.is_some()) } else { Verdict::Incomplete })
 }

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::console::{Ending, Failure, Progress, Verdict, count, print, stop_on_interrupt};
 use crate::finding::Kept;
+use crate::html::HtmlFile;
 use crate::options::Common;
 use crate::options::{parse_jobs, parse_time};
 
@@ -45,6 +46,8 @@ pub(crate) struct Args {
     /// Where to write a shrunk case
     #[arg(long, value_name = "DIR", default_value = "heapsim-out")]
     out: PathBuf,
+    #[command(flatten)]
+    html: HtmlFile,
     #[command(flatten)]
     common: Common,
 }
@@ -111,6 +114,10 @@ fn to_json(args: &Args, campaign: &Campaign, seconds: f64, kept: Option<&Kept<'_
     })
 }
 
+fn conclusion(finding: Option<&heapsim::Finding>) -> &'static str {
+    if finding.is_none() { "every invariant held\n" } else { "" }
+}
+
 /// Does the run that a fuzz target's input stands for.
 fn run_input(args: &Args, fuzz: &Fuzz, path: &Path) -> Ending {
     let bytes =
@@ -124,10 +131,13 @@ fn run_input(args: &Args, fuzz: &Fuzz, path: &Path) -> Ending {
         Some(kept) => print(kept)?,
         None => print("every invariant held\n")?,
     }
+    let summary = format!("one run, from {}\n{}", path.display(), conclusion(finding.as_ref()));
+    args.html.write_search("heapsim fuzz", finding.as_ref(), &summary)?;
     Ok(Verdict::fails_if(kept.is_some()))
 }
 
 pub(crate) fn run(args: &Args) -> Ending {
+    args.html.check()?;
     let mut fuzz = args.common.simulator()?.fuzz().seed(args.seed).time(args.time).keep_crashes_in(&args.out);
     fuzz = args.runs.into_iter().fold(fuzz, |it, runs| it.runs(runs.get()));
     fuzz = args.jobs.into_iter().fold(fuzz, Fuzz::jobs);
@@ -146,5 +156,10 @@ pub(crate) fn run(args: &Args) -> Ending {
         print(summary(&campaign, seconds))?;
         kept.as_ref().map_or_else(|| print("every invariant held\n"), print)?;
     }
+    args.html.write_search(
+        "heapsim fuzz",
+        campaign.finding(),
+        &(summary(&campaign, seconds) + conclusion(campaign.finding())),
+    )?;
     Ok(Verdict::fails_if(kept.is_some()))
 }

@@ -18,6 +18,9 @@ enum Kind {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  heapsim list models
+  heapsim list faults --model warm")]
 pub(crate) struct Args {
     /// What to list
     kind: Kind,

@@ -6,22 +6,24 @@ mod diff;
 mod explore;
 mod finding;
 mod fuzz;
+mod html;
 mod json;
 mod list;
 mod options;
+mod pages;
 mod replay;
 mod run;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::EnvFilter;
 
 use crate::console::{Failure, Verdict};
 
 /// A deterministic simulator and model checker for PostgreSQL's heap
 #[derive(Parser)]
-#[command(name = "heapsim", version, after_help = EXIT_STATUS)]
+#[command(name = "heapsim", version, after_help = AFTER_HELP)]
 enum Command {
     /// Runs random scenarios and schedules until one breaks an invariant, and shrinks it
     Fuzz(fuzz::Args),
@@ -35,11 +37,26 @@ enum Command {
     Diff(diff::Args),
     /// Runs one workload under several designs, and shows their work and space side by side
     Compare(compare::Args),
+    /// Draws the pages that a scenario leaves, or those in a real relation's file, or a diff of two
+    Pages(pages::Args),
     /// Lists the models, faults, invariants, coverage marks, scopes or workloads
     List(list::Args),
+    /// Prints a shell's completions for heapsim
+    #[command(after_help = "Examples:
+  heapsim completions bash > ~/.local/share/bash-completion/completions/heapsim
+  heapsim completions fish > ~/.config/fish/completions/heapsim.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
-const EXIT_STATUS: &str = "Exit status:
+const AFTER_HELP: &str = "Examples:
+  heapsim fuzz --fault bitmap-skip-fetch --html bug.html   # find a real bug, and step through it
+  heapsim run hot.sql --block-size all
+  heapsim pages hot.sql
+
+Exit status:
   0  everything held
   1  a violation or a difference
   2  bad or unsupported input
@@ -49,6 +66,12 @@ Any other status is a bug in heapsim. RUST_LOG=debug traces statements, and RUST
 /// A run allocates and frees many small things, which this does faster than the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn print_completions(shell: clap_complete::Shell) -> console::Ending {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "heapsim", &mut script);
+    console::print(String::from_utf8_lossy(&script)).map(|()| Verdict::Holds)
+}
 
 fn main() -> ExitCode {
     let command = Command::parse();
@@ -69,7 +92,9 @@ fn main() -> ExitCode {
         Command::Explore(args) => explore::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Compare(args) => compare::run(&args),
+        Command::Pages(args) => pages::run(&args),
         Command::List(args) => list::run(&args),
+        Command::Completions { shell } => print_completions(shell),
     };
     ExitCode::from(match ending {
         Ok(Verdict::Holds) => 0,

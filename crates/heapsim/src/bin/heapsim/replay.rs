@@ -6,6 +6,7 @@ use heapsim::{Outcome, Scenario, Violation};
 use serde_json::{Value, json};
 
 use crate::console::{Ending, Failure, Verdict, print};
+use crate::html::HtmlFile;
 use crate::options::{Common, Sizes, read_scenario};
 
 #[derive(clap::Args)]
@@ -23,6 +24,8 @@ pub(crate) struct Args {
     /// Leaves out the faults that the headers name
     #[arg(long, conflicts_with = "faults")]
     no_faults: bool,
+    #[command(flatten)]
+    html: HtmlFile,
     #[command(flatten)]
     common: Common,
 }
@@ -92,6 +95,7 @@ impl Replayed<'_> {
 }
 
 pub(crate) fn run(args: &Args) -> Ending {
+    args.html.check()?;
     let simulator = args.common.simulator()?;
     let simulators = Sizes::each(
         args.common.block_size,
@@ -100,8 +104,12 @@ pub(crate) fn run(args: &Args) -> Ending {
     let paths = args.paths.iter().map(|path| find_cases(path)).collect::<Result<Vec<_>, _>>()?;
     let cases = paths.iter().flatten().map(|path| read_scenario(path)).collect::<Result<Vec<_>, _>>()?;
     let (mut fails, mut results, mut violations) = (false, Vec::new(), Vec::new());
+    let mut page = heapsim::Html::new("heapsim replay");
     for (case, simulator) in cases.iter().flat_map(|case| simulators.iter().map(move |it| (case, it))) {
         let replayed = Replayed { case, outcome: simulator.replay(case)? };
+        if args.html.is_wanted() {
+            page = page.timeline(&replayed.outcome);
+        }
         fails |= if args.expect { !replayed.is_as_expected() } else { replayed.found().is_some() };
         if args.common.json {
             results.push(replayed.to_json());
@@ -118,5 +126,6 @@ pub(crate) fn run(args: &Args) -> Ending {
     if args.common.json {
         crate::json::print(&json!({ "cases": results, "violations": violations }))?;
     }
+    args.html.write(|| page)?;
     Ok(Verdict::fails_if(fails))
 }

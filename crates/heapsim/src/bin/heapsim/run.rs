@@ -6,12 +6,13 @@ use heapsim::{Outcome, SizeDependence, Stream, size_dependences};
 use serde_json::{Value, json};
 
 use crate::console::{Ending, Failure, Verdict, count, note, print};
+use crate::html::HtmlFile;
 use crate::options::{Common, Sizes, read_scenario};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   heapsim run hot.sql --block-size 1k --dump pages
-  heapsim run race.spec --fault btree-ios-drops-pin
+  heapsim run race.spec --fault btree-ios-drops-pin --html race.html
   heapsim run regress.sql --block-size all    # which output depends on the block size?")]
 pub(crate) struct Args {
     /// A .sql script or a .spec file; - for standard input
@@ -25,6 +26,8 @@ pub(crate) struct Args {
     /// Tests no invariant
     #[arg(long)]
     no_check: bool,
+    #[command(flatten)]
+    html: HtmlFile,
     #[command(flatten)]
     common: Common,
 }
@@ -72,6 +75,7 @@ fn to_json(outcomes: &[Outcome], dependences: &[SizeDependence]) -> Value {
 }
 
 pub(crate) fn run(args: &Args) -> Ending {
+    args.html.check()?;
     let mut simulator =
         args.next_xid.into_iter().try_fold(args.common.simulator()?, |it, xid| it.next_xid(xid))?;
     if args.no_check {
@@ -105,5 +109,6 @@ pub(crate) fn run(args: &Args) -> Ending {
             folder.clone()
         })?;
     }
+    args.html.write(|| outcomes.iter().fold(heapsim::Html::new("heapsim run"), heapsim::Html::timeline))?;
     Ok(Verdict::fails_if(!violations.is_empty() || !dependences.is_empty()))
 }

@@ -1,0 +1,78 @@
+//! All that is needed to do a run, and to do it again.
+
+use std::sync::{Arc, Mutex};
+
+use heapsim_engine::{BackendId, Rules};
+use heapsim_scenario::{Script, ScriptItem};
+use heapsim_search::{Case, Halt, Simulation, Spectator, run_case};
+
+use crate::transcript::{SpecPrinter, Transcript};
+
+/// The most bytes of pages in a checked run. The oracle needs several times as much again.
+const MAX_CHECKED_BYTES: usize = 1 << 30;
+
+#[derive(Debug)]
+pub(crate) struct Recipe {
+    /// What messages call the scenario.
+    pub(crate) name: String,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) case: Case,
+    /// What runs in place of the case's spec.
+    pub(crate) script: Option<Arc<Script>>,
+    pub(crate) is_checked: bool,
+}
+
+impl Recipe {
+    fn run_on(&self, sim: &mut Simulation) -> (Transcript, Result<(), Halt>) {
+        let mut transcript = Transcript::default();
+        let ending = match &self.script {
+            Some(script) => run_script(sim, &self.name, script, &mut transcript),
+            None => run_case(sim, &self.case, &mut SpecPrinter::start(&self.case.spec, &mut transcript)),
+        };
+        (transcript, ending)
+    }
+
+    pub(crate) fn run(&self) -> (Simulation, Transcript, Result<(), Halt>) {
+        let mut sim = self.case.simulation(&self.rules, self.is_checked);
+        if self.is_checked {
+            sim.world_mut().limit_pages_to(MAX_CHECKED_BYTES);
+        }
+        let (transcript, ending) = self.run_on(&mut sim);
+        (sim, transcript, ending)
+    }
+
+    /// Does a run that has ended once again, before `spectator`. Only the checks can stop it at a violation.
+    pub(crate) fn show<S: Spectator + 'static>(&self, spectator: S, to_violation: bool) -> S {
+        let (mut sim, seat) =
+            (self.case.simulation(&self.rules, to_violation), Arc::new(Mutex::new(spectator)));
+        sim.admit(seat.clone());
+        let _ = self.run_on(&mut sim);
+        drop(sim);
+        Arc::into_inner(seat).and_then(|it| it.into_inner().ok()).expect("the run is over")
+    }
+}
+
+fn run_script(
+    sim: &mut Simulation,
+    file: &str,
+    script: &Script,
+    transcript: &mut Transcript,
+) -> Result<(), Halt> {
+    sim.prepare_for(
+        script
+            .items
+            .iter()
+            .filter_map(|it| if let ScriptItem::Query(query) = it { Some(query) } else { None }),
+    );
+    let mut expanded = false;
+    for item in &script.items {
+        match item {
+            ScriptItem::Query(query) => {
+                transcript.print_query(file, query, &sim.execute(BackendId(0), query)?, expanded)
+            }
+            ScriptItem::Echo(text) => transcript.print_echo(text),
+            ScriptItem::Expanded(on) => expanded = *on,
+        }
+    }
+    Ok(())
+}
