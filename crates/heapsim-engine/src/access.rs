@@ -13,12 +13,11 @@ use std::sync::Arc;
 
 use heapsim_page::{Datum, HeapTuple, IndexTuple, ItemPointer, TupleHeader};
 use heapsim_scenario::{CompareOp, IndexMethod, NoEnvironment, SqlResult, Value};
-use smallvec::SmallVec;
 
 use self::list::{ListScan, ListVacuum};
 use crate::btree::{BtreeInsert, BtreeScan, BtreeVacuum, StaleEntry, UniqueCheck};
 use crate::context::{Cx, Run};
-use crate::heap::{Found, Route, datum_of, decode_inline, stored_datums};
+use crate::heap::{Found, Route, datum_of, decode_inline, stored_datum};
 use crate::model::Reader;
 use crate::storage::PinRole;
 use crate::xact::Judge;
@@ -62,12 +61,11 @@ impl Cx<'_> {
         let expressions = index.columns.iter().filter(|column| column.table_column().is_none());
         let computed: Vec<_> =
             expressions.map(|it| it.value.eval(&row, &mut NoEnvironment)).collect::<SqlResult<_>>()?;
-        let (stored, mut computed) = (stored_datums(table, tuple), computed.iter());
-        let mut datums = SmallVec::<[Datum<'_>; 4]>::new();
+        let (mut datums, mut computed) = (Vec::with_capacity(index.columns.len()), computed.iter());
         for column in &index.columns {
-            datums.push(match column.table_column().map(|position| &stored[position]) {
-                Some(&Datum::External(pointer)) => self.fetch_toasted(table, pointer)?,
-                Some(datum) => datum.clone(),
+            datums.push(match column.table_column().map(|position| stored_datum(table, tuple, position)) {
+                Some(Datum::External(pointer)) => self.fetch_toasted(table, pointer)?,
+                Some(datum) => datum,
                 None => datum_of(column.ty, computed.next().expect("one for each expression")),
             });
         }

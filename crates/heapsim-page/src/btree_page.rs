@@ -191,6 +191,18 @@ impl Page {
         self.btree_opaque().first_data_offset().through(self.max_offset())
     }
 
+    /// The entries after the high key.
+    #[inline]
+    pub fn data_tuples(&self) -> impl Iterator<Item = IndexTuple<'_>> + Clone {
+        let (bytes, first) =
+            (self.bytes(), crate::page::pointer_position(self.btree_opaque().first_data_offset()));
+        bytes.get(first..self.lower()).unwrap_or_default().as_chunks().0.iter().map(move |word| {
+            let (off, _, len) = LinePointer::split(u32::from_le_bytes(*word));
+            IndexTuple::new(&bytes[off.into()..][..len.into()])
+                .expect("every line pointer of a btree page has a tuple")
+        })
+    }
+
     /// Whether the entry at `offset` is marked dead.
     #[inline]
     pub fn is_killed(&self, offset: OffsetNumber) -> bool {

@@ -61,7 +61,14 @@ pub enum Datum<'a> {
 }
 
 impl<'a> Datum<'a> {
+    /// Whether it is null.
+    #[inline]
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
     /// `VARSIZE_ANY`: a varlena's size with its present header.
+    #[inline]
     pub fn varlena_size(&self) -> Option<usize> {
         match self {
             Self::Null | Self::Fixed(_) => None,
@@ -99,6 +106,7 @@ impl<'a> Datum<'a> {
         (4 + bytes.len() + 2 < raw.len()).then_some(Datum::Compressed(bytes.into()))
     }
 
+    #[inline]
     fn packed(&self, attribute: Attribute) -> Option<&[u8]> {
         match self {
             Self::Short(bytes) => Some(bytes),
@@ -121,6 +129,7 @@ impl<'a> Datum<'a> {
     }
 
     /// The size of a tuple's data area that holds `datums`.
+    #[inline]
     pub fn data_size(attributes: &[Attribute], datums: &[Self]) -> usize {
         datums.iter().zip(attributes).fold(0, |at, (datum, &attribute)| datum.extent(attribute, at).1)
     }
@@ -138,6 +147,7 @@ impl<'a> Datum<'a> {
                     out[0] = (size as u8) << 1 | 1;
                     out[1..].copy_from_slice(bytes);
                 }
+                (Self::Fixed(value), _) if size == 4 => out.copy_from_slice(&(*value as u32).to_le_bytes()),
                 (Self::Fixed(value), _) => out.copy_from_slice(&value.to_le_bytes()[..size]),
                 (Self::Plain(bytes) | Self::Compressed(bytes), _) => {
                     let kind = if matches!(datum, Self::Compressed(_)) { 2 } else { 0 };

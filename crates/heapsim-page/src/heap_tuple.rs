@@ -171,7 +171,7 @@ impl<'a> HeapTuple<'a> {
 
     /// The size of the header of a tuple that holds `datums`, with its null bitmap and padding.
     pub fn header_size(datums: &[Datum<'_>]) -> usize {
-        maxalign(HEADER_SIZE + if datums.contains(&Datum::Null) { datums.len().div_ceil(8) } else { 0 })
+        maxalign(HEADER_SIZE + if datums.iter().any(Datum::is_null) { datums.len().div_ceil(8) } else { 0 })
     }
 
     /// Builds a tuple whose header describes only its content.

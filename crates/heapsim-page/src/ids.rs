@@ -102,6 +102,20 @@ impl ItemPointer {
         Self::new(BlockNumber(block), OffsetNumber(read_u16(bytes, at + 4)))
     }
 
+    /// Its stored form.
+    #[inline]
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        let mut bytes = [0; Self::SIZE];
+        self.write(&mut bytes, 0);
+        bytes
+    }
+
+    /// A number that sorts as it does, and is compared faster.
+    #[inline]
+    pub fn rank(self) -> u64 {
+        u64::from(self.block.0) << 16 | u64::from(self.offset.0)
+    }
+
     #[inline]
     pub(crate) fn write(self, bytes: &mut [u8], at: usize) {
         write_u16(bytes, at, (self.block.0 >> 16) as u16);

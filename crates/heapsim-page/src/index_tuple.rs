@@ -42,7 +42,7 @@ impl<'a> IndexTuple<'a> {
 
     /// Builds a plain entry, or returns the size that made it impossible.
     pub fn form(attributes: &[Attribute], datums: &[Datum<'_>], tid: ItemPointer) -> Result<Vec<u8>, usize> {
-        let has_nulls = datums.contains(&Datum::Null);
+        let has_nulls = datums.iter().any(Datum::is_null);
         let header_size = if has_nulls { HEADER_SIZE_WITH_NULLS } else { HEADER_SIZE };
         let size = maxalign(header_size + Datum::data_size(attributes, datums));
         if size > Self::MAX_SIZE {
@@ -99,6 +99,7 @@ impl<'a> IndexTuple<'a> {
     }
 
     /// Whether some value is a varlena.
+    #[inline]
     pub fn has_varlena(self) -> bool {
         self.info() & HAS_VARLENA != 0
     }
@@ -121,11 +122,9 @@ impl<'a> IndexTuple<'a> {
         self.is_pivot().then(|| usize::from(self.raw_tid().offset.0 & COUNT_MASK))
     }
 
-    /// The heap TIDs, in order: one, a posting list, or a pivot's tiebreaker if it kept that.
+    /// The heap TIDs as they are stored.
     #[inline]
-    pub fn heap_tids(
-        self,
-    ) -> impl DoubleEndedIterator<Item = ItemPointer> + ExactSizeIterator + Clone + use<'a> {
+    pub fn heap_tid_bytes(self) -> &'a [[u8; ItemPointer::SIZE]] {
         let ItemPointer { block, offset } = self.raw_tid();
         let (start, count) = if self.info() & ALT_TID == 0 {
             (0, 1)
@@ -134,8 +133,32 @@ impl<'a> IndexTuple<'a> {
         } else {
             (self.0.len() - ItemPointer::SIZE, usize::from(offset.0 & PIVOT_HAS_HEAP_TID != 0))
         };
-        let list = self.0.get(start..start + count * ItemPointer::SIZE).unwrap_or_default();
-        list.as_chunks::<{ ItemPointer::SIZE }>().0.iter().map(|bytes| ItemPointer::read(bytes, 0))
+        self.0.get(start..start + count * ItemPointer::SIZE).unwrap_or_default().as_chunks().0
+    }
+
+    /// The heap TIDs, in order: one, a posting list, or a pivot's tiebreaker if it kept that.
+    #[inline]
+    pub fn heap_tids(
+        self,
+    ) -> impl DoubleEndedIterator<Item = ItemPointer> + ExactSizeIterator + Clone + use<'a> {
+        self.heap_tid_bytes().iter().map(|bytes| ItemPointer::read(bytes, 0))
+    }
+
+    /// Whether two leaf tuples store their values as the same bytes.
+    #[inline]
+    pub fn has_values_of(self, other: Self) -> bool {
+        let words = |it: Self| it.0[HEADER_SIZE..it.key_size()].as_chunks::<MAXALIGN>().0;
+        let (own, others) = (words(self), words(other));
+        self.has_nulls() == other.has_nulls()
+            && own.len() == others.len()
+            && own.iter().zip(others).all(|(a, b)| a == b)
+    }
+
+    /// The first eight bytes of the data area, if the tuple has a value and no nulls.
+    #[inline]
+    pub fn first_word(self) -> Option<u64> {
+        let has_value = !self.has_nulls() && self.pivot_columns() != Some(0);
+        self.0[HEADER_SIZE..].first_chunk().filter(|_| has_value).map(|word| u64::from_le_bytes(*word))
     }
 
     /// The size without a posting list.
@@ -164,27 +187,37 @@ impl<'a> IndexTuple<'a> {
     }
 
     /// The size of this tuple's key with `count` heap TIDs in a posting list.
+    #[inline]
     pub fn size_with_posting_list(self, count: usize) -> usize {
         maxalign(self.key_size() + count * ItemPointer::SIZE)
     }
 
     /// This tuple's key with other heap TIDs: a plain entry for one, a posting list for more.
     pub fn with_heap_tids(self, tids: &[ItemPointer]) -> Vec<u8> {
-        let key_size = self.key_size();
-        let mut tuple = self.0[..key_size].to_vec();
-        let flags = self.info() & (HAS_NULLS | HAS_VARLENA);
+        let stored: Vec<_> = tids.iter().map(|tid| tid.to_bytes()).collect();
+        let mut tuple = vec![0; self.size_with_heap_tids(tids.len())];
+        self.write_with_heap_tids(&stored, &mut tuple);
+        tuple
+    }
+
+    /// The size of [`Self::with_heap_tids`].
+    #[inline]
+    pub fn size_with_heap_tids(self, count: usize) -> usize {
+        if count == 1 { self.key_size() } else { self.size_with_posting_list(count) }
+    }
+
+    /// [`Self::with_heap_tids`], into zeroed bytes of its size.
+    #[inline]
+    pub fn write_with_heap_tids(self, tids: &[[u8; ItemPointer::SIZE]], tuple: &mut [u8]) {
+        let (key_size, flags) = (self.key_size(), self.info() & (HAS_NULLS | HAS_VARLENA));
+        crate::copy_item(&mut tuple[..key_size], &self.0[..key_size]);
         if let [tid] = tids {
-            write_header(&mut tuple, *tid, flags);
-            return tuple;
+            return write_header(tuple, ItemPointer::read(tid, 0), flags);
         }
-        tuple.resize(self.size_with_posting_list(tids.len()), 0);
-        for (position, tid) in tids.iter().enumerate() {
-            tid.write(&mut tuple, key_size + position * ItemPointer::SIZE);
-        }
+        tuple[key_size..][..size_of_val(tids)].copy_from_slice(tids.as_flattened());
         let list =
             ItemPointer::new(BlockNumber(key_size as u32), OffsetNumber(tids.len() as u16 | IS_POSTING));
-        write_header(&mut tuple, list, flags | ALT_TID);
-        tuple
+        write_header(tuple, list, flags | ALT_TID);
     }
 
     /// A pivot made of this leaf tuple's first `keep` columns, and perhaps a heap TID to break ties.
@@ -219,6 +252,7 @@ impl<'a> IndexTuple<'a> {
     }
 }
 
+#[inline]
 fn write_header(tuple: &mut [u8], tid: ItemPointer, flags: u16) {
     assert!(tuple.len() <= IndexTuple::MAX_SIZE);
     tid.write(tuple, 0);

@@ -14,6 +14,7 @@ mod heap_page;
 mod heap_tuple;
 mod ids;
 mod index_tuple;
+mod items;
 mod page;
 pub mod pglz;
 mod stub;
@@ -28,6 +29,7 @@ pub use ids::{
     BlockNumber, CommandId, FullTransactionId, ItemPointer, MultiXactId, OffsetNumber, Oid, TransactionId,
 };
 pub use index_tuple::IndexTuple;
+pub use items::Filler;
 pub use page::{LinePointer, Page, PageFlags};
 pub use stub::Stub;
 pub use vm::{VisibilityMap, VmBits};
@@ -50,4 +52,16 @@ fn write_u16(bytes: &mut [u8], at: usize, value: u16) {
 #[inline]
 fn write_u32(bytes: &mut [u8], at: usize, value: u32) {
     bytes[at..at + 4].copy_from_slice(&value.to_le_bytes());
+}
+
+/// `copy_from_slice`, without a call for the short items that most index tuples are.
+#[inline]
+fn copy_item(to: &mut [u8], from: &[u8]) {
+    if (16..=32).contains(&from.len()) && to.len() == from.len() {
+        let tail = from.len() - 16;
+        to[..16].copy_from_slice(&from[..16]);
+        to[tail..][..16].copy_from_slice(&from[tail..][..16]);
+    } else {
+        to.copy_from_slice(from);
+    }
 }

@@ -81,15 +81,20 @@ impl LinePointer {
     }
 
     #[inline]
-    fn encode(self) -> u32 {
+    pub(crate) fn encode(self) -> u32 {
         let (off, flags, len) = self.fields();
         u32::from(off) | u32::from(flags) << 15 | u32::from(len) << 17
     }
 
     #[inline]
-    fn decode(word: u32) -> Self {
-        let (off, len) = ((word & 0x7fff) as u16, (word >> 17) as u16);
-        match word >> 15 & 3 {
+    pub(crate) fn split(word: u32) -> (u16, u8, u16) {
+        ((word & 0x7fff) as u16, (word >> 15 & 3) as u8, (word >> 17) as u16)
+    }
+
+    #[inline]
+    pub(crate) fn decode(word: u32) -> Self {
+        let (off, flags, len) = Self::split(word);
+        match flags {
             1 => Self::Normal { off, len },
             0 => Self::Unused,
             2 if len == 0 => Self::Redirect(OffsetNumber(off)),
@@ -198,11 +203,13 @@ impl Page {
     }
 
     /// `pd_lsn`
+    #[inline]
     pub fn lsn(&self) -> u64 {
         u64::from(read_u32(&self.0, LSN)) << 32 | u64::from(read_u32(&self.0, LSN + 4))
     }
 
     /// Sets `pd_lsn`.
+    #[inline]
     pub fn set_lsn(&mut self, lsn: u64) {
         let bytes = self.bytes_mut();
         write_u32(bytes, LSN, (lsn >> 32) as u32);
@@ -263,6 +270,7 @@ impl Page {
         write_u32(self.bytes_mut(), PRUNE_XID, xid.0);
     }
 
+    #[inline]
     pub(crate) fn set_bounds(&mut self, lower: usize, upper: usize) {
         assert!(lower >= PAGE_HEADER_SIZE);
         assert!(lower <= upper);
@@ -313,6 +321,12 @@ impl Page {
         self.0.get(self.line_pointer(offset)?.storage()?)
     }
 
+    /// Adds an unused line pointer to the array.
+    pub fn push_line_pointer(&mut self) {
+        self.set_bounds(self.lower() + LINE_POINTER_SIZE, self.upper());
+        self.set_line_pointer(self.max_offset(), LinePointer::Unused);
+    }
+
     /// The item at `offset`, to change in place.
     #[inline]
     pub fn item_mut(&mut self, offset: OffsetNumber) -> &mut [u8] {
@@ -342,102 +356,9 @@ impl Page {
         let pointer = LinePointer::Normal { off: upper as u16, len: item.len() as u16 };
         write_u32(bytes, pointer_position(offset), pointer.encode());
     }
-
-    /// Inserts an index item at `offset`, moving later line pointers up. It must fit.
-    pub fn insert_item(&mut self, offset: OffsetNumber, item: &[u8]) {
-        assert!(maxalign(item.len()) <= self.free_space());
-        let (at, lower) = (pointer_position(offset), self.lower());
-        self.bytes_mut().copy_within(at..lower, at + LINE_POINTER_SIZE);
-        self.store(offset, item, 1);
-    }
-
-    /// Adds an index item after all others. It must fit.
-    pub fn push_item(&mut self, item: &[u8]) {
-        self.store(self.max_offset().next(), item, 1);
-    }
-
-    /// Takes a line pointer out of the array, moving later ones down. Its storage is not reclaimed.
-    pub fn remove_line_pointer(&mut self, offset: OffsetNumber) {
-        let (at, lower) = (pointer_position(offset), self.lower());
-        self.bytes_mut().copy_within(at + LINE_POINTER_SIZE..lower, at);
-        self.set_bounds(lower - LINE_POINTER_SIZE, self.upper());
-    }
-
-    /// Adds an unused line pointer to the array.
-    pub fn push_line_pointer(&mut self) {
-        self.set_bounds(self.lower() + LINE_POINTER_SIZE, self.upper());
-        self.set_line_pointer(self.max_offset(), LinePointer::Unused);
-    }
-
-    /// Replaces an index item. It keeps its end, and the items below it slide to close the gap.
-    pub fn overwrite_item(&mut self, offset: OffsetNumber, item: &[u8]) {
-        let pointer = self.line_pointer(offset).expect("the item exists");
-        let old = pointer.storage().expect("the item has storage");
-        let start = old.start + maxalign(old.len()) - maxalign(item.len());
-        if start != old.start {
-            let (upper, new_upper) = (self.upper(), self.upper() + start - old.start);
-            self.set_bounds(self.lower(), new_upper);
-            self.bytes_mut().copy_within(upper..old.start, new_upper);
-            for other in self.offsets() {
-                let pointer = self.line_pointer(other).expect("in the array");
-                if let Some(storage) = pointer.storage().filter(|it| it.start < old.start) {
-                    self.set_line_pointer(
-                        other,
-                        moved(pointer, storage.start + start - old.start, storage.len()),
-                    );
-                }
-            }
-        }
-        self.set_line_pointer(offset, moved(pointer, start, item.len()));
-        self.bytes_mut()[start..start + item.len()].copy_from_slice(item);
-    }
-
-    /// Deletes the index items at `offsets`, which ascend.
-    ///
-    /// Up to two are cut out where they lie. For more, PostgreSQL repacks the page in line pointer order,
-    /// which shows in `lp_off`.
-    pub fn delete_items(&mut self, offsets: &[OffsetNumber]) {
-        for &offset in offsets.iter().rev() {
-            if offsets.len() <= 2 {
-                self.overwrite_item(offset, &[]);
-            }
-            self.remove_line_pointer(offset);
-        }
-        if offsets.len() > 2 {
-            self.compact();
-        }
-    }
-
-    /// Packs the items against the special space, in line pointer order.
-    pub(crate) fn compact(&mut self) {
-        let (old_upper, last) = (self.upper(), self.max_offset());
-        let mut upper = self.special();
-        let items = self.0[old_upper..upper].to_vec();
-        let bytes = self.bytes_mut();
-        for offset in OffsetNumber::FIRST.through(last) {
-            let pointer = LinePointer::decode(read_u32(bytes, pointer_position(offset)));
-            let Some(storage) = pointer.storage() else { continue };
-            let (from, size) = (storage.start - old_upper, maxalign(storage.len()));
-            upper -= size;
-            if upper != storage.start {
-                bytes[upper..upper + size].copy_from_slice(&items[from..from + size]);
-                write_u32(bytes, pointer_position(offset), moved(pointer, upper, storage.len()).encode());
-            }
-        }
-        self.set_bounds(self.lower(), upper);
-    }
 }
 
 #[inline]
-fn pointer_position(offset: OffsetNumber) -> usize {
+pub(crate) fn pointer_position(offset: OffsetNumber) -> usize {
     PAGE_HEADER_SIZE + offset.index() * LINE_POINTER_SIZE
-}
-
-fn moved(pointer: LinePointer, off: usize, len: usize) -> LinePointer {
-    let (off, len) = (off as u16, len as u16);
-    match pointer {
-        LinePointer::Killed { .. } => LinePointer::Killed { off, len },
-        LinePointer::Stub { .. } => LinePointer::Stub { off, len },
-        _ => LinePointer::Normal { off, len },
-    }
 }

@@ -114,6 +114,26 @@ proptest! {
     }
 
     #[test]
+    fn shrinking_items_at_once_puts_them_where_one_by_one_would(lengths in vec((1..8_usize, 0..12_usize), 1..40)) {
+        let mut page = Page::new_btree(BlockSize::Kb4, BtreeOpaque::default());
+        let (mut shorter, mut deleted) = (Vec::new(), Vec::new());
+        for (at, (old, new)) in lengths.into_iter().enumerate() {
+            page.insert_item(OffsetNumber::from_index(at / 2), &vec![at as u8; 8 * old]);
+            shorter.push(new);
+        }
+        deleted.extend(page.offsets().filter(|it| shorter[it.index()] == 0));
+        let shorter: Vec<_> = (page.offsets().zip(items(&page)).zip(shorter))
+            .filter_map(|((offset, item), new)| Some((offset, item?.get(..8 * new).filter(|_| new > 0)?.to_vec())))
+            .collect();
+        let mut one_by_one = page.clone();
+        shorter.iter().for_each(|(offset, item)| one_by_one.overwrite_item(*offset, item));
+        one_by_one.delete_items(&deleted);
+        page.shrink_items(shorter.iter().map(|(offset, item)| (*offset, &item[..])), &deleted);
+        prop_assert!(page.line_pointers().eq(one_by_one.line_pointers()));
+        prop_assert_eq!(&page.bytes()[page.upper()..], &one_by_one.bytes()[one_by_one.upper()..]);
+    }
+
+    #[test]
     fn heap_pages_reuse_the_lowest_slot(size in block_size(), edits in vec((any::<bool>(), 24..60_usize), 0..150)) {
         let mut page = Page::new(size, 0);
         let mut slots: Vec<Option<Vec<u8>>> = Vec::new();

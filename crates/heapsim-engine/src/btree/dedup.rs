@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use heapsim_page::{
-    BlockNumber, BtreeFlags, BtreeOpaque, IndexTuple, ItemPointer, LINE_POINTER_SIZE, MAXALIGN,
+    BlockNumber, BtreeFlags, BtreeOpaque, Filler, IndexTuple, ItemPointer, LINE_POINTER_SIZE, MAXALIGN,
     PAGE_HEADER_SIZE, Page,
 };
 
-use super::key::same_image_columns;
+use super::key::has_same_image;
 use super::split_point::SINGLE_VALUE_FILLFACTOR;
 use super::tuple_at;
 use crate::context::Cx;
@@ -22,8 +22,8 @@ const MIN_TIDS_OF_FULL_LIST: usize = 50;
 /// Neighbouring tuples on their way to becoming one.
 pub(super) struct Merge<'a> {
     first: IndexTuple<'a>,
-    tids: Vec<ItemPointer>,
-    merged_any: bool,
+    /// Empty until a second tuple joins.
+    tids: Vec<[u8; ItemPointer::SIZE]>,
 }
 
 /// Why a tuple did not join a [`Merge`].
@@ -34,34 +34,54 @@ pub(super) enum Rejection {
 
 impl<'a> Merge<'a> {
     pub(super) fn start(first: IndexTuple<'a>) -> Self {
-        Self { first, tids: Vec::new(), merged_any: false }
+        Self { first, tids: Vec::new() }
     }
 
+    #[inline]
     fn len(&self) -> usize {
-        if self.merged_any { self.tids.len() } else { self.first.heap_tids().len() }
+        self.tids.len().max(self.first.heap_tids().len())
     }
 
+    #[inline]
     pub(super) fn add(
         &mut self,
         index: &Index,
         tuple: IndexTuple<'_>,
         max_size: usize,
     ) -> Result<(), Rejection> {
-        if same_image_columns(index, self.first, tuple) < index.key_count {
+        if !has_same_image(index, self.first, tuple) {
             return Err(Rejection::OtherKey);
         }
         if self.first.size_with_posting_list(self.len() + tuple.heap_tids().len()) > max_size {
             return Err(Rejection::Full);
         }
-        if !std::mem::replace(&mut self.merged_any, true) {
-            self.tids.extend(self.first.heap_tids());
+        if self.tids.is_empty() {
+            self.tids.extend(self.first.heap_tid_bytes());
         }
-        self.tids.extend(tuple.heap_tids());
+        self.tids.extend(tuple.heap_tid_bytes());
         Ok(())
     }
 
     pub(super) fn finish(self) -> Cow<'a, [u8]> {
-        if self.merged_any { self.first.with_heap_tids(&self.tids).into() } else { self.first.bytes().into() }
+        if self.tids.is_empty() {
+            return self.first.bytes().into();
+        }
+        let mut tuple = vec![0; self.first.size_with_heap_tids(self.tids.len())];
+        self.first.write_with_heap_tids(&self.tids, &mut tuple);
+        tuple.into()
+    }
+
+    /// [`Self::finish`] onto a new page. Says whether anything was merged.
+    #[inline]
+    fn flush(&mut self, page: &mut Filler<'_>) -> bool {
+        if self.tids.is_empty() {
+            page.push(self.first.bytes());
+            return false;
+        }
+        self.first
+            .write_with_heap_tids(&self.tids, page.reserve(self.first.size_with_heap_tids(self.tids.len())));
+        self.tids.clear();
+        true
     }
 }
 
@@ -79,8 +99,8 @@ impl Cx<'_> {
         may_prepare_split: bool,
     ) {
         let (size, page) = (self.block_size(), self.page(index.file, leaf));
-        let mut tuples = page.data_offsets().map(|offset| tuple_at(page, offset));
-        let has_new_key = |tuple| same_image_columns(index, new, tuple) == index.key_count;
+        let mut tuples = page.data_tuples();
+        let has_new_key = |tuple| has_same_image(index, new, tuple);
         let Some(first) = tuples.next() else { return };
         let single_value =
             may_prepare_split && has_new_key(first) && has_new_key(tuple_at(page, page.max_offset()));
@@ -95,23 +115,23 @@ impl Cx<'_> {
         let opaque = page.btree_opaque();
         let mut merged =
             Page::new_btree(size, BtreeOpaque { flags: opaque.flags - BtreeFlags::HAS_GARBAGE, ..opaque });
-        if let Some(high_key) = page.high_key() {
-            merged.push_item(high_key.bytes());
-        }
         let mut max_size = (size.max_btree_item_size() / 2).min(IndexTuple::MAX_SIZE);
         let (mut pending, mut full_lists, mut lists) = (Merge::start(first), 0, 0);
-        for tuple in tuples {
-            let Err(rejection) = pending.add(index, tuple, max_size) else { continue };
-            full_lists +=
-                usize::from(matches!(rejection, Rejection::Full) && pending.len() > MIN_TIDS_OF_FULL_LIST);
-            lists += usize::from(pending.merged_any);
-            merged.push_item(&std::mem::replace(&mut pending, Merge::start(tuple)).finish());
-            if single_value && full_lists >= LISTS_PER_LEAF - 1 {
-                max_size = if full_lists < LISTS_PER_LEAF { max_size.saturating_sub(slack) } else { 0 };
+        merged.fill(|merged| {
+            page.high_key().into_iter().for_each(|high_key| merged.push(high_key.bytes()));
+            for tuple in tuples {
+                let Err(rejection) = pending.add(index, tuple, max_size) else { continue };
+                full_lists += usize::from(
+                    matches!(rejection, Rejection::Full) && pending.len() > MIN_TIDS_OF_FULL_LIST,
+                );
+                lists += usize::from(pending.flush(merged));
+                pending.first = tuple;
+                if single_value && full_lists >= LISTS_PER_LEAF - 1 {
+                    max_size = if full_lists < LISTS_PER_LEAF { max_size.saturating_sub(slack) } else { 0 };
+                }
             }
-        }
-        lists += usize::from(pending.merged_any);
-        merged.push_item(&pending.finish());
+            lists += usize::from(pending.flush(merged));
+        });
         if merged.max_offset() < page.max_offset() {
             self.mark(Mark::Deduplication);
             self.replace_page(index.file, leaf, merged);

@@ -1,9 +1,9 @@
 //! Deleting entries from a leaf to avoid splitting it.
 
-use heapsim_page::{BlockNumber, BtreeFlags, IndexTuple, ItemPointer, LINE_POINTER_SIZE, Page};
+use heapsim_page::{BlockNumber, BtreeFlags, IndexTuple, ItemPointer, LINE_POINTER_SIZE, LinePointer, Page};
 use heapsim_scenario::SqlResult;
 
-use super::key::same_image_columns;
+use super::key::has_same_image;
 use super::tuple_at;
 use crate::context::Cx;
 use crate::heap::Candidate;
@@ -12,25 +12,31 @@ use crate::{Fault, FileId, Index, Mark, RecordKind, Table};
 
 /// Every TID on a leaf, for a bottom-up pass, and whether any key has several entries.
 fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
-    let tuples: Vec<_> = page.data_offsets().map(|offset| tuple_at(page, offset)).collect();
-    let (mut candidates, mut any_duplicates) = (Vec::with_capacity(tuples.len()), false);
-    for group in tuples.chunk_by(|a, b| same_image_columns(index, *a, *b) == index.key_count) {
-        any_duplicates |= group.len() > 1;
-        for tuple in group {
-            let first = candidates.len();
-            let worth =
-                if tuple.is_posting() { ItemPointer::SIZE } else { tuple.bytes().len() + LINE_POINTER_SIZE };
-            candidates.extend(tuple.heap_tids().map(|tid| Candidate {
-                tid,
-                killed: false,
-                promising: false,
-                worth,
-            }));
-            // A posting list gets one vote, for the heap page that most of it is on, if that is at an end.
+    let (mut candidates, mut any_duplicates) =
+        (Vec::with_capacity(page.size().bytes() / ItemPointer::SIZE), false);
+    let (mut tuples, mut is_like_last) = (page.data_tuples().peekable(), false);
+    while let Some(tuple) = tuples.next() {
+        let is_like_next = tuples.peek().is_some_and(|next| has_same_image(index, tuple, *next));
+        let promising = std::mem::replace(&mut is_like_last, is_like_next) || is_like_next;
+        any_duplicates |= promising;
+        if !tuple.is_posting() {
+            let worth = (tuple.bytes().len() + LINE_POINTER_SIZE) as u16;
+            candidates.push(Candidate { tid: tuple.raw_tid(), killed: false, promising, worth });
+            continue;
+        }
+        let (first, worth) = (candidates.len(), ItemPointer::SIZE as u16);
+        candidates.extend(tuple.heap_tids().map(|tid| Candidate {
+            tid,
+            killed: false,
+            promising: false,
+            worth,
+        }));
+        // A posting list gets one vote, for the heap page that most of it is on, if that is at an end.
+        if promising {
             let own = &mut candidates[first..];
             let middle = own[own.len() / 2].tid.block;
             if let Some(end) = [0, own.len() - 1].into_iter().find(|&end| own[end].tid.block == middle) {
-                own[end].promising = group.len() > 1;
+                own[end].promising = true;
             }
         }
     }
@@ -41,7 +47,11 @@ impl Cx<'_> {
     /// Removes the TIDs in `dead`, which is sorted, from a leaf. Says whether it had any.
     fn remove_tids(&mut self, table: &Table, index: &Index, leaf: BlockNumber, dead: &[ItemPointer]) -> bool {
         let drops_lists = self.has_fault(Fault::IndexDeleteDropsPostingList);
-        let is_dead = |tid| dead.binary_search(&tid).is_ok();
+        // The dead are on a few heap pages, so one bit for each rules out most TIDs.
+        let bit = |tid: ItemPointer| 1_u64 << (tid.block.0 % 64);
+        let blocks = dead.iter().fold(0, |bits, tid| bits | bit(*tid));
+        let is_dead =
+            |tid| blocks & bit(tid) != 0 && dead.binary_search_by_key(&tid.rank(), |it| it.rank()).is_ok();
         let removed = self.remove_entries(index.file, leaf, |tuple, tid| {
             is_dead(tid) || (drops_lists && tuple.heap_tids().any(is_dead))
         });
@@ -60,17 +70,23 @@ impl Cx<'_> {
     ) -> Option<usize> {
         let page = self.page(file, leaf);
         let (mut deleted, mut shrunk, mut kept) = (Vec::new(), Vec::new(), Vec::new());
-        let mut data = 0;
-        for offset in page.data_offsets() {
-            let tuple = tuple_at(page, offset);
+        let (mut rewritten, mut data) = (Vec::new(), 0);
+        for (offset, tuple) in page.data_offsets().zip(page.data_tuples()) {
+            let Some(first) = tuple.heap_tids().position(|tid| doomed(tuple, tid)) else { continue };
+            let all = tuple.heap_tid_bytes();
+            let later = tuple.heap_tids().zip(all).skip(first + 1).filter(|(tid, _)| !doomed(tuple, *tid));
             kept.clear();
-            kept.extend(tuple.heap_tids().filter(|tid| !doomed(tuple, *tid)));
+            kept.extend(&all[..first]);
+            kept.extend(later.map(|(_, stored)| *stored));
             if kept.is_empty() {
                 deleted.push(offset);
                 data += 2;
-            } else if kept.len() < tuple.heap_tids().len() {
-                shrunk.push((offset, tuple.with_heap_tids(&kept)));
-                data += 4 + 2 * (tuple.heap_tids().len() - kept.len());
+            } else {
+                let start = rewritten.len();
+                rewritten.resize(start + tuple.size_with_heap_tids(kept.len()), 0);
+                tuple.write_with_heap_tids(&kept, &mut rewritten[start..]);
+                shrunk.push((offset, start..rewritten.len()));
+                data += 4 + 2 * (all.len() - kept.len());
             }
         }
         if deleted.is_empty() && shrunk.is_empty() {
@@ -80,10 +96,7 @@ impl Cx<'_> {
             self.mark(Mark::PostingListShrunk);
         }
         let page = self.logged_page(file, leaf);
-        for (offset, tuple) in shrunk {
-            page.overwrite_item(offset, &tuple);
-        }
-        page.delete_items(&deleted);
+        page.shrink_items(shrunk.into_iter().map(|(offset, bytes)| (offset, &rewritten[bytes])), &deleted);
         page.update_btree_opaque(|it| it.flags -= BtreeFlags::HAS_GARBAGE);
         Some(data)
     }
@@ -99,7 +112,8 @@ impl Cx<'_> {
     ) -> SqlResult<bool> {
         let page = self.page(index.file, leaf);
         let tids_at = |offset| tuple_at(page, offset).heap_tids();
-        let killed = page.data_offsets().filter(|&offset| page.is_killed(offset));
+        let killed =
+            page.line_pointers().filter(|it| matches!(it.1, LinePointer::Killed { .. })).map(|it| it.0);
         let mut blocks: Vec<_> = killed.flat_map(tids_at).map(|tid| tid.block).collect();
         if blocks.is_empty() {
             return Ok(false);
@@ -130,8 +144,8 @@ impl Cx<'_> {
         new: IndexTuple<'_>,
     ) -> SqlResult<bool> {
         let (block_bytes, needed) = (self.block_size().bytes(), new.bytes().len() + LINE_POINTER_SIZE);
-        let (mut candidates, any_duplicates) = bottom_up_candidates(index, self.page(index.file, leaf));
-        let dead = self.dead_bottom_up(table, index, &mut candidates, needed.max(block_bytes / 16))?;
+        let (candidates, any_duplicates) = bottom_up_candidates(index, self.page(index.file, leaf));
+        let dead = self.dead_bottom_up(table, index, &candidates, needed.max(block_bytes / 16))?;
         if !dead.is_empty() && self.remove_tids(table, index, leaf, &dead) {
             self.mark(Mark::BottomUpDeletion);
         }

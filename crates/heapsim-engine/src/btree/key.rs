@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use heapsim_page::{BlockNumber, BlockSize, Datum, IndexTuple, ItemPointer, OffsetNumber, Page};
-use heapsim_scenario::{SqlError, SqlResult, Storage, Value};
+use heapsim_scenario::{SqlError, SqlResult, Storage, Type, Value};
 use smallvec::SmallVec;
 
 use super::tuple_at;
@@ -50,6 +50,38 @@ impl SearchKey<'_> {
     /// TID within a posting list's range is equal to it.
     #[inline]
     pub(super) fn compare(&self, tuple: IndexTuple<'_>) -> Ordering {
+        self.compare_from(self.leading_integer(), tuple)
+    }
+
+    /// The key's first value if that is an integer in ascending order, with how many bits of a word it leaves unused.
+    #[inline]
+    fn leading_integer(&self) -> Option<(i64, u32)> {
+        let (column, &Value::Int(number)) = (&self.index.columns[0], self.values.first()?) else {
+            return None;
+        };
+        let unused = match column.ty {
+            Type::Int2 => 48,
+            Type::Int4 => 32,
+            Type::Int8 => 0,
+            _ => return None,
+        };
+        (!column.descending).then_some((number, unused))
+    }
+
+    /// Most keys start with an integer, which is compared where it lies.
+    #[inline(always)]
+    fn compare_from(&self, leading: Option<(i64, u32)>, tuple: IndexTuple<'_>) -> Ordering {
+        match leading
+            .zip(tuple.first_word())
+            .map(|((number, unused), word)| number.cmp(&(word.cast_signed() << unused >> unused)))
+        {
+            Some(Ordering::Equal) if self.values.len() == 1 => self.break_tie(tuple),
+            Some(Ordering::Equal) | None => self.compare_in_full(tuple),
+            Some(order) => order,
+        }
+    }
+
+    fn compare_in_full(&self, tuple: IndexTuple<'_>) -> Ordering {
         let mut datums = tuple.datums(&self.index.attributes);
         for (value, column) in self.values.iter().zip(&self.index.columns) {
             let order =
@@ -58,6 +90,10 @@ impl SearchKey<'_> {
                 return order;
             }
         }
+        self.break_tie(tuple)
+    }
+
+    fn break_tie(&self, tuple: IndexTuple<'_>) -> Ordering {
         let mut tids = tuple.heap_tids();
         match (self.tiebreak, tids.next()) {
             (Tiebreak::Tid(_), None) => Ordering::Greater,
@@ -74,10 +110,10 @@ impl SearchKey<'_> {
     /// The first offset from `low` on whose tuple this key does not come after.
     #[inline]
     pub(super) fn lower_bound(&self, page: &Page, mut low: OffsetNumber) -> OffsetNumber {
-        let mut high = page.max_offset().next();
+        let (mut high, leading) = (page.max_offset().next(), self.leading_integer());
         while low < high {
             let middle = OffsetNumber(low.0.midpoint(high.0));
-            if self.compare(tuple_at(page, middle)).is_gt() {
+            if self.compare_from(leading, tuple_at(page, middle)).is_gt() {
                 low = middle.next();
             } else {
                 high = middle;
@@ -104,6 +140,14 @@ pub(super) fn same_image_columns(index: &Index, a: IndexTuple<'_>, b: IndexTuple
     let same =
         |(a, b): &(Datum<'_>, Datum<'_>)| a == b || a.payload().is_some_and(|it| Some(it) == b.payload());
     a.datums(keys).zip(b.datums(keys)).take_while(same).count()
+}
+
+/// Whether all key columns of two leaf tuples have the same image.
+#[inline]
+pub(super) fn has_same_image(index: &Index, a: IndexTuple<'_>, b: IndexTuple<'_>) -> bool {
+    // Other bytes can hold the same key only beside INCLUDE columns, or under another varlena header.
+    let may_hide = || index.key_count < index.columns.len() || a.has_varlena();
+    a.has_values_of(b) || (may_hide() && same_image_columns(index, a, b) == index.key_count)
 }
 
 /// The shortest pivot that separates two neighbouring leaf tuples.

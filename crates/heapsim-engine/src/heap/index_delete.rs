@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use heapsim_page::{ItemPointer, LinePointer, TransactionId};
+use heapsim_page::{BlockNumber, ItemPointer, LinePointer, TransactionId};
 use heapsim_scenario::{SqlError, SqlResult};
 
 use crate::context::Cx;
@@ -23,7 +23,40 @@ pub(crate) struct Candidate {
     /// Whether it has duplicates, and so may well be an old version.
     pub(crate) promising: bool,
     /// The bytes that deleting it would free.
-    pub(crate) worth: usize,
+    pub(crate) worth: u16,
+}
+
+/// How many candidates a heap page has.
+#[derive(Clone, Copy)]
+struct Votes {
+    block: BlockNumber,
+    all: u16,
+    promising: u16,
+}
+
+/// The votes for each heap page, in their physical order.
+fn count_votes(candidates: &[Candidate]) -> Vec<Votes> {
+    // Where the blocks that were seen last are in `votes`. One that was displaced is listed again.
+    let (mut votes, mut recent) = (Vec::<Votes>::new(), [usize::MAX; 64]);
+    for &Candidate { tid: ItemPointer { block, .. }, promising, .. } in candidates {
+        let at = &mut recent[block.index() % 64];
+        match votes.get_mut(*at).filter(|it| it.block == block) {
+            Some(it) => (it.all, it.promising) = (it.all + 1, it.promising + u16::from(promising)),
+            None => {
+                *at = votes.len();
+                votes.push(Votes { block, all: 1, promising: promising.into() });
+            }
+        }
+    }
+    votes.sort_unstable_by_key(|it| it.block);
+    votes.dedup_by(|again, first| {
+        let is_same = again.block == first.block;
+        if is_same {
+            (first.all, first.promising) = (first.all + again.all, first.promising + again.promising);
+        }
+        is_same
+    });
+    votes
 }
 
 impl Cx<'_> {
@@ -97,24 +130,22 @@ impl Cx<'_> {
         &mut self,
         table: &Table,
         index: &Index,
-        candidates: &mut [Candidate],
+        candidates: &[Candidate],
         mut target: usize,
     ) -> SqlResult<Vec<ItemPointer>> {
-        candidates.sort_unstable_by_key(|it| it.tid);
-        let mut blocks: Vec<&[Candidate]> = candidates.chunk_by(|a, b| a.tid.block == b.tid.block).collect();
+        let mut blocks = count_votes(candidates);
         // Counts are rounded so that small differences leave the blocks in their physical order.
-        blocks.sort_by_cached_key(|group| {
-            let promising = group.iter().filter(|it| it.promising).count();
-            Reverse((promising.max(4).next_power_of_two(), group.len().next_power_of_two()))
-        });
+        blocks
+            .sort_by_key(|it| Reverse((it.promising.max(4).next_power_of_two(), it.all.next_power_of_two())));
         blocks.truncate(MAX_BLOCKS);
-        let is_near = |pair: &&[&[Candidate]]| {
-            pair[0][0].tid.block.0.abs_diff(pair[1][0].tid.block.0) <= NEIGHBOUR_DISTANCE
-        };
+        let is_near = |pair: &&[Votes]| pair[0].block.0.abs_diff(pair[1].block.0) <= NEIGHBOUR_DISTANCE;
         let favourable = 1 + blocks.windows(2).take_while(is_near).count();
 
         let (mut dead, mut freed) = (Vec::new(), 0);
-        for (visited, group) in blocks.into_iter().enumerate() {
+        for (visited, votes) in blocks.into_iter().enumerate() {
+            let mut group: Vec<&Candidate> = Vec::with_capacity(votes.all.into());
+            group.extend(candidates.iter().filter(|it| it.tid.block == votes.block));
+            group.sort_unstable_by_key(|it| it.tid.offset);
             if visited >= favourable {
                 target /= 2;
             }
@@ -124,7 +155,7 @@ impl Cx<'_> {
                 if is_trusted || self.is_deletable(table, index, candidate)? {
                     self.free_if_faulty(table, candidate.tid);
                     dead.push(candidate.tid);
-                    freed += candidate.worth;
+                    freed += usize::from(candidate.worth);
                 }
             }
             if freed == before || freed >= target {

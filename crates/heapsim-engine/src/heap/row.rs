@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 
 use heapsim_page::{Datum, HeapTuple, Infomask, ItemPointer};
 use heapsim_scenario::{ColumnSet, SqlError, SqlResult, Type, Value};
-use smallvec::SmallVec;
 
 use crate::Table;
 use crate::context::Cx;
@@ -68,10 +67,18 @@ pub(crate) fn compare_datum(ty: Type, datum: &Datum<'_>, value: &Value) -> Order
 }
 
 /// One datum for each of the table's columns, including those added since the tuple was written.
-pub(crate) fn stored_datums<'a>(table: &'a Table, tuple: HeapTuple<'a>) -> SmallVec<[Datum<'a>; 8]> {
-    let mut datums: SmallVec<_> = tuple.datums(&table.attributes).collect();
+pub(crate) fn stored_datums<'a>(table: &'a Table, tuple: HeapTuple<'a>) -> Vec<Datum<'a>> {
+    let mut datums = Vec::with_capacity(table.columns.len());
+    datums.extend(tuple.datums(&table.attributes));
     datums.extend(table.columns[datums.len()..].iter().map(|column| datum_of(column.ty, &column.missing)));
     datums
+}
+
+/// One of [`stored_datums`].
+#[inline]
+pub(crate) fn stored_datum<'a>(table: &'a Table, tuple: HeapTuple<'a>, position: usize) -> Datum<'a> {
+    let column = &table.columns[position];
+    tuple.datums(&table.attributes).nth(position).unwrap_or_else(|| datum_of(column.ty, &column.missing))
 }
 
 fn damaged() -> SqlError {

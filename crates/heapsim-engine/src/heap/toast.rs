@@ -79,7 +79,7 @@ impl Cx<'_> {
             return Ok(None);
         }
         let mut obsolete = old.map_or(Ok(Vec::new()), |tid| self.pointers_of(table, tid))?;
-        let mut datums = stored_datums(table, new).into_vec();
+        let mut datums = stored_datums(table, new);
         for (column, datum) in datums.iter_mut().enumerate() {
             let Datum::External(pointer) = *datum else { continue };
             match obsolete.iter().position(|it| *it == (column, pointer)) {
