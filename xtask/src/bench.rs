@@ -4,6 +4,8 @@ mod campaign;
 mod explore;
 pub(crate) mod faults;
 mod permutations;
+mod server;
+mod workloads;
 
 use std::path::PathBuf;
 
@@ -12,25 +14,36 @@ use clap::ValueEnum;
 
 use crate::program::{Heapsim, in_repository};
 
-#[derive(Clone, Copy, ValueEnum)]
+const MEGABYTE: u64 = 1_000_000;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// `heapsim run` against isolationtester
     Run,
-    /// A campaign's threads and memory
+    /// The write-back workload against psql
+    WriteBack,
+    /// Ten times the rows, and ten times the statements
+    Scale,
+    /// A campaign's rate, threads and memory
     Fuzz,
     /// `heapsim explore` against stateright
     Explore,
     /// The time to find each fault
     Faults,
+    /// The zz workload at its published size, which needs 16 GB
+    Zz,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// What to measure [default: all]
+    /// What to measure [default: all but zz]
     parts: Vec<Part>,
     /// The programs of an optimised PostgreSQL 18 [default: HEAPSIM_PG_BIN, or those that .ci/postgres installs]
     #[arg(long, value_name = "DIR")]
     pg_bin: Option<PathBuf>,
+    /// An earlier build of heapsim, whose campaign and faults are timed beside this one's
+    #[arg(long, value_name = "PROGRAM")]
+    before: Option<PathBuf>,
     /// Times only this fault, which may be given more than once
     #[arg(long = "fault", value_name = "NAME")]
     faults: Vec<String>,
@@ -53,12 +66,20 @@ impl Targets {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let (heapsim, mut targets) = (Heapsim::build(in_repository("target/bench"))?, Targets::default());
     println!("{} cores", std::thread::available_parallelism()?);
-    for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
+    let before = args.before.clone().map(|path| heapsim.at(path));
+    let usual: Vec<_> = Part::value_variants().iter().copied().filter(|part| *part != Part::Zz).collect();
+    let bin = || server::optimised(args.pg_bin.clone());
+    for part in if args.parts.is_empty() { &usual } else { &args.parts } {
         match part {
-            Part::Run => permutations::run(&heapsim, args.pg_bin.clone(), &mut targets)?,
-            Part::Fuzz => campaign::run(&heapsim, &mut targets)?,
+            Part::Run => permutations::run(&heapsim, &bin()?, &mut targets)?,
+            Part::WriteBack => workloads::write_back(&heapsim, &bin()?, &mut targets)?,
+            Part::Scale => workloads::scale(&heapsim, &mut targets)?,
+            Part::Fuzz => campaign::run(&heapsim, before.as_ref(), &mut targets)?,
             Part::Explore => explore::run(&heapsim, &mut targets)?,
-            Part::Faults => faults::run(&heapsim, &args.faults, args.seeds.get(), &mut targets)?,
+            Part::Faults => {
+                faults::run(&heapsim, before.as_ref(), &args.faults, args.seeds.get(), &mut targets)?
+            }
+            Part::Zz => workloads::zz(&heapsim, &mut targets)?,
         }
     }
     ensure!(targets.0.is_empty(), "targets missed: {}", targets.0.join("; "));

@@ -71,6 +71,11 @@ impl Heapsim {
         Ok(Self { path, out })
     }
 
+    /// Another build of it.
+    pub(crate) fn at(&self, path: PathBuf) -> Self {
+        Self { path, out: self.out.clone() }
+    }
+
     /// The program with these arguments, which are split at spaces.
     pub(crate) fn command(&self, args: &str) -> Command {
         let mut command = Command::new(&self.path);

@@ -2,13 +2,12 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Targets, median};
+use super::{MEGABYTE, Targets, median};
 use crate::program::{Heapsim, count, measure};
 
 const RUNS: u64 = 3000;
-const MEGABYTE: u64 = 1_000_000;
 
-pub(super) fn run(heapsim: &Heapsim, targets: &mut Targets) -> Result<()> {
+pub(super) fn run(heapsim: &Heapsim, before: Option<&Heapsim>, targets: &mut Targets) -> Result<()> {
     let fuzz = |runs, jobs| measure(&mut heapsim.search(&format!("fuzz --runs {runs} --jobs {jobs}")));
     let pairs = (0..3).map(|_| Ok([fuzz(RUNS, 1)?, fuzz(RUNS, 2)?])).collect::<Result<Vec<_>>>()?;
     let [one, two] = [0, 1].map(|at| median(pairs.iter().map(|pair| pair[at].seconds).collect()));
@@ -26,6 +25,17 @@ pub(super) fn run(heapsim: &Heapsim, targets: &mut Targets) -> Result<()> {
         "1.7",
         one / two >= 1.7,
     );
+
+    if let Some(before) = before {
+        let args = format!("fuzz --runs {RUNS} --jobs 1");
+        let runs = (0..3).map(|_| measure(&mut before.search(&args))).collect::<Result<Vec<_>>>()?;
+        let (earlier, seconds) = (runs[0].json()?, median(runs.iter().map(|it| it.seconds).collect()));
+        println!(
+            "  the earlier build, one thread: {seconds:.2} s, {:.0} statements a second, {} digest",
+            count(&earlier["statements"]) as f64 / seconds,
+            if earlier["digest"] == report["digest"] { "same" } else { "another" }
+        );
+    }
 
     let (short, long) = (pairs[0][1].peak_bytes / MEGABYTE, fuzz(10 * RUNS, 2)?.peak_bytes / MEGABYTE);
     targets.report(

@@ -44,25 +44,33 @@ const RARE: [&str; 2] = ["update-inherits-ended-locker", "hot-chain-follows-lock
 /// The first so many faults have targets for their median time and their length too.
 const WITH_TARGETS: usize = 15;
 
+/// How much longer a search may take, as a factor and then in seconds, before it counts as slower.
+const NOISE: (f64, f64) = (1.1, 0.1);
+
 /// The faults that a minute should be enough for.
 pub(crate) fn findable() -> Vec<&'static str> {
     heapsim::faults().into_iter().map(|it| it.0).filter(|it| !RARE.contains(it)).collect()
 }
 
-pub(super) fn run(heapsim: &Heapsim, only: &[String], seeds: usize, targets: &mut Targets) -> Result<()> {
+pub(super) fn run(
+    heapsim: &Heapsim,
+    before: Option<&Heapsim>,
+    only: &[String],
+    seeds: usize,
+    targets: &mut Targets,
+) -> Result<()> {
     println!(
         "\nfuzz --fault F --time 60s, seeds 1 to {seeds}; portable cases run on a stock server as they are"
     );
     println!("  {:36} found  median s  slowest s  median runs  most statements  portable", "fault");
-    let mut missed = Vec::new();
+    let (mut missed, mut slower) = (Vec::new(), Vec::new());
     for (at, fault) in findable()
         .into_iter()
         .enumerate()
         .filter(|it| only.is_empty() || only.iter().any(|name| name == it.1))
     {
-        let searches = (1..=seeds as u64)
-            .map(|seed| find(heapsim, fault, seed, PATIENCE))
-            .collect::<Result<Vec<_>>>()?;
+        let search = |heapsim| (1..=seeds as u64).map(move |seed| find(heapsim, fault, seed, PATIENCE));
+        let searches = search(heapsim).collect::<Result<Vec<_>>>()?;
         let figures =
             |of: fn(&Found) -> f64| searches.iter().map(move |it| it.as_ref().map_or(f64::INFINITY, of));
         let (seconds, runs) =
@@ -75,12 +83,21 @@ pub(super) fn run(heapsim: &Heapsim, only: &[String], seeds: usize, targets: &mu
             "  {fault:36} {:5} {seconds:9.1} {slowest:10.1} {runs:12} {statements:16} {portable:9}",
             found.len()
         );
+        if let Some(before) = before {
+            let times = search(before).map(|it| Ok(it?.map_or(f64::INFINITY, |it| it.seconds)));
+            let earlier = median(times.collect::<Result<_>>()?);
+            println!("    {:40} {earlier:9.1}", "the earlier build");
+            slower.extend((seconds > NOISE.0 * earlier + NOISE.1).then_some(fault));
+        }
         let is_slow_or_long = at < WITH_TARGETS && (seconds >= 10.0 || statements > 12);
         missed.extend((10 * found.len() < 9 * seeds || is_slow_or_long).then_some(fault));
     }
-    let figure = if missed.is_empty() { "none".into() } else { missed.join(", ") };
+    let list = |names: &[&str]| if names.is_empty() { "none".into() } else { names.join(", ") };
+    if before.is_some() {
+        targets.report("faults found more slowly", list(&slower), "none", slower.is_empty());
+    }
     let target =
         format!("9 of 10 found; for the first {WITH_TARGETS}, a median under 10 s and 12 statements");
-    targets.report("faults that fall short", figure, &target, missed.is_empty());
+    targets.report("faults that fall short", list(&missed), &target, missed.is_empty());
     Ok(())
 }
