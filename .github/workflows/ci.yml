@@ -17,3 +17,5 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup update stable
       - run: .ci/run
+        env:
+          HEAPSIM_CHROMIUM: google-chrome

@@ -33,6 +33,12 @@ jobs:
           name: shard-${{ matrix.shard }}
           path: heapsim-out
 
+  install:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable && cargo test -- --ignored install
+
   merge:
     needs: search
     if: ${{ !cancelled() }}

@@ -36,6 +36,8 @@ pub(crate) struct Expectation {
     place: &'static str,
     /// In TID order.
     due: Vec<Due>,
+    /// The position after that of the last row, where most scans go on.
+    next: usize,
     /// Positions in `due` by the hash of their columns, made when the first row comes without a TID.
     by_value: Option<FxHashMap<u64, Vec<usize>>>,
 }
@@ -73,7 +75,7 @@ impl Expectation {
             .filter(|(_, values)| passes(values))
             .map(|(tid, values)| Due { tid, values: values.clone(), returned: Returned::No })
             .collect();
-        Self { table: table.clone(), columns, due, by_value: None, place: "" }
+        Self { table: table.clone(), columns, due, next: 0, by_value: None, place: "" }
     }
 
     pub(crate) fn on_standby(self) -> Self {
@@ -107,7 +109,11 @@ impl Expectation {
         tid: Option<ItemPointer>,
         row: &[Value],
     ) -> Verdict {
-        let position = tid.map(|tid| self.due.binary_search_by_key(&tid, |due| due.tid));
+        let position = tid.map(|tid| match self.due.get(self.next) {
+            Some(due) if due.tid == tid => Ok(self.next),
+            _ => self.due.binary_search_by_key(&tid, |due| due.tid),
+        });
+        self.next = position.and_then(Result::ok).map_or(0, |at| at + 1);
         let problem = match position {
             None if self.count_by_value(row) => return Ok(()),
             None if self.due.iter().any(|due| agree(self.columns, &due.values, row)) => {

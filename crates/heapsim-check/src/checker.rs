@@ -9,6 +9,7 @@ use heapsim_engine::{
 };
 use heapsim_page::{BlockNumber, ItemPointer, LinePointer, OffsetNumber, TransactionId};
 use heapsim_scenario::{ErrorKind, NoEnvironment, Scalar, Value};
+use rayon::prelude::*;
 
 mod recovery;
 
@@ -21,6 +22,9 @@ use crate::oracle::{Fate, History, Maker, RowId, Version, Versions};
 use crate::unique::{UniqueKeys, check_refusal};
 use crate::violation::Verdict;
 use crate::{Invariant, Violation};
+
+/// A step that affects this many chains has its indexes checked side by side.
+const WORTH_THREADS: usize = 10_000;
 
 /// An index under watch.
 #[derive(Clone, Debug)]
@@ -417,13 +421,11 @@ impl Watched {
             Some(ItemPointer::new(tid.block, self.heap.slots(tid.block).get(tid.offset.index())?.root?))
         };
         affected.extend(self.newly_indexed.iter().copied().filter_map(root_of));
-        affected.sort_unstable();
+        affected.sort_unstable_by_key(|tid| tid.rank());
         affected.dedup();
 
         let heap = HeapView { world, history, versions: &self.versions, ledger: &self.heap };
-        for WatchedIndex { ledger, keys, is_new, is_newly_valid } in
-            self.indexes.iter_mut().filter(|it| it.is_maintained())
-        {
+        let check_index = |WatchedIndex { ledger, keys, is_new, is_newly_valid }: &mut WatchedIndex| {
             let file = ledger.index.file;
             let relation = world.storage().get(file).expect("the index is in the catalog");
             let everything: Option<Vec<_>> =
@@ -440,6 +442,15 @@ impl Watched {
                 let mut accepted = everything.as_ref().unwrap_or(&self.newly_indexed).iter();
                 accepted.try_for_each(|&tid| keys.add(&ledger.index, history, &self.versions, tid))?;
             }
+            Ok(())
+        };
+        let mut indexes = self.indexes.iter_mut().filter(|it| it.is_maintained());
+        if affected.len() < WORTH_THREADS {
+            indexes.try_for_each(check_index)?;
+        } else {
+            let verdicts: Vec<Verdict> =
+                indexes.collect::<Vec<_>>().into_par_iter().map(check_index).collect();
+            verdicts.into_iter().collect::<Verdict>()?;
         }
         self.newly_indexed.clear();
         // With a cleanup delay or feedback from a standby, VACUUM is meant to leave dead versions.

@@ -22,6 +22,10 @@ pub(crate) struct Slot {
     row: Option<RowId>,
     /// The line pointer from which a walk reaches its version.
     pub(crate) root: Option<OffsetNumber>,
+    /// Of the line pointers whose root this is, the lowest.
+    pub(crate) first_member: Option<OffsetNumber>,
+    /// Of those that have the same root as this, the next higher.
+    pub(crate) next_member: Option<OffsetNumber>,
     /// Whether the tuple's bytes are in the last copy of the page.
     is_copied: bool,
 }
@@ -59,7 +63,7 @@ impl HeapLedger {
         if slots.len() <= tid.offset.index() {
             slots.resize(tid.offset.index() + 1, Slot::default());
         }
-        slots[tid.offset.index()] = Slot { in_use: true, row: Some(row), root: None, is_copied: false };
+        slots[tid.offset.index()] = Slot { in_use: true, row: Some(row), ..Slot::default() };
     }
 
     /// Checks a page that has changed or been cut off. Adds to `affected` the line pointers whose index

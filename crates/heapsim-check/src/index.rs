@@ -59,14 +59,10 @@ pub(crate) struct HeapView<'a> {
 impl<'a> HeapView<'a> {
     /// The versions that a walk from `root` reaches.
     fn chain(self, root: ItemPointer) -> impl Iterator<Item = (ItemPointer, &'a Version)> {
-        let members = self
-            .ledger
-            .slots(root.block)
-            .iter()
-            .enumerate()
-            .filter(move |(_, slot)| slot.root == Some(root.offset));
-        members.filter_map(move |(at, _)| {
-            let tid = ItemPointer::new(root.block, OffsetNumber::from_index(at));
+        let slots = self.ledger.slots(root.block);
+        let first = slots.get(root.offset.index()).and_then(|slot| slot.first_member);
+        std::iter::successors(first, |at| slots[at.index()].next_member).filter_map(move |at| {
+            let tid = ItemPointer::new(root.block, at);
             Some((tid, self.versions.get(tid)?))
         })
     }
@@ -193,7 +189,8 @@ impl IndexLedger {
             return self.check_summaries(relation, heap, &changes, affected);
         }
         // An entry that only moved, in a split or into a posting list, cancels out.
-        changes.sort_unstable();
+        changes.sort_unstable_by_key(|it| it.0.tid.rank());
+        changes.chunk_by_mut(|a, b| a.0.tid == b.0.tid).for_each(<[_]>::sort_unstable);
         let net = changes
             .chunk_by(|a, b| a.0 == b.0)
             .map(|same| (same[0].0, same.iter().map(|it| it.1).sum::<i32>(), same[same.len() - 1].2));

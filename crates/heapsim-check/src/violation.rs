@@ -79,10 +79,11 @@ impl Violation {
             })
         };
         let place = tid.map_or(String::new(), |tid| format!(" {tid}"));
+        let shown = columns.filter_map(show).collect::<Vec<_>>().join(", ");
         self.row = Some(format!(
             "{}{place} ({})",
             table.name,
-            columns.filter_map(show).collect::<Vec<_>>().join(", ")
+            if shown.is_empty() { "no column is read" } else { &shown }
         ));
         tid.into_iter().fold(self, |it, tid| it.on_slot(table.file, tid))
     }

@@ -93,6 +93,10 @@ impl Shrinker<'_> {
     /// Does without crashes and the standby if it can, and else without each call in a session's setup.
     fn remove_calls(&mut self) {
         self.attempt(edits::remove_calls);
+        self.attempt(|case| {
+            edits::delay_until_replay(case);
+            edits::remove_calls(case);
+        });
         for session in 0..self.best.spec.sessions.len() {
             let setup = self.best.spec.sessions[session].setup.clone().unwrap_or_default();
             for call in setup.statements.iter().filter(|it| it.needs_wal()) {

@@ -77,6 +77,11 @@ impl PageCheck<'_> {
             if std::mem::replace(&mut slot.root, root) != root {
                 affected.extend(root.map(|root| ItemPointer::new(self.block, root)));
             }
+            slot.first_member = None;
+        }
+        for at in (0..slots.len()).rev() {
+            let first = slots[at].root.map(|root| &mut slots[root.index()].first_member);
+            slots[at].next_member = first.and_then(|it| it.replace(OffsetNumber::from_index(at)));
         }
         Ok(())
     }

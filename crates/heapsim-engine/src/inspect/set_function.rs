@@ -1,5 +1,7 @@
 //! Functions in FROM: their signatures, and the scan over their rows.
 
+use std::sync::Arc;
+
 use heapsim_scenario::{FunctionRef, Name, Scalar, Scope, ScopeColumn, SqlError, SqlResult, Type, Value};
 
 use super::{Rows, pages};
@@ -49,6 +51,8 @@ const SIGNATURES: &[Signature] = {
         (GenerateSeries, "generate_series", &[Int4, Int4, Int4], &[("generate_series", Int4)]),
         (GenerateSeries, "generate_series", &[Int8, Int8], &[("generate_series", Int8)]),
         (GenerateSeries, "generate_series", &[Int8, Int8, Int8], &[("generate_series", Int8)]),
+        (GenerateSeries, "generate_series", &[Numeric, Numeric], &[("generate_series", Numeric)]),
+        (GenerateSeries, "generate_series", &[Numeric, Numeric, Numeric], &[("generate_series", Numeric)]),
         (HeapPageItems, "heap_page_items", &[Bytea], &[
             ("lp", Int2), ("lp_off", Int2), ("lp_flags", Int2), ("lp_len", Int2), ("t_xmin", Xid), ("t_xmax", Xid),
             ("t_field3", Int4), ("t_ctid", Tid), ("t_infomask2", Int4), ("t_infomask", Int4), ("t_hoff", Int2),
@@ -178,7 +182,11 @@ impl FunctionCall {
 }
 
 fn series(args: &[Value]) -> SqlResult<Pending> {
-    let [next, last, step] = [0, 1, 2].map(|at| args.get(at).and_then(Value::as_int).unwrap_or(1));
+    let whole = |arg: &Value| {
+        let number = arg.as_int().or_else(|| Type::Numeric.format(arg).parse().ok());
+        number.ok_or_else(|| SqlError::unsupported("a series with a fraction, or beyond the range of bigint"))
+    };
+    let (next, last, step) = (whole(&args[0])?, whole(&args[1])?, args.get(2).map_or(Ok(1), whole)?);
     if step == 0 {
         return Err(SqlError::new("step size cannot equal zero"));
     }
@@ -187,7 +195,7 @@ fn series(args: &[Value]) -> SqlResult<Pending> {
     if count > MAX_SERIES {
         return Err(SqlError::unsupported(format!("a series of more than {MAX_SERIES} rows")));
     }
-    Ok(Pending::Series { next, step, left: count as u32 })
+    Ok(Pending::Series { next, step, left: count as u32, is_numeric: matches!(args[0], Value::Numeric(_)) })
 }
 
 /// The rows that one call has yet to give.
@@ -197,6 +205,7 @@ enum Pending {
         next: i64,
         step: i64,
         left: u32,
+        is_numeric: bool,
     },
     /// Last first.
     Rows(Rows),
@@ -224,8 +233,12 @@ impl FunctionScan {
             self.row.truncate(*width);
             has_row = match pending {
                 Pending::Series { left: 0, .. } => false,
-                Pending::Series { next, step, left } => {
-                    self.row.push(Value::Int(*next));
+                Pending::Series { next, step, left, is_numeric } => {
+                    self.row.push(if *is_numeric {
+                        Value::Numeric(Arc::new((*next).into()))
+                    } else {
+                        Value::Int(*next)
+                    });
                     (*next, *left) = (next.wrapping_add(*step), *left - 1);
                     true
                 }

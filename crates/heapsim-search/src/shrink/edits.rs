@@ -1,6 +1,6 @@
 //! Edits to a case's steps and schedule that keep the two consistent.
 
-use heapsim_scenario::{Session, Statement, StepId};
+use heapsim_scenario::{Query, ServerCall, Session, Statement, StepId};
 
 use crate::{Case, Move, Until};
 
@@ -74,4 +74,22 @@ pub(super) fn remove_calls(case: &mut Case) {
     if !doomed.is_empty() {
         remove_steps(case, |step| doomed.contains(&step));
     }
+}
+
+/// Puts off what the primary does until the next replay, which is when the standby's sessions see it.
+pub(super) fn delay_until_replay(case: &mut Case) {
+    let makes = |query: &Query, call: ServerCall| query.statements.contains(&Statement::Server(call));
+    let (mut order, mut delayed) = (Vec::new(), Vec::new());
+    for turn in std::mem::take(moves(case)) {
+        let setup = case.spec.sessions[turn.step.session].setup.as_ref();
+        if setup.is_some_and(|it| makes(it, ServerCall::UseStandby)) {
+            order.push(turn);
+        } else {
+            delayed.push(turn);
+        }
+        if makes(&case.spec.step(turn.step).query, ServerCall::Replay) {
+            order.append(&mut delayed);
+        }
+    }
+    *moves(case) = [order, delayed].concat();
 }

@@ -3,7 +3,7 @@
 //! The model has no cost model, so it may pick by default a plan that a real planner would not. A session
 //! keeps a whole set of settings unless the case fails whichever kind of scan that session uses.
 
-use heapsim_scenario::{Parameter, Query, Statement};
+use heapsim_scenario::{Parameter, Statement};
 
 use super::{Shrinker, edits};
 use crate::Case;
@@ -11,19 +11,19 @@ use crate::Case;
 const KINDS: [Parameter; 3] =
     [Parameter::EnableSeqScan, Parameter::EnableIndexScan, Parameter::EnableBitmapScan];
 
-pub(super) fn is_plan(statements: &[Statement]) -> bool {
-    statements.iter().all(|it| matches!(it, Statement::Set { parameter, .. } if KINDS.contains(parameter)))
+fn is_setting(statement: &Statement) -> bool {
+    matches!(statement, Statement::Set { parameter, .. } if KINDS.contains(parameter))
 }
 
-/// The setup that leaves a new session with one kind of scan.
-fn only(kind: Parameter) -> Option<Query> {
+/// Whether `statements` choose a plan and do nothing else, except to call a server.
+pub(super) fn is_plan(statements: &[Statement]) -> bool {
+    statements.iter().any(is_setting) && statements.iter().all(|it| is_setting(it) || it.needs_wal())
+}
+
+/// The settings that leave a new session with one kind of scan.
+fn only(kind: Parameter) -> Vec<Statement> {
     let others = KINDS.into_iter().filter(|other| *other != kind);
-    Some(
-        others
-            .map(|parameter| Statement::Set { parameter, value: Some(0), local: false })
-            .collect::<Vec<_>>()
-            .into(),
-    )
+    others.map(|parameter| Statement::Set { parameter, value: Some(0), local: false }).collect()
 }
 
 impl Shrinker<'_> {
@@ -34,27 +34,26 @@ impl Shrinker<'_> {
             else {
                 continue;
             };
-            let with = |case: &Case, setup| {
-                let mut case = case.clone();
-                case.spec.sessions[session].setup = setup;
+            let (calls, setup): (Vec<_>, Vec<_>) =
+                setup.statements.iter().cloned().partition(Statement::needs_wal);
+            let with = |case: &Case, settings: &[Statement]| {
+                let (mut case, setup) = (case.clone(), [&calls, settings].concat());
+                case.spec.sessions[session].setup = (!setup.is_empty()).then(|| setup.into());
                 let steps = case.spec.sessions[session].steps.clone();
                 edits::remove_steps(&mut case, |id| {
                     id.session == session && is_plan(&steps[id.step].query.statements)
                 });
                 case
             };
-            let failing: Vec<_> = KINDS
-                .map(only)
-                .into_iter()
-                .filter(|it| (self.still_fails)(&with(&self.best, it.clone())))
-                .collect();
-            if failing.len() == KINDS.len() && self.attempt(|case| *case = with(case, None)) {
+            let failing: Vec<_> =
+                KINDS.map(only).into_iter().filter(|it| (self.still_fails)(&with(&self.best, it))).collect();
+            if failing.len() == KINDS.len() && self.attempt(|case| *case = with(case, &[])) {
                 continue;
             }
-            if let Some(first) = failing.first().filter(|_| !failing.contains(&Some(setup.clone()))) {
-                self.attempt(|case| *case = with(case, first.clone()));
+            if let Some(first) = failing.first().filter(|_| !failing.contains(&setup)) {
+                self.attempt(|case| *case = with(case, first));
             } else if !failing.is_empty() {
-                self.attempt(|case| *case = with(case, Some(setup)));
+                self.attempt(|case| *case = with(case, &setup));
             }
         }
     }

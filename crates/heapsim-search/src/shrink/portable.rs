@@ -240,7 +240,11 @@ pub(super) fn vary(case: &mut Case, choices: &mut dyn Choices) {
         case.spec.setup.insert(1, Query::from([insert]));
     }
     if choices.one_in(2) {
-        case.spec.setup.push(Query::from([Statement::Vacuum(Vacuum { tables, ..Vacuum::default() })]));
+        // Before the last writes, it leaves what they make dead, and marks the pages that they spare.
+        let is_write = |it: &&Query| matches!(*it.statements, [Statement::Update(_) | Statement::Delete(_)]);
+        let writes = case.spec.setup.iter().rev().take_while(is_write).count();
+        let at = case.spec.setup.len() - choices.below(writes as u32 + 1) as usize;
+        case.spec.setup.insert(at, Query::from([Statement::Vacuum(Vacuum { tables, ..Vacuum::default() })]));
     }
 }
 

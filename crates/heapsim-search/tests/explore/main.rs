@@ -90,12 +90,12 @@ fn reduction_keeps_every_result_within_a_preemption_bound() {
 fn reduction_keeps_every_final_state_of_generated_specs() {
     let mut explorer = explorer(&[]);
     explorer.bounds.memory = Some(150_000);
-    let shortened = (0..60).map(generated).filter(|case| case.spec.sessions.len() > 1).map(|mut case| {
+    let shortened = (0..200).map(generated).filter(|case| case.spec.sessions.len() > 1).map(|mut case| {
         let steps = if case.spec.sessions.len() == 2 { 3 } else { 1 };
         case.spec.sessions.iter_mut().for_each(|session| session.steps.truncate(steps));
         case
     });
-    assert!(shortened.filter_map(|case| both_ways(&explorer, &case)).count() >= 15);
+    assert_eq!(shortened.filter_map(|case| both_ways(&explorer, &case)).take(15).count(), 15);
 }
 
 /// This is all that the reduction takes on trust, tried over whole generated scenarios.

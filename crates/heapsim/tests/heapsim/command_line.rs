@@ -136,3 +136,15 @@ fn rust_log_traces_statements() {
         finish(Folder::new().with("hot.sql", HOT).command("run hot.sql").env("RUST_LOG", "debug")).exits(0);
     assert!(ran.err.contains("statement{backend=0 sql=UPDATE t SET v = 1}"), "{}", ran.err);
 }
+
+#[test]
+fn every_command_has_examples_and_completions() {
+    let folder = Folder::new();
+    let scripts =
+        ["bash", "zsh", "fish"].map(|shell| folder.heapsim(&format!("completions {shell}")).exits(0).out);
+    for command in ["fuzz", "run", "replay", "explore", "diff", "compare", "pages", "list", "completions"] {
+        let help = folder.heapsim(&format!("{command} --help")).exits(0).out;
+        assert!(help.contains(&format!("Examples:\n  heapsim {command}")), "{help}");
+        assert!(scripts.iter().all(|script| script.contains(command) && script.contains("block-size")));
+    }
+}

@@ -10,7 +10,7 @@ use heapsim::{BlockSize, Scenario, Simulator};
 
 use crate::support::{Folder, read, run, scenarios_in, stem};
 
-fn bin() -> String {
+pub(crate) fn bin() -> String {
     std::env::var("HEAPSIM_PG_BIN").expect("HEAPSIM_PG_BIN names the folder of PostgreSQL's programs")
 }
 

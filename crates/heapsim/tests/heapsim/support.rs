@@ -111,6 +111,12 @@ impl Folder {
         command
     }
 
+    pub(crate) fn shell(&self, script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).current_dir(&self.0).env_remove("RUST_LOG");
+        command
+    }
+
     pub(crate) fn heapsim(&self, args: &str) -> Ran {
         finish(&mut self.command(args))
     }
