@@ -16,9 +16,9 @@ step a_update { UPDATE t SET v = 1; }
 step a_create { CREATE INDEX t_5 ON t (flag); }
 
 session b
-setup { CALL heapsim.use_standby(); }
+setup { CALL heapsim.use_standby(); SET enable_seqscan = off; SET enable_bitmapscan = off; }
 step b_begin { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM t; }
-step b_select { SELECT row_number() OVER () FROM t WHERE flag IS NOT NULL; }
+step b_select { SELECT row_number() OVER () FROM t; }
 teardown { ROLLBACK; }
 
 session c

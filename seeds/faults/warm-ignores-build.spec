@@ -1,27 +1,26 @@
 # heapsim: format 1
 # heapsim: model warm
 # heapsim: fault warm-ignores-build
-# heapsim: block-size 1k
+# heapsim: block-size 8k
 # heapsim: next-xid 1000
-# heapsim: seed 16572937594254818275
-# heapsim: expect violation progress
-# heapsim: run a_update
-# heapsim: run a_update2 until insert-entry
-# heapsim: run b_vacuum
-# heapsim: run a_update2
-# heapsim: run a_update3
+# heapsim: seed 15625613980609726882
+# heapsim: expect violation index-complete
+# heapsim: run b_begin
+# heapsim: run a_create
+# heapsim: run b_rollback
+# heapsim: run a_create until build-read-page 2
+# heapsim: run b_update
 
-setup { CREATE TABLE t (id integer PRIMARY KEY, k text STORAGE EXTERNAL); }
-setup { CREATE INDEX t_2 ON t (k); }
-setup { INSERT INTO t (id, k) SELECT g, repeat('k', 256) || (g + 1000)::text FROM generate_series(1, 2) AS g; }
+setup { CREATE TABLE t (id integer PRIMARY KEY, b smallint); }
+setup { INSERT INTO t (id, b) SELECT g, g % 1 FROM generate_series(1, 1) AS g; }
 teardown { DROP TABLE t; }
 
 session a
-step a_update { UPDATE t SET id = 2; }
-step a_update2 { UPDATE t SET k = NULL WHERE k = repeat('k', 256) || (1 + 1000)::text; }
-step a_update3 { UPDATE t SET k = repeat('k', 223); }
+step a_create { CREATE INDEX CONCURRENTLY t_3 ON t (b); }
 
 session b
-step b_vacuum { VACUUM (FREEZE) t; }
+step b_begin { BEGIN; UPDATE t SET b = NULL; }
+step b_rollback { ROLLBACK; }
+step b_update { UPDATE t SET b = 1; }
 
-permutation a_update a_update2 b_vacuum a_update3
+permutation b_begin a_create b_rollback b_update

@@ -100,10 +100,13 @@ impl fmt::Display for Difference {
             self.sql
         )?;
         if self.is_due_to_plans {
-            writeln!(f, "The two planners chose differently; with the same plans there is no difference.")?;
             writeln!(
                 f,
-                "heapsim has no cost model, so set enable_* parameters until only one plan is left."
+                "With sequential scans where the plans differ, or follow a hash or GiST index, there is none."
+            )?;
+            writeln!(
+                f,
+                "heapsim has no cost model, so check that the enable_* parameters leave only one plan."
             )?;
         }
         Ok(())

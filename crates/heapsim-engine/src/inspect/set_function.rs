@@ -51,8 +51,8 @@ const SIGNATURES: &[Signature] = {
         (GenerateSeries, "generate_series", &[Int4, Int4, Int4], &[("generate_series", Int4)]),
         (GenerateSeries, "generate_series", &[Int8, Int8], &[("generate_series", Int8)]),
         (GenerateSeries, "generate_series", &[Int8, Int8, Int8], &[("generate_series", Int8)]),
-        (GenerateSeries, "generate_series", &[Numeric, Numeric], &[("generate_series", Numeric)]),
-        (GenerateSeries, "generate_series", &[Numeric, Numeric, Numeric], &[("generate_series", Numeric)]),
+        (GenerateSeries, "generate_series", &[Numeric(None), Numeric(None)], &[("generate_series", Numeric(None))]),
+        (GenerateSeries, "generate_series", &[Numeric(None), Numeric(None), Numeric(None)], &[("generate_series", Numeric(None))]),
         (HeapPageItems, "heap_page_items", &[Bytea], &[
             ("lp", Int2), ("lp_off", Int2), ("lp_flags", Int2), ("lp_len", Int2), ("t_xmin", Xid), ("t_xmax", Xid),
             ("t_field3", Int4), ("t_ctid", Tid), ("t_infomask2", Int4), ("t_infomask", Int4), ("t_hoff", Int2),
@@ -183,7 +183,7 @@ impl FunctionCall {
 
 fn series(args: &[Value]) -> SqlResult<Pending> {
     let whole = |arg: &Value| {
-        let number = arg.as_int().or_else(|| Type::Numeric.format(arg).parse().ok());
+        let number = arg.as_int().or_else(|| Type::Numeric(None).format(arg).parse().ok());
         number.ok_or_else(|| SqlError::unsupported("a series with a fraction, or beyond the range of bigint"))
     };
     let (next, last, step) = (whole(&args[0])?, whole(&args[1])?, args.get(2).map_or(Ok(1), whole)?);
