@@ -107,7 +107,7 @@ impl Outcome {
     }
 
     /// Writes each table, visibility map and btree to `folder` as PostgreSQL would store it, as `t`, `t_vm` and
-    /// `t_pkey`. Other kinds of index have no real pages here.
+    /// `t_pkey`. Other kinds of index have no real pages here, and an empty TOAST table is left out.
     ///
     /// # Errors
     /// A file cannot be written.
@@ -115,7 +115,12 @@ impl Outcome {
         let (folder, world) = (folder.as_ref(), self.sim.world());
         std::fs::create_dir_all(folder).map_err(|error| Error::io("create", folder, &error))?;
         let taken: Vec<_> = relations(world).map(|(shape, _)| file_name(shape.name())).collect();
+        let is_own = |file| world.catalog().committed_tables().any(|table| table.file == file);
         for (shape, relation) in relations(world).filter(|(shape, _)| shape.has_real_pages()) {
+            // pg_filedump takes an empty file for an error, and most TOAST tables are empty.
+            if relation.pages().next().is_none() && !is_own(shape.file()) {
+                continue;
+            }
             let name = file_name(shape.name());
             write_whole(folder, &name, relation.pages().map(|(_, page)| page.bytes()))?;
             let map: Vec<_> = relation.vm().pages(self.block_size()).collect();

@@ -186,6 +186,15 @@ impl Cx<'_> {
                 Logged::new(RecordKind::MultiInsert, 1, if was_empty { 4 } else { 4 + 2 * count }, bytes)
                     .with_map(std::mem::take(&mut bulk.has_changed_map)),
             );
+            // COPY FREEZE has marked a page that it found empty.
+            let is_marked =
+                was_empty && self.page(table.file, block).flags().contains(PageFlags::ALL_VISIBLE);
+            if is_marked
+                && !self.model().map_rules(self.probe).has_one_record
+                && !self.has_fault(Fault::VmSetNotLogged)
+            {
+                self.log(Logged::new(RecordKind::Visible, 2, 5, 0));
+            }
         }
     }
 
