@@ -186,7 +186,7 @@ impl Backend {
         cx.emit(Event::Failed(&error));
         cx.reply(Reply::Error(error));
         cx.session.paused_at = None;
-        cx.proc_mut().speculating = None;
+        cx.abandon_speculation();
         let portal = std::mem::take(&mut cx.session.portal);
         self.cursors.spoil(cx, portal);
         RemoteWrite::abandon(cx);

@@ -55,6 +55,8 @@ pub(crate) struct Session {
     pub(crate) target_blocks: Vec<(FileId, BlockNumber)>,
     /// The tables that had no visibility map when it looked. It does not look again until it is told to.
     pub(crate) missing_maps: Vec<FileId>,
+    /// The token of its last speculative insert, which counts them, and the table that it was in.
+    pub(crate) speculation: Option<(u32, FileId)>,
     /// The point that it is paused at, which it passes without asking again.
     pub(crate) paused_at: Option<Point>,
     /// The portal that owns the pins taken from now on.
@@ -80,6 +82,7 @@ impl Session {
             vis: GlobalVis::new(first_xid),
             target_blocks: Vec::new(),
             missing_maps: Vec::new(),
+            speculation: None,
             paused_at: None,
             portal: PortalId::STATEMENT,
             position: 0,

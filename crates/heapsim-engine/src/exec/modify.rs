@@ -116,7 +116,7 @@ impl ModifyRun {
                         std::mem::take(tuple),
                     ))));
                 }
-                cx.proc_mut().speculating = Some(tid);
+                cx.start_speculation(table, tid);
                 RowState::Speculate(EntryInserts::for_row(table, tid, tuple.clone()))
             }
             RowState::Lock(tid, locker) => {

@@ -35,6 +35,8 @@ pub(crate) struct BulkInsert {
     extended_by: u32,
     /// The page whose tuples have no record yet, with their number and bytes.
     unlogged: Option<(BlockNumber, usize, usize)>,
+    /// Whether it had no line pointer before them.
+    was_empty: bool,
     /// Whether they changed its map bits.
     pub(super) has_changed_map: bool,
 }
@@ -174,6 +176,9 @@ impl Cx<'_> {
         if bulk.unlogged.is_some_and(|it| it.0 != block) {
             self.log_gathered(table, bulk);
         }
+        if bulk.unlogged.is_none() {
+            bulk.was_empty = self.page(table.file, block).max_offset().0 == 0;
+        }
         let (_, count, bytes) = bulk.unlogged.get_or_insert((block, 0, 0));
         (*count, *bytes) = (*count + 1, bytes.next_multiple_of(2) + 7 + tuple.body().len());
     }
@@ -181,7 +186,7 @@ impl Cx<'_> {
     /// Writes the record for the tuples that COPY has put on its last page.
     pub(crate) fn log_gathered(&mut self, table: &Table, bulk: &mut BulkInsert) {
         if let Some((block, count, bytes)) = bulk.unlogged.take() {
-            let was_empty = usize::from(self.page(table.file, block).max_offset().0) == count;
+            let was_empty = bulk.was_empty;
             self.log(
                 Logged::new(RecordKind::MultiInsert, 1, if was_empty { 4 } else { 4 + 2 * count }, bytes)
                     .with_map(std::mem::take(&mut bulk.has_changed_map)),

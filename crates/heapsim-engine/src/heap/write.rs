@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use heapsim_page::{
-    BlockNumber, CommandId, HeapTuple, Infomask, Infomask2, ItemPointer, PageFlags, TransactionId,
-    TupleHeader, maxalign,
+    BlockNumber, CommandId, HeapTuple, Infomask, Infomask2, ItemPointer, OffsetNumber, PageFlags,
+    TransactionId, TupleHeader, maxalign,
 };
 use heapsim_scenario::{ColumnSet, RowLockMode, SqlResult, Value, WaitPolicy};
 use smallvec::SmallVec;
@@ -102,6 +102,32 @@ impl Cx<'_> {
     ) -> SqlResult<ItemPointer> {
         let toasted = self.prepare_insert(table, tuple, options)?;
         self.place_insert(table, toasted.as_deref().unwrap_or(tuple), values, options, None)
+    }
+
+    /// Notes that the version at `tid` waits for its entries to show whether it stays.
+    pub(crate) fn start_speculation(&mut self, table: &Table, tid: ItemPointer) {
+        if !table.indexes.is_empty() {
+            self.proc_mut().speculating = Some(tid);
+            self.session.speculation = Some((self.session.speculation.map_or(0, |it| it.0) + 1, table.file));
+        }
+    }
+
+    /// After an error, a speculative insert keeps the token that PostgreSQL holds in `t_ctid` meanwhile.
+    pub(crate) fn abandon_speculation(&mut self) {
+        const TOKEN_OFFSET: OffsetNumber = OffsetNumber(0xfffe);
+        let Some((tid, (token, file))) = self.proc_mut().speculating.take().zip(self.session.speculation)
+        else {
+            return;
+        };
+        let page = self.db.storage.get(file).and_then(|_| self.db.storage.page(file, tid.block));
+        let header = page.and_then(|page| page.tuple_header(tid.offset));
+        if let Some(header) = header.filter(|it| self.proc().xids.contains(&it.raw_xmin)) {
+            self.set_header(
+                file,
+                tid,
+                &TupleHeader { ctid: ItemPointer::new(BlockNumber(token), TOKEN_OFFSET), ..header },
+            );
+        }
     }
 
     /// Makes a speculative insert dead to everyone at once, without aborting its transaction.

@@ -38,10 +38,14 @@ impl Server {
 
     /// The first kind of record that the two sides have written differently between two positions. Adds the
     /// server's records to `compared`.
+    ///
+    /// An update's record leaves out the bytes that its two versions share at their ends. With TOAST pointers those
+    /// depend on OIDs, which are not the server's, so then only the number of such records is compared.
     pub(super) fn wal_difference(
         &mut self,
         from: &Position,
         to: &Position,
+        has_toast: bool,
         compared: &mut u64,
     ) -> Result<Option<Field>, Error> {
         let rows = if from.0 == to.0 { Ok(Vec::new()) } else { self.observer.query(RECORDS, &[&from.0]) };
@@ -58,7 +62,9 @@ impl Server {
             *compared += records;
             if records != model.0 {
                 return Ok(Some(Field::new(format_args!("the number of {kind} records"), records, model.0)));
-            } else if image_bytes == 0 && bytes != model.1 {
+            }
+            let has_oids = has_toast && matches!(kind.name(), "Heap/UPDATE" | "Heap/HOT_UPDATE");
+            if image_bytes == 0 && !has_oids && bytes != model.1 {
                 return Ok(Some(Field::new(format_args!("the bytes of {kind} records"), bytes, model.1)));
             }
         }

@@ -36,6 +36,14 @@ fn the_zz_workload_gives_the_published_table() {
 }
 
 #[test]
+fn copy_freeze_logs_the_map_in_a_record_of_its_own() {
+    let script = "BEGIN; CREATE TABLE t (id int); COPY t FROM stdin WITH (FREEZE);\n1\n\\.\nCOMMIT;";
+    for (model, records) in [("pg18", 1), ("vm-on-access", 0)] {
+        assert_eq!(measure(&run(&design(model), script), "wal_records", Some("Heap2/VISIBLE")), records);
+    }
+}
+
+#[test]
 fn a_read_on_the_primary_disturbs_the_standby_only_with_the_insert_hint_and_no_feedback() {
     for (name, damage) in
         [("cancels-query", "conflict with recovery"), ("invalidates-slot", "can no longer access")]
