@@ -421,7 +421,7 @@ fn deciding_factor(arms: &[Scalar], row: &[Value]) -> Option<Scalar> {
     let shared: Vec<_> = arms.first()?.conjuncts().iter().filter(|it| is_shared(it)).cloned().collect();
     let is_all = arms.iter().any(|arm| arm.conjuncts().iter().all(is_shared));
     (is_all || shared.iter().any(|it| it.holds(row, &mut NoEnvironment) != Ok(true)))
-        .then(|| Scalar::And(shared))
+        .then_some(Scalar::And(shared))
 }
 
 /// The columns whose contents PostgreSQL reads to test `condition` on `row`.

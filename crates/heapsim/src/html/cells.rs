@@ -1,9 +1,11 @@
 //! A page as the cells that the viewer draws. film.js has their types.
+//!
+//! Only the cells that may differ from those of the `old` page are made. One that is gone is `null`.
 
 use std::collections::BTreeMap;
 
 use heapsim_engine::Index;
-use heapsim_page::{BlockNumber, ItemPointer, LinePointer, Page, VmBits};
+use heapsim_page::{BlockNumber, IndexTuple, ItemPointer, LinePointer, OffsetNumber, Page, VmBits};
 use heapsim_scenario::IndexMethod;
 use serde_json::{Value, json};
 
@@ -17,7 +19,12 @@ pub(super) type Cells = BTreeMap<(Place, String), Value>;
 
 const HEADER: &str = "header";
 
-pub(super) fn of_heap(schema: Schema<'_>, place: Place, page: &Page, map: VmBits) -> Cells {
+pub(super) fn of_heap(
+    schema: Schema<'_>,
+    place: Place,
+    (old, page): (Option<&Page>, &Page),
+    map: VmBits,
+) -> Cells {
     let about = if page.is_new() {
         NEW_PAGE.into()
     } else {
@@ -30,7 +37,19 @@ pub(super) fn of_heap(schema: Schema<'_>, place: Place, page: &Page, map: VmBits
         )
     };
     let mut cells = Cells::from([((place, HEADER.into()), json!([about, heap::map_bits(map)]))]);
-    for (offset, pointer) in page.line_pointers() {
+    let cut_off = old.into_iter().flat_map(Page::offsets).skip(page.offsets().count());
+    cells.extend(cut_off.map(|offset| ((place, offset.to_string()), Value::Null)));
+    let is_same = |&(offset, pointer): &(OffsetNumber, LinePointer)| {
+        old.zip(old.and_then(|old| old.line_pointer(offset))).is_some_and(|(old, before)| {
+            match (before, pointer) {
+                (LinePointer::Normal { .. }, LinePointer::Normal { .. }) => {
+                    old.item(offset) == page.item(offset)
+                }
+                _ => before == pointer && pointer.storage().is_none(),
+            }
+        })
+    };
+    for (offset, pointer) in page.line_pointers().filter(|it| !is_same(it)) {
         let line = match (pointer, page.heap_tuple_at(pointer)) {
             (LinePointer::Unused, _) => json!(["unused", 0, "unused"]),
             (LinePointer::Dead, _) => json!(["dead", 0, "dead"]),
@@ -63,27 +82,44 @@ pub(super) fn of_heap(schema: Schema<'_>, place: Place, page: &Page, map: VmBits
     cells
 }
 
+/// The entries of an index page, each with whether it is killed.
+fn entries<'a>(index: &Index, page: &'a Page) -> Vec<(IndexTuple<'a>, bool)> {
+    let is_btree = index.method == IndexMethod::Btree;
+    let has_entries = if is_btree { page.btree_opaque().is_live_leaf() } else { !index.is_summarizing() };
+    let offsets =
+        page.offsets().skip(usize::from(is_btree && page.high_key().is_some())).filter(|_| has_entries);
+    offsets.filter_map(|offset| Some((page.index_tuple(offset)?, page.is_killed(offset)))).collect()
+}
+
 /// An index page's entries go on the pages of `table` that they name, if those are drawn.
 pub(super) fn of_index(
     index: &Index,
     (place, is_drawn): (Place, bool),
-    page: &Page,
+    (old, page): (Option<&Page>, &Page),
     table: usize,
     draws: impl Fn(BlockNumber) -> bool,
 ) -> Cells {
-    let (mut cells, is_btree) = (Cells::new(), index.method == IndexMethod::Btree);
-    let has_entries = if is_btree { page.btree_opaque().is_live_leaf() } else { !index.is_summarizing() };
-    let skipped = usize::from(is_btree && page.high_key().is_some());
-    for offset in page.offsets().skip(skipped).filter(|_| has_entries) {
-        let Some(tuple) = page.index_tuple(offset) else { continue };
-        for tid in tuple.heap_tids().filter(|tid| draws(tid.block)) {
-            let name = format!("{} {} {}", tid.offset, place.0, place.1);
-            let entry = json!([index::key(Schema::Index(index), tuple), page.is_killed(offset)]);
-            if let Value::Array(entries) = cells.entry(((table, tid.block), name)).or_insert(json!([])) {
-                entries.push(entry);
+    let (before, now) = (old.map_or(Vec::new(), |old| entries(index, old)), entries(index, page));
+    let is_same = |(a, b): &(&(IndexTuple<'_>, bool), &(IndexTuple<'_>, bool))| {
+        (a.0.bytes(), a.1) == (b.0.bytes(), b.1)
+    };
+    let start = before.iter().zip(&now).take_while(is_same).count();
+    let end = before[start..].iter().rev().zip(now[start..].iter().rev()).take_while(is_same).count();
+    let changed = [&before, &now].into_iter().flat_map(|all| &all[start..all.len() - end]);
+    let tids = changed.flat_map(|it| it.0.heap_tids()).filter(|tid| draws(tid.block));
+    let mut lists: BTreeMap<_, Vec<Value>> = tids.map(|tid| (tid, Vec::new())).collect();
+    for &(tuple, is_killed) in &now {
+        for tid in tuple.heap_tids() {
+            if let Some(list) = lists.get_mut(&tid) {
+                list.push(json!([index::key(Schema::Index(index), tuple), is_killed]));
             }
         }
     }
+    let cell = |(tid, list): (ItemPointer, Vec<Value>)| {
+        let name = format!("{} {} {}", tid.offset, place.0, place.1);
+        (((table, tid.block), name), if list.is_empty() { Value::Null } else { list.into() })
+    };
+    let mut cells: Cells = lists.into_iter().map(cell).collect();
     if is_drawn || !cells.is_empty() {
         let about = if page.is_new() { NEW_PAGE.into() } else { index::heading(index, page) };
         cells.insert((place, HEADER.into()), json!([about, "none"]));

@@ -126,17 +126,23 @@ impl Recorder {
                     now.extend(self.seen.remove_entry(&place));
                     continue;
                 }
-                let cells = match shape {
+                let pages = (self.seen.get(&place).map(|it| &it.page), page);
+                let fresh = match shape {
                     Shape::Heap(_) if !is_drawn => continue,
-                    Shape::Heap(_) => cells::of_heap(Schema::Table(table), place, page, map),
+                    Shape::Heap(_) => cells::of_heap(Schema::Table(table), place, pages, map),
                     Shape::Index(index) => {
-                        cells::of_index(index, (place, is_drawn), page, heap, |it| draws(table.file, it))
+                        cells::of_index(index, (place, is_drawn), pages, heap, |it| draws(table.file, it))
                     }
                 };
-                let mut old = self.seen.remove(&place).map(|it| it.cells).unwrap_or_default();
-                let changed = cells.iter().filter(|(key, value)| old.remove(key).as_ref() != Some(value));
-                new.extend(changed.map(|(key, value)| (key.clone(), value.clone())));
-                new.extend(old.into_keys().map(|key| (key, Value::Null)));
+                let mut cells = self.seen.remove(&place).map(|it| it.cells).unwrap_or_default();
+                for (key, value) in fresh {
+                    let old = if value.is_null() {
+                        cells.remove(&key)
+                    } else {
+                        cells.insert(key.clone(), value.clone())
+                    };
+                    new.extend((old.unwrap_or_default() != value).then_some((key, value)));
+                }
                 now.insert(place, Seen { page: page.clone(), map, cells });
             }
         }

@@ -79,7 +79,7 @@ fn chromium_steps_through_a_chain() {
             "press('n', 'n'), [texts('#sql'), texts('.arrow.redirect').length, texts('.map')]",
         ],
     );
-    assert_eq!(values[..3], [json!("Step 9 of 9"), json!(3), json!(6)]);
+    assert_eq!(values[..3], [json!("Step 10 of 10"), json!(3), json!(6)]);
     assert_eq!(values[3], json!(["UPDATE t SET v = 1 WHERE id = 1;"]));
     assert!(values[4].to_string().contains("t (0,3): new tuple (1,10,1)"), "{}", values[4]);
     assert_eq!(values[5], json!([["VACUUM t;"], 1, ["map: visible"]]));
