@@ -144,6 +144,8 @@ pub(crate) enum PinRole {
     Probe,
     /// The index leaf that a scan has copied.
     Leaf,
+    /// The page that COPY last filled.
+    Bulk,
 }
 
 /// Who holds a pin, and why.

@@ -10,6 +10,7 @@ use super::modify_plan::{full_row, target_columns};
 use super::{Cursors, Env};
 use crate::context::{Cx, Run};
 use crate::heap::{BulkInsert, InsertOptions};
+use crate::storage::PinRole;
 use crate::{Event, Point, Table};
 
 /// A batch ends after this many rows, or this many bytes of input.
@@ -123,6 +124,7 @@ impl CopyRun {
                 self.options,
                 Some(&mut self.bulk),
             )?;
+            cx.pin(PinRole::Bulk, self.table.file, tid.block);
             self.unindexed.push_back(EntryInserts::for_row(&self.table, tid, tuple));
         }
         cx.log_gathered(&self.table, &mut self.bulk);
