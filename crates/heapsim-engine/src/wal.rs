@@ -7,6 +7,7 @@
 
 mod call;
 mod disk;
+mod image;
 mod record;
 mod recovery;
 mod redo;
@@ -23,11 +24,15 @@ use std::sync::Arc;
 use heapsim_page::{BlockNumber, ItemPointer, TransactionId, TupleHeader};
 
 use self::disk::Disk;
+use self::image::Image;
 use self::record::BlockChange;
 use self::standby::Standby;
 use crate::context::Cx;
 use crate::shared::Shared;
 use crate::{FileId, PageId};
+
+/// How many records back an image of the same page is looked for, to share bytes with.
+const RECENT_RECORDS: usize = 64;
 
 /// The number of records up to and including one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -149,12 +154,16 @@ impl Cx<'_> {
         let (lsn, mut blocks, mut image_bytes) = (Lsn(wal.end.0 + 1), Vec::<BlockChange>::new(), 0);
         for ((file, block), redo) in std::mem::take(&mut wal.staged) {
             // An error may have come between a change and its record, and dropped the file.
-            let Some(page) = self.db.storage.get(file).and_then(|it| it.page(block)) else { continue };
+            if self.db.storage.get(file).and_then(|it| it.page(block)).is_none() {
+                continue;
+            }
             match blocks.iter_mut().find(|it| it.page == (file, block)) {
                 Some(change) => change.redo.push(redo),
-                None => {
-                    blocks.push(BlockChange { page: (file, block), redo: vec![redo], after: page.clone() })
-                }
+                None => blocks.push(BlockChange {
+                    page: (file, block),
+                    redo: vec![redo],
+                    after: Image::default(),
+                }),
             }
         }
         for change in &mut blocks {
@@ -177,7 +186,12 @@ impl Cx<'_> {
                 image_bytes += record::image_len(page);
             }
             page.set_lsn(lsn.0);
-            change.after = page.clone();
+        }
+        for change in &mut blocks {
+            let mut recent = wal.records.iter().rev().take(RECENT_RECORDS).flat_map(|it| &it.blocks);
+            let earlier = recent.find(|it| it.page == change.page).map(|it| &it.after);
+            let page = self.db.storage.get(change.page.0).and_then(|it| it.page(change.page.1));
+            change.after = Image::new(page.expect("it was there above"), earlier);
         }
         let newest_xid = own.into_iter().chain(effect.xids()).reduce(TransactionId::newer);
         wal.push(Record { logged, newest_xid, blocks, effect });

@@ -10,6 +10,9 @@ use crate::context::{Run, Stop, no_such_relation};
 use crate::xact::{Block, GlobalVis};
 use crate::{BackendId, Count, Event, FileId, Mark, Observer, Pacer, PageId, Point, World};
 
+/// Replay also comes back after this many pages, since two copies of each are kept for the checks until it does.
+const MAX_UNCHECKED_PAGES: usize = 128;
+
 /// How far a backend has got with a call.
 #[derive(Clone, Copy, Debug, Default, Hash)]
 pub(crate) enum CallProgress {
@@ -193,7 +196,9 @@ impl Call<'_, '_> {
             if let Effect::Commit(xids, _) = &record.effect {
                 self.observer.observe(self.id, Event::CommitReplayed { xids });
             }
-            if record.logged.kind.removes_or_marks() && standby.db.procs.iter().any(|it| it.xmin.is_some()) {
+            let is_noticed =
+                record.logged.kind.removes_or_marks() && standby.db.procs.iter().any(|it| it.xmin.is_some());
+            if is_noticed || standby.just_replayed.len() >= MAX_UNCHECKED_PAGES {
                 return Ok(false);
             }
         }

@@ -167,7 +167,7 @@ pub(super) struct BlockChange {
     pub(super) page: PageId,
     pub(super) redo: Vec<Redo>,
     /// The page as the primary then had it.
-    pub(super) after: Page,
+    pub(super) after: super::image::Image,
 }
 
 /// What a record does beside changing pages.

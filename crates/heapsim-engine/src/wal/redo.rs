@@ -58,7 +58,7 @@ impl BlockChange {
         storage.extend_to(file, block.next());
         let page = storage.page_mut(file, block);
         if self.redo.contains(&Redo::Image) {
-            *page = self.after.clone();
+            *page = self.after.page();
             return true;
         } else if self.redo.contains(&Redo::Init) {
             *page = Page::new(size, 0);
@@ -67,7 +67,7 @@ impl BlockChange {
             return false;
         }
         self.redo.iter().for_each(|redo| redo_on_page(page, self.page, redo));
-        page.set_lsn(self.after.lsn());
+        page.set_lsn(self.after.lsn);
         true
     }
 

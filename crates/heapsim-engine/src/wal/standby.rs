@@ -187,7 +187,7 @@ impl Standby {
             change.redo_page(storage, self.replayed);
             change.redo_map(storage, true);
             let standby = storage.page(id.0, id.1).expect("just redone").clone();
-            self.just_replayed.push(Replayed { id, kind, primary: change.after.clone(), standby, before });
+            self.just_replayed.push(Replayed { id, kind, primary: change.after.page(), standby, before });
         }
         match &record.effect {
             Effect::Commit(xids, tables) => self.commit(xids, tables, rules),
