@@ -12,6 +12,9 @@ use crate::oracle::Versions;
 use crate::violation::Verdict;
 use crate::{Invariant, Violation};
 
+/// Up to this many rows are searched rather than hashed.
+const FEW_ROWS: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Returned {
     No,
@@ -85,6 +88,11 @@ impl Expectation {
     /// Counts off some row that is due and has these values.
     fn count_by_value(&mut self, row: &[Value]) -> bool {
         let (columns, due) = (self.columns, &mut self.due);
+        if due.len() <= FEW_ROWS {
+            let found =
+                due.iter_mut().find(|it| it.returned == Returned::No && agree(columns, &it.values, row));
+            return found.map(|it| it.returned = Returned::ByValue).is_some();
+        }
         let by_value = self.by_value.get_or_insert_with(|| {
             let mut map = FxHashMap::<_, Vec<_>>::default();
             due.iter()

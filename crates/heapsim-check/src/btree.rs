@@ -11,8 +11,11 @@ pub(crate) type Values = SmallVec<[Value; 3]>;
 
 /// The values that an index tuple stores.
 pub(crate) fn decode(index: &Index, tuple: IndexTuple<'_>) -> Values {
-    let datums = tuple.datums(&index.attributes).zip(&index.stored_types);
-    datums.map(|(datum, ty)| decode_inline(*ty, &datum).unwrap_or_default()).collect()
+    let mut values = Values::new();
+    for (datum, ty) in tuple.datums(&index.attributes).zip(&index.stored_types) {
+        values.push(decode_inline(*ty, &datum).unwrap_or_default());
+    }
+    values
 }
 
 /// A tuple's place in the order: its key columns, and the first and last of its heap TIDs.

@@ -29,8 +29,9 @@ const WORTH_THREADS: usize = 10_000;
 /// An index under watch.
 #[derive(Clone, Debug)]
 struct WatchedIndex {
-    ledger: IndexLedger,
-    keys: UniqueKeys,
+    /// Shared between clones, since many steps change a table and not this index.
+    ledger: Arc<IndexLedger>,
+    keys: Arc<UniqueKeys>,
     /// Whether none of its pages has been read yet.
     is_new: bool,
     /// Whether it has just become valid, so that every version has to be looked up in it.
@@ -96,7 +97,7 @@ impl Observer for Checker {
     }
 }
 
-fn watch<'a>(tables: &'a mut Vec<Digested<Watched>>, table: &Arc<Table>) -> &'a mut Watched {
+fn watch<'a>(tables: &'a mut Vec<Digested<Watched>>, table: &Arc<Table>) -> &'a mut Digested<Watched> {
     let at = tables.iter().position(|it| it.versions.table.file == table.file).unwrap_or_else(|| {
         let (versions, heap) = (Versions::new(table.clone()), HeapLedger::default());
         tables.push(Digested::new(Watched {
@@ -108,8 +109,10 @@ fn watch<'a>(tables: &'a mut Vec<Digested<Watched>>, table: &Arc<Table>) -> &'a 
         }));
         tables.len() - 1
     });
-    tables[at].write().versions.redefine(table);
-    tables[at].write()
+    if !Arc::ptr_eq(&tables[at].versions.table, table) {
+        tables[at].write().versions.redefine(table);
+    }
+    &mut tables[at]
 }
 
 fn intent_of<'a>(
@@ -250,7 +253,7 @@ impl Checker {
 
             Event::Inserted { table, xid, tid, values } => {
                 self.rows += 1;
-                watch(tables, table).store(
+                watch(tables, table).write().store(
                     history,
                     tid,
                     RowId(self.rows),
@@ -259,7 +262,7 @@ impl Checker {
                 )?;
             }
             Event::Updated { table, xid, old, new, changes, set } => {
-                let watched = watch(tables, table);
+                let watched = watch(tables, table).write();
                 let before = watched.delete(history, old, xid, Some(new))?;
                 check_set(table, old, &before.values, changes, set)?;
                 let value = |column| {
@@ -281,7 +284,7 @@ impl Checker {
                     .map_or(Ok(()), |it| it.changed(old, &before, after))?;
             }
             Event::Deleted { table, xid, tid } => {
-                let before = watch(tables, table).delete(history, tid, xid, None)?;
+                let before = watch(tables, table).write().delete(history, tid, xid, None)?;
                 intent_of(&mut self.intents, backend, table)
                     .map_or(Ok(()), |it| it.changed(tid, &before, None))?;
             }
@@ -296,13 +299,16 @@ impl Checker {
                 self.intents.iter().filter(|it| it.0 == backend).try_for_each(|it| it.1.finished())?
             }
             Event::Indexed { table, tid } => {
-                let watched = watch(tables, table);
+                let watched = watch(tables, table).write();
                 watched.versions.entry(tid).iter_mut().for_each(|version| version.is_indexed = true);
                 watched.newly_indexed.push(tid);
             }
-            Event::Withdrawn { table, tid } => {
-                watch(tables, table).versions.entry(tid).iter_mut().for_each(|it| it.maker = Maker::Withdrawn)
-            }
+            Event::Withdrawn { table, tid } => watch(tables, table)
+                .write()
+                .versions
+                .entry(tid)
+                .iter_mut()
+                .for_each(|it| it.maker = Maker::Withdrawn),
             Event::LockRequested { table, tid } => {
                 watch(tables, table).versions.get(tid).iter().for_each(|it| history.ask_for(backend, it.row))
             }
@@ -315,7 +321,8 @@ impl Checker {
 
             Event::VacuumStarted { .. } => self.quiet_vacuum = history.is_alone(backend).then_some(backend),
             Event::VacuumFinished { table, must_clean_indexes } => {
-                watch(tables, table).quietly_vacuumed = self.quiet_vacuum.take().map(|_| must_clean_indexes);
+                watch(tables, table).write().quietly_vacuumed =
+                    self.quiet_vacuum.take().map(|_| must_clean_indexes);
             }
         }
         self.archive(event);
@@ -355,16 +362,16 @@ impl Checker {
                 continue;
             }
             files.push(table.file);
-            let watched = watch(&mut self.tables, table);
+            let watched = watch(&mut self.tables, table).write();
             watched.indexes.retain(|it| table.indexes.iter().any(|index| index.file == it.ledger.index.file));
             for index in &table.indexes {
                 let at =
                     watched.indexes.iter().position(|it| it.ledger.index.file == index.file).unwrap_or_else(
                         || {
-                            let ledger = IndexLedger::new(index.clone());
+                            let ledger = IndexLedger::new(index.clone()).into();
                             watched.indexes.push(WatchedIndex {
                                 ledger,
-                                keys: UniqueKeys::default(),
+                                keys: Arc::default(),
                                 is_new: true,
                                 is_newly_valid: true,
                             });
@@ -372,15 +379,15 @@ impl Checker {
                         },
                     );
                 let it = &mut watched.indexes[at];
-                it.is_newly_valid |=
-                    std::mem::replace(&mut it.ledger.index, index.clone()).state != index.state;
+                let ledger = Arc::make_mut(&mut it.ledger);
+                it.is_newly_valid |= std::mem::replace(&mut ledger.index, index.clone()).state != index.state;
                 let mut committed = world
                     .catalog()
                     .committed_tables()
                     .flat_map(Table::with_toast)
                     .flat_map(|table| &table.indexes);
                 if committed.any(|it| it.file == index.file && it.state == IndexState::Valid) {
-                    it.ledger.valid_since.get_or_insert(self.history.now());
+                    ledger.valid_since.get_or_insert(self.history.now());
                 }
             }
         }
@@ -421,7 +428,7 @@ impl Watched {
             Some(ItemPointer::new(tid.block, self.heap.slots(tid.block).get(tid.offset.index())?.root?))
         };
         affected.extend(self.newly_indexed.iter().copied().filter_map(root_of));
-        affected.sort_unstable_by_key(|tid| tid.rank());
+        affected.sort_unstable();
         affected.dedup();
 
         let heap = HeapView { world, history, versions: &self.versions, ledger: &self.heap };
@@ -433,14 +440,21 @@ impl Watched {
             let all_roots: Option<Vec<_>> =
                 everything.as_ref().map(|tids| tids.iter().copied().filter_map(root_of).collect());
             let roots = all_roots.as_ref().unwrap_or(&affected);
-            if std::mem::take(is_new) {
-                ledger.check(relation, heap, relation.pages().map(|(block, _)| block), roots)?;
-            } else if !roots.is_empty() || blocks_of(changed, file).next().is_some() {
-                ledger.check(relation, heap, blocks_of(changed, file), roots)?;
+            let changes = if std::mem::take(is_new) {
+                Arc::make_mut(ledger).follow(relation, relation.pages().map(|(block, _)| block))?
+            } else if blocks_of(changed, file).next().is_some() {
+                Arc::make_mut(ledger).follow(relation, blocks_of(changed, file))?
+            } else {
+                Vec::new()
+            };
+            if !changes.is_empty() || !roots.is_empty() {
+                ledger.check(relation, heap, &changes, roots)?;
             }
             if ledger.index.unique && ledger.index.state == IndexState::Valid {
                 let mut accepted = everything.as_ref().unwrap_or(&self.newly_indexed).iter();
-                accepted.try_for_each(|&tid| keys.add(&ledger.index, history, &self.versions, tid))?;
+                accepted.try_for_each(|&tid| {
+                    Arc::make_mut(keys).add(&ledger.index, history, &self.versions, tid)
+                })?;
             }
             Ok(())
         };

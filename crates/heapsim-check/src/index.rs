@@ -10,9 +10,7 @@ use std::sync::Arc;
 
 use heapsim_engine::model::EntryRule;
 use heapsim_engine::{Index, IndexState, Relation, Summary, World, entry_keys};
-use heapsim_page::{
-    BlockNumber, BtreeMeta, BtreeOpaque, IndexTuple, ItemPointer, LinePointer, OffsetNumber, Page,
-};
+use heapsim_page::{BlockNumber, BtreeMeta, BtreeOpaque, IndexTuple, ItemPointer, OffsetNumber, Page};
 use heapsim_scenario::{IndexMethod, NoEnvironment, Value};
 use rustc_hash::FxBuildHasher;
 use smallvec::{SmallVec, smallvec};
@@ -30,22 +28,40 @@ pub(crate) fn index_values(index: &Index, row: &[Value]) -> Option<Values> {
     {
         return None;
     }
-    index.columns.iter().map(|column| column.value.eval(row, &mut NoEnvironment).ok()).collect()
+    let mut values = Values::new();
+    for column in &index.columns {
+        values.push(column.value.eval(row, &mut NoEnvironment).ok()?);
+    }
+    Some(values)
 }
 
-fn key_hash(values: &[Value]) -> u64 {
+pub(crate) fn key_hash(values: &[Value]) -> u64 {
     FxBuildHasher.hash_one(values)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+pub(crate) struct Entry {
     tid: ItemPointer,
     key: u64,
     killed: bool,
 }
 
 /// An entry that a page gained (+1) or lost (-1).
-type Change = (Entry, i32, BlockNumber);
+pub(crate) type Change = (Entry, i32, BlockNumber);
+
+/// Leaves one change for each entry, in order, and none for one that only moved, in a split or into a posting list.
+fn cancel_out(changes: &mut Vec<Change>) {
+    changes.sort_unstable_by_key(|it| it.0.tid);
+    changes.chunk_by_mut(|a, b| a.0.tid == b.0.tid).for_each(<[_]>::sort_unstable);
+    changes.dedup_by(|again, first| {
+        let is_same = again.0 == first.0;
+        if is_same {
+            (first.1, first.2) = (first.1 + again.1, again.2);
+        }
+        is_same
+    });
+    changes.retain(|(_, count, _)| *count != 0);
+}
 
 /// The heap as the index checks see it.
 #[derive(Clone, Copy)]
@@ -90,9 +106,9 @@ fn entry_range(index: &Index, page: Option<&Page>) -> std::ops::Range<u16> {
     }
 }
 
+#[inline]
 fn item(page: &Page, offset: u16) -> Option<(&[u8], bool)> {
-    let pointer = page.line_pointer(OffsetNumber(offset))?;
-    Some((page.bytes().get(pointer.storage()?)?, matches!(pointer, LinePointer::Killed { .. })))
+    Some((page.item(OffsetNumber(offset))?, page.is_killed(OffsetNumber(offset))))
 }
 
 /// What the tree's shape depends on in a page.
@@ -107,7 +123,7 @@ impl IndexLedger {
         Self { index, valid_since: None, copies: Vec::new(), entries: Vec::new() }
     }
 
-    fn entries_at(&self, tid: ItemPointer) -> impl Iterator<Item = &Entry> {
+    fn entries_at(&self, tid: ItemPointer) -> impl Iterator<Item = &Entry> + Clone {
         let entries = self.entries.get(tid.block.index()).map_or(&[][..], |entries| entries);
         entries[entries.partition_point(|it| it.tid < tid)..].iter().take_while(move |it| it.tid == tid)
     }
@@ -170,14 +186,12 @@ impl IndexLedger {
         Ok(reshaped)
     }
 
-    /// Checks the index's `changed` pages, and its entries for the `affected` heap TIDs.
-    pub(crate) fn check(
+    /// Checks the index's `changed` pages, and returns the entries that it gained and lost.
+    pub(crate) fn follow(
         &mut self,
         relation: &Relation,
-        heap: HeapView<'_>,
         changed: impl Iterator<Item = BlockNumber>,
-        affected: &[ItemPointer],
-    ) -> Verdict {
+    ) -> Result<Vec<Change>, Box<Violation>> {
         let (mut changes, mut reshaped) = (Vec::new(), false);
         for block in changed {
             reshaped |= self.compare_page(relation, block, &mut changes)?;
@@ -186,20 +200,28 @@ impl IndexLedger {
             return Err(self.of_page(block, problem));
         }
         if self.index.is_summarizing() {
-            return self.check_summaries(relation, heap, &changes, affected);
+            return Ok(changes);
         }
-        // An entry that only moved, in a split or into a posting list, cancels out.
-        changes.sort_unstable_by_key(|it| it.0.tid.rank());
-        changes.chunk_by_mut(|a, b| a.0.tid == b.0.tid).for_each(<[_]>::sort_unstable);
-        let net = changes
-            .chunk_by(|a, b| a.0 == b.0)
-            .map(|same| (same[0].0, same.iter().map(|it| it.1).sum::<i32>(), same[same.len() - 1].2));
-        let net: Vec<Change> = net.filter(|(_, count, _)| *count != 0).collect();
-        net.iter().for_each(|&(entry, count, _)| self.apply(entry, count));
+        cancel_out(&mut changes);
+        changes.iter().for_each(|&(entry, count, _)| self.apply(entry, count));
+        Ok(changes)
+    }
+
+    /// Checks what [`Self::follow`] returned, and the index's entries for the `affected` heap TIDs.
+    pub(crate) fn check(
+        &self,
+        relation: &Relation,
+        heap: HeapView<'_>,
+        changes: &[Change],
+        affected: &[ItemPointer],
+    ) -> Verdict {
+        if self.index.is_summarizing() {
+            return self.check_summaries(relation, heap, changes, affected);
+        }
         if heap.world.model().entry_rule() != EntryRule::Shared {
-            return self.check_blocks(relation, heap, &net, affected);
+            return self.check_blocks(relation, heap, changes, affected);
         }
-        for &(entry, count, block) in &net {
+        for &(entry, count, block) in changes {
             let verdict =
                 if count < 0 { self.check_chain(heap, entry.tid) } else { self.check_new_entry(heap, entry) };
             verdict.map_err(|violation| violation.on_page(self.index.file, block))?;
@@ -244,7 +266,8 @@ impl IndexLedger {
         }
         let entries = &mut self.entries[block];
         let at = entries.partition_point(|it| *it < entry);
-        entries.splice(at..at + count.min(0).unsigned_abs() as usize, (0..count).map(|_| entry));
+        entries.drain(at..at + count.min(0).unsigned_abs() as usize);
+        (0..count).for_each(|_| entries.insert(at, entry));
     }
 
     /// Adds to a violation the index page that has an entry for `tid`, if any has.
@@ -352,12 +375,13 @@ impl IndexLedger {
     }
 
     fn check_chain(&self, heap: HeapView<'_>, root: ItemPointer) -> Verdict {
-        if self.entries_at(root).next().is_some() {
+        let entries = self.entries_at(root);
+        if entries.clone().next().is_some() {
             self.check_target(heap, root)?;
         }
         for (tid, version) in heap.chain(root).filter(|(_, version)| self.must_reach(heap.history, version)) {
-            let (keys, mut entries) = (self.keys_of(version), self.entries_at(root).filter(|it| !it.killed));
-            if !keys.iter().all(|key| self.entries_at(root).any(|it| it.key == *key && !it.killed)) {
+            let (keys, mut entries) = (self.keys_of(version), entries.clone().filter(|it| !it.killed));
+            if !keys.iter().all(|key| entries.clone().any(|it| it.key == *key)) {
                 return Err(self.incomplete(heap, tid, version, "no unkilled entry with the key of"));
             }
             if entries.any(|it| !keys.contains(&it.key)) {

@@ -1,13 +1,15 @@
 //! `unique`: no two live rows share a key, and no row is refused without cause.
 
+use std::collections::BTreeSet;
+
 use heapsim_engine::{BackendId, Index};
 use heapsim_page::ItemPointer;
 use heapsim_scenario::Value;
-use rustc_hash::FxHashMap;
+
 use smallvec::SmallVec;
 
 use crate::btree::Values;
-use crate::index::index_values;
+use crate::index::{index_values, key_hash};
 use crate::oracle::{Fate, History, Version, Versions};
 use crate::violation::Verdict;
 use crate::{Invariant, Violation};
@@ -37,9 +39,9 @@ fn coexists(history: &History, version: &Version, other: &Version) -> bool {
         }
 }
 
-/// The versions that have held each key of one unique index.
+/// The versions that have held each key of one unique index, by the key's hash.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct UniqueKeys(FxHashMap<Values, SmallVec<[ItemPointer; 2]>>);
+pub(crate) struct UniqueKeys(BTreeSet<(u64, ItemPointer)>);
 
 impl UniqueKeys {
     /// Checks a version that the index has accepted.
@@ -57,30 +59,26 @@ impl UniqueKeys {
         };
         let Some(version) = versions.get(tid).filter(may_last) else { return Ok(()) };
         let Some(key) = key_of(index, version) else { return Ok(()) };
-        let holders = self.0.entry(key.clone()).or_default();
-        // A label may have passed to a version with another key.
-        holders.retain(|it| {
-            *it != tid
-                && versions
-                    .get(*it)
-                    .filter(may_last)
-                    .is_some_and(|it| key_of(index, it).as_ref() == Some(&key))
-        });
-        let clashes = |it: &&ItemPointer| {
-            versions
-                .get(**it)
-                .is_some_and(|it| coexists(history, version, it) && coexists(history, it, version))
-        };
-        if let Some(other) = holders.iter().find(clashes) {
-            let message =
-                format!("{} has accepted a second row with the key of the one at {other}", index.name);
-            return Err(Violation::new(Invariant::Unique, message).on_version(
-                &versions.table,
-                tid,
-                &version.values,
-            ));
+        let hash = key_hash(&key);
+        let listed = self.0.range((hash, ItemPointer::default())..).take_while(|it| it.0 == hash);
+        for other in listed.map(|it| it.1).filter(|it| *it != tid).collect::<SmallVec<[_; 4]>>() {
+            let holder = versions.get(other).filter(may_last).and_then(|it| Some((it, key_of(index, it)?)));
+            // A label may have passed to a version with another key.
+            let Some((holder, held)) = holder.filter(|(_, held)| key_hash(held) == hash) else {
+                self.0.remove(&(hash, other));
+                continue;
+            };
+            if held == key && coexists(history, version, holder) && coexists(history, holder, version) {
+                let message =
+                    format!("{} has accepted a second row with the key of the one at {other}", index.name);
+                return Err(Violation::new(Invariant::Unique, message).on_version(
+                    &versions.table,
+                    tid,
+                    &version.values,
+                ));
+            }
         }
-        holders.push(tid);
+        self.0.insert((hash, tid));
         Ok(())
     }
 }

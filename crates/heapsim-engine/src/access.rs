@@ -14,8 +14,10 @@ use std::sync::Arc;
 use heapsim_page::{Datum, HeapTuple, IndexTuple, ItemPointer, TupleHeader};
 use heapsim_scenario::{CompareOp, IndexMethod, NoEnvironment, SqlResult, Value};
 
+use smallvec::SmallVec;
+
 use self::list::{ListScan, ListVacuum};
-use crate::btree::{BtreeInsert, BtreeScan, BtreeVacuum, StaleEntry, UniqueCheck};
+use crate::btree::{BtreeInsert, BtreeScan, BtreeVacuum, StaleEntry, UniqueCheck, form_entry};
 use crate::context::{Cx, Run};
 use crate::heap::{Found, Route, datum_of, decode_inline, stored_datum};
 use crate::model::Reader;
@@ -41,6 +43,7 @@ pub(crate) fn values_of(index: &Index, datums: &[Datum<'_>]) -> Vec<Value> {
 
 impl Cx<'_> {
     /// Calls `then` with what `index` holds of `tuple`, unless its predicate leaves the row out.
+    #[inline]
     pub(crate) fn with_index_datums<T>(
         &mut self,
         table: &Table,
@@ -48,20 +51,13 @@ impl Cx<'_> {
         tuple: HeapTuple<'_>,
         then: impl FnOnce(&mut Self, &[Datum<'_>]) -> SqlResult<T>,
     ) -> SqlResult<Option<T>> {
-        let mut row = Vec::new();
-        if !index.computed_inputs.is_empty() {
-            row.resize(table.columns.len(), Value::Null);
-            self.read_columns(table, tuple, index.computed_inputs, &mut row)?;
-        }
-        if let Some(predicate) = &index.predicate
-            && !predicate.holds(&row, &mut NoEnvironment)?
-        {
+        let mut computed = Vec::new();
+        let is_plain =
+            index.predicate.is_none() && index.columns.iter().all(|it| it.table_column().is_some());
+        if !is_plain && !self.compute_expressions(table, index, tuple, &mut computed)? {
             return Ok(None);
         }
-        let expressions = index.columns.iter().filter(|column| column.table_column().is_none());
-        let computed: Vec<_> =
-            expressions.map(|it| it.value.eval(&row, &mut NoEnvironment)).collect::<SqlResult<_>>()?;
-        let (mut datums, mut computed) = (Vec::with_capacity(index.columns.len()), computed.iter());
+        let (mut datums, mut computed) = (SmallVec::<[_; 2]>::new(), computed.iter());
         for column in &index.columns {
             datums.push(match column.table_column().map(|position| stored_datum(table, tuple, position)) {
                 Some(Datum::External(pointer)) => self.fetch_toasted(table, pointer)?,
@@ -70,6 +66,28 @@ impl Cx<'_> {
             });
         }
         then(self, &datums).map(Some)
+    }
+
+    /// Says whether `index`'s predicate accepts `tuple`, and if so adds the value of each of its expressions.
+    #[inline(never)]
+    fn compute_expressions(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        tuple: HeapTuple<'_>,
+        computed: &mut Vec<Value>,
+    ) -> SqlResult<bool> {
+        let mut row = vec![Value::Null; table.columns.len()];
+        self.read_columns(table, tuple, index.computed_inputs, &mut row)?;
+        if let Some(predicate) = &index.predicate
+            && !predicate.holds(&row, &mut NoEnvironment)?
+        {
+            return Ok(false);
+        }
+        for column in index.columns.iter().filter(|column| column.table_column().is_none()) {
+            computed.push(column.value.eval(&row, &mut NoEnvironment)?);
+        }
+        Ok(true)
     }
 
     /// Visits, in one step, the versions that `rule` accepts among those whose btree key starts with `key`,
@@ -82,7 +100,7 @@ impl Cx<'_> {
         rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<T>,
         mut visit: impl FnMut(&mut Self, ItemPointer, T) -> SqlResult<bool>,
     ) -> SqlResult<()> {
-        let copies = self.has_stale_entries();
+        let copies = self.has_stale_entries;
         let mut scan = BtreeScan::new(index, equal_to(key), copies, true);
         let portal = std::mem::replace(&mut self.session.portal, LOOKUP_PORTAL);
         let result = self.atomically(|cx| {
@@ -139,6 +157,7 @@ pub(crate) enum IndexInsert {
 
 impl IndexInsert {
     /// The insert for `tuple`, which is at `version`, under `tid`, unless the index's predicate leaves it out.
+    #[inline]
     pub(crate) fn new(
         cx: &mut Cx<'_>,
         table: &Table,
@@ -147,12 +166,15 @@ impl IndexInsert {
         (version, tid): (ItemPointer, ItemPointer),
         unchanged: bool,
     ) -> SqlResult<Option<Self>> {
-        let insert = cx.with_index_datums(table, index, tuple, |cx, datums| match index.method {
-            IndexMethod::Btree => {
-                BtreeInsert::new(cx, index, datums, (version, tid), unchanged).map(Self::Btree)
-            }
-            _ => Ok(Self::Other(values_of(index, datums), tid)),
-        })?;
+        let insert = if index.method == IndexMethod::Btree {
+            let entry = cx.with_index_datums(table, index, tuple, |cx, it| {
+                form_entry(cx.block_size(), index, it, tid)
+            })?;
+            entry.map(|entry| Self::Btree(BtreeInsert::new(index, entry, version, unchanged)))
+        } else {
+            let values = cx.with_index_datums(table, index, tuple, |_, it| Ok(values_of(index, it)))?;
+            values.map(|values| Self::Other(values, tid))
+        };
         cx.tally.add(Count::EntriesWritten, insert.is_some().into());
         Ok(insert)
     }

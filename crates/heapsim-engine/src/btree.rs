@@ -8,6 +8,7 @@
 mod build;
 mod dedup;
 mod delete;
+mod finger;
 mod insert;
 mod key;
 mod scan;
@@ -18,6 +19,7 @@ mod unstable_sort;
 mod vacuum;
 
 pub(crate) use build::BuildEntry;
+pub(crate) use finger::Fingers;
 pub(crate) use insert::{BtreeInsert, UniqueCheck};
 pub(crate) use key::{describe_key, form_entry, is_in_order};
 pub(crate) use scan::BtreeScan;
@@ -32,6 +34,7 @@ use crate::{FileId, Mark, RecordKind};
 /// The bytes that a record has of the metapage.
 const META_DATA: usize = 28;
 
+#[inline]
 fn view(tuple: &[u8]) -> IndexTuple<'_> {
     IndexTuple::new(tuple).expect("a formed tuple")
 }
@@ -54,6 +57,7 @@ impl Cx<'_> {
 
     /// A page to change as part of the next record. Where no WAL is kept, its LSN only counts those changes, which
     /// is all that a scan needs in order to notice one.
+    #[inline]
     pub(crate) fn logged_page(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
         self.stage(file, block, || Redo::Image);
         let counts = self.wal.is_none();

@@ -7,10 +7,14 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockNumber, BlockSize, ItemPointer, Oid, Page, TransactionId, TupleHeader};
+use heapsim_page::{
+    BlockNumber, BlockSize, HeapTuple, ItemPointer, OffsetNumber, Oid, Page, TransactionId, TupleHeader,
+};
 use heapsim_scenario::{LockMode, Reply, SqlError, SqlResult};
 
+use crate::btree::Fingers;
 use crate::catalog::Named;
+use crate::fault::FaultSet;
 use crate::lock::{Grant, LockTag, Request};
 use crate::model::Probe;
 use crate::session::Session;
@@ -47,6 +51,12 @@ pub(crate) fn no_such_relation(name: &str) -> SqlError {
     SqlError::new(format!("relation \"{name}\" does not exist")).near(name)
 }
 
+#[cold]
+#[inline(never)]
+fn past_the_end(block: BlockNumber) -> SqlError {
+    SqlError::internal(format!("could not read block {block}: past the end of the relation"))
+}
+
 pub(crate) struct Cx<'a> {
     pub(crate) id: BackendId,
     pub(crate) db: &'a mut Shared,
@@ -59,6 +69,11 @@ pub(crate) struct Cx<'a> {
     pub(crate) observer: &'a mut dyn Observer,
     /// Absent while some work runs as one step.
     pub(crate) pacer: Option<&'a mut dyn Pacer>,
+    /// Those of the rules.
+    pub(crate) faults: FaultSet,
+    /// Whether an entry can lead to a version that does not have its key.
+    pub(crate) has_stale_entries: bool,
+    pub(crate) fingers: Fingers,
 }
 
 impl<'a> Cx<'a> {
@@ -69,7 +84,7 @@ impl<'a> Cx<'a> {
 
     #[inline]
     pub(crate) fn has_fault(&self, fault: Fault) -> bool {
-        self.rules.faults.contains(&fault)
+        self.faults.contains(fault)
     }
 
     #[inline]
@@ -87,8 +102,12 @@ impl<'a> Cx<'a> {
     }
 
     /// Gives other backends the chance to act before this one does `point`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pause(&mut self, point: Point) -> Run<()> {
+        if self.pacer.is_none() { Ok(()) } else { self.ask_pacer(point) }
+    }
+
+    fn ask_pacer(&mut self, point: Point) -> Run<()> {
         let Some(pacer) = &mut self.pacer else { return Ok(()) };
         if self.session.paused_at.take() != Some(point) && pacer.pauses_at(point) {
             self.session.paused_at = Some(point);
@@ -245,18 +264,15 @@ impl<'a> Cx<'a> {
     }
 
     /// A page that is known to exist.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn page(&self, file: FileId, block: BlockNumber) -> &Page {
         self.db.storage.page(file, block).expect("the page exists")
     }
 
     /// A page that a link or an index entry names, which only corruption can put past the end.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn linked_page(&self, file: FileId, block: BlockNumber) -> SqlResult<&Page> {
-        let page = self.db.storage.page(file, block);
-        page.ok_or_else(|| {
-            SqlError::internal(format!("could not read block {block}: past the end of the relation"))
-        })
+        self.db.storage.page(file, block).ok_or_else(move || past_the_end(block))
     }
 
     #[inline]
@@ -268,7 +284,7 @@ impl<'a> Cx<'a> {
     #[inline]
     pub(crate) fn pin(&mut self, role: PinRole, file: FileId, block: BlockNumber) -> bool {
         let holder = PinHolder { backend: self.id, portal: self.session.portal, role };
-        self.db.storage.set_pin(holder, Some((file, block))) != Some((file, block))
+        self.db.storage.set_pin(holder, Some((file, block)))
     }
 
     #[inline]
@@ -294,13 +310,13 @@ impl<'a> Cx<'a> {
     }
 
     /// The header of the tuple at `tid`, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn header(&self, file: FileId, tid: ItemPointer) -> Option<TupleHeader> {
         self.db.storage.page(file, tid.block)?.tuple_header(tid.offset)
     }
 
     /// Applies a visibility rule to the tuple at `tid`, if there is one, and stores the hints that it sets.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn examine<T>(
         &mut self,
         file: FileId,
@@ -311,8 +327,32 @@ impl<'a> Cx<'a> {
         let before = header.infomask;
         let verdict = rule(self.judge(), &mut header);
         if header.infomask != before {
-            self.page_mut(file, tid.block).set_tuple_header(tid.offset, &header);
+            self.page_mut(file, tid.block).set_infomask(tid.offset, header.infomask);
         }
         Some((header, verdict))
+    }
+
+    /// [`Self::examine`] for every tuple of a page, in order.
+    #[inline]
+    pub(crate) fn examine_page(
+        &mut self,
+        file: FileId,
+        block: BlockNumber,
+        mut rule: impl FnMut(Judge<'_>, OffsetNumber, &mut TupleHeader),
+    ) {
+        let (page, judge, mut hinted) = (self.page(file, block), self.judge(), Vec::new());
+        for (offset, tuple) in page.heap_tuples() {
+            let Some(mut header) = tuple.map(HeapTuple::header) else { continue };
+            let before = header.infomask;
+            rule(judge, offset, &mut header);
+            if header.infomask != before {
+                hinted.reserve(if hinted.is_empty() { page.max_offset().0.into() } else { 0 });
+                hinted.push((offset, header.infomask));
+            }
+        }
+        if !hinted.is_empty() {
+            let page = self.page_mut(file, block);
+            hinted.into_iter().for_each(|(offset, infomask)| page.set_infomask(offset, infomask));
+        }
     }
 }

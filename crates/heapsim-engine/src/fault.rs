@@ -39,3 +39,20 @@ named_enum! {
         StandbyUsesNewerIndex "standby-uses-newer-index" "a standby snapshot uses a newer index, whose build left out versions that it sees",
     }
 }
+
+/// The faults that are on, in the form that is quickest to ask.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FaultSet(u64);
+
+const _: () = assert!(Fault::ALL.len() <= u64::BITS as usize);
+
+impl FaultSet {
+    pub(crate) fn of(faults: &[Fault]) -> Self {
+        Self(faults.iter().fold(0, |bits, fault| bits | 1 << *fault as u32))
+    }
+
+    #[inline]
+    pub(crate) fn contains(self, fault: Fault) -> bool {
+        self.0 >> fault as u32 & 1 == 1
+    }
+}

@@ -113,6 +113,8 @@ impl BitOrAssign<&Self> for Footprint {
 /// and cost no more than plain words.
 #[derive(Debug, Default)]
 pub(crate) struct Recorder {
+    /// Only the explorer wants footprints, so nothing is noted until one has been asked for.
+    is_on: bool,
     reads: [AtomicU64; RELATIONS],
     writes: [AtomicU64; RELATIONS],
 }
@@ -120,13 +122,21 @@ pub(crate) struct Recorder {
 /// A footprint is of one step, so a copy starts without any.
 impl Clone for Recorder {
     fn clone(&self) -> Self {
-        Self::default()
+        Self { is_on: self.is_on, ..Self::default() }
     }
 }
 
 impl Recorder {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn note(&self, slot: u32, part: Part, how: Use) {
+        if self.is_on {
+            self.record(slot, part, how);
+        }
+    }
+
+    #[cold]
+    #[inline]
+    fn record(&self, slot: u32, part: Part, how: Use) {
         for (words, mask) in [(&self.reads, Use::Read), (&self.writes, Use::Adjust)] {
             if how as u8 & mask as u8 != 0 {
                 let word = &words[slot as usize % RELATIONS];
@@ -136,6 +146,9 @@ impl Recorder {
     }
 
     pub(crate) fn take(&mut self) -> Footprint {
+        if !std::mem::replace(&mut self.is_on, true) {
+            return Footprint::EVERYTHING;
+        }
         let drain = |words: &mut [AtomicU64; RELATIONS]| {
             std::array::from_fn(|at| words.get_mut(at).map_or(0, |word| std::mem::take(word.get_mut())))
         };

@@ -1,5 +1,9 @@
 //! The relations' files, and the pins on their pages.
 
+mod pins;
+
+pub(crate) use pins::{PinHolder, PinRole, is_cleanup_lock};
+
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 
@@ -8,8 +12,10 @@ use heapsim_page::{
 };
 use xxhash_rust::xxh3::xxh3_128;
 
+use self::pins::Pins;
+use crate::digest::Memo;
 use crate::footprint::{Part, Recorder, Use};
-use crate::{BackendId, Digested, Footprint, PortalId};
+use crate::{Digested, Footprint};
 
 /// Names one relation's storage. TRUNCATE gives a table a new one, and an id is never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +30,7 @@ struct Buffer {
     /// Whether it is on the list of changed pages.
     listed: bool,
     /// The hash of `page`, until that is written.
-    digest: Option<u128>,
+    digest: Memo,
 }
 
 fn page_digest(page: &Page) -> u128 {
@@ -34,7 +40,7 @@ fn page_digest(page: &Page) -> u128 {
 
 impl Hash for Buffer {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.digest.unwrap_or_else(|| page_digest(&self.page)).hash(state);
+        self.digest.get_or(|| page_digest(&self.page)).hash(state);
     }
 }
 
@@ -123,39 +129,6 @@ impl Relation {
     }
 }
 
-/// Why a portal holds a pin. It holds at most one for each reason.
-///
-/// Pruning needs a page's only pin, even within one backend, so each of PostgreSQL's pins shows in the bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum PinRole {
-    /// The heap page that a scan is on.
-    Page,
-    /// The next page, which a read stream has already fetched.
-    ReadAhead,
-    /// The page of the last tuple that the scan produced.
-    Slot,
-    /// The page of the last version that an UPDATE built a new one from.
-    OldSlot,
-    /// The page of the version being changed or locked.
-    Target,
-    /// The page of the last version that was locked.
-    LockSlot,
-    /// The page of a lookup made in passing, as for a unique check.
-    Probe,
-    /// The index leaf that a scan has copied.
-    Leaf,
-    /// The page that COPY last filled.
-    Bulk,
-}
-
-/// Who holds a pin, and why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct PinHolder {
-    pub(crate) backend: BackendId,
-    pub(crate) portal: PortalId,
-    pub(crate) role: PinRole,
-}
-
 /// A page of some relation.
 pub type PageId = (FileId, BlockNumber);
 
@@ -165,8 +138,7 @@ pub struct Storage {
     block_size: BlockSize,
     relations: Vec<Option<Digested<Relation>>>,
     generation: u32,
-    /// In order of their holders, so that equal worlds hash alike.
-    pins: Vec<(PinHolder, PageId)>,
+    pins: Pins,
     changed: Vec<PageId>,
     recorder: Recorder,
     /// The most bytes that all pages may take.
@@ -188,7 +160,7 @@ impl Storage {
             block_size,
             relations: Vec::new(),
             generation: 0,
-            pins: Vec::new(),
+            pins: Pins::default(),
             changed: Vec::new(),
             recorder: Recorder::default(),
             limit: Self::MAX_BYTES,
@@ -206,7 +178,7 @@ impl Storage {
         self.relations.get(file.slot as usize)?.as_deref().filter(|relation| relation.id == file)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&self, file: FileId, part: Part) -> &Relation {
         self.recorder.note(file.slot, part, Use::Read);
         self.relations[file.slot as usize].as_ref().expect("a lock keeps the relation in being")
@@ -323,7 +295,7 @@ impl Storage {
     }
 
     /// The page at `block`, unless that is past the end.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn page(&self, file: FileId, block: BlockNumber) -> Option<&Page> {
         self.read(file, Part::Page(block)).page(block)
     }
@@ -339,13 +311,17 @@ impl Storage {
             buffer.listed = true;
             self.changed.push((file, block));
         }
-        buffer.digest = None;
+        buffer.digest = Memo::default();
         &mut buffer.page
     }
 
     pub(crate) fn extend(&mut self, file: FileId, page: Page) -> BlockNumber {
         let block = self.write(file, Part::End).end();
-        self.write(file, Part::Page(block)).buffers.push(Buffer { page, listed: true, digest: None });
+        self.write(file, Part::Page(block)).buffers.push(Buffer {
+            page,
+            listed: true,
+            digest: Memo::default(),
+        });
         self.changed.push((file, block));
         block
     }
@@ -401,60 +377,9 @@ impl Storage {
     pub(crate) fn refresh_digests(&mut self) {
         for relation in self.relations.iter_mut().flatten().filter(|relation| !relation.is_fresh()) {
             for buffer in &mut relation.write().buffers {
-                buffer.digest.get_or_insert_with(|| page_digest(&buffer.page));
+                buffer.digest.keep(|| page_digest(&buffer.page));
             }
             relation.refresh();
         }
     }
-
-    /// Moves `holder`'s pin to `page`, or drops it. Returns where it was.
-    #[inline]
-    pub(crate) fn set_pin(&mut self, holder: PinHolder, page: Option<PageId>) -> Option<PageId> {
-        let before = match (self.pins.binary_search_by_key(&holder, |(it, _)| *it), page) {
-            (Ok(at), Some(page)) => Some(std::mem::replace(&mut self.pins[at].1, page)),
-            (Ok(at), None) => Some(self.pins.remove(at).1),
-            (Err(at), Some(page)) => {
-                self.pins.insert(at, (holder, page));
-                None
-            }
-            (Err(_), None) => None,
-        };
-        if before != page {
-            for (file, block) in before.into_iter().chain(page) {
-                self.recorder.note(file.slot, Part::Pins(block), Use::Adjust);
-            }
-        }
-        before
-    }
-
-    pub(crate) fn drop_pins(&mut self, backend: BackendId, portal: PortalId) {
-        let dropped =
-            self.pins.extract_if(.., |(holder, _)| (holder.backend, holder.portal) == (backend, portal));
-        dropped.for_each(|(_, (file, block))| self.recorder.note(file.slot, Part::Pins(block), Use::Adjust));
-    }
-
-    pub(crate) fn drop_all_pins(&mut self, is_gone: impl Fn(BackendId) -> bool) {
-        self.pins.retain(|(holder, _)| !is_gone(holder.backend));
-    }
-
-    /// The backend behind each pin on any page of `file`.
-    pub(crate) fn pins_in(&self, file: FileId) -> impl Iterator<Item = BackendId> {
-        self.pins.iter().filter(move |(_, page)| page.0 == file).map(|(holder, _)| holder.backend)
-    }
-
-    /// Every pin, with the backend that holds it.
-    pub fn pins(&self) -> impl Iterator<Item = (BackendId, PageId)> {
-        self.pins.iter().map(|(holder, page)| (holder.backend, *page))
-    }
-
-    /// The backend behind each pin on `page`.
-    pub fn pins_on(&self, page: PageId) -> impl Iterator<Item = BackendId> + '_ {
-        self.recorder.note(page.0.slot, Part::Pins(page.1), Use::Read);
-        self.pins.iter().filter(move |(_, it)| *it == page).map(|(holder, _)| holder.backend)
-    }
-}
-
-/// Whether a backend that has locked a page with this many pins, its own included, may move the page's tuples.
-pub(crate) fn is_cleanup_lock(pins: usize) -> bool {
-    pins == 1
 }

@@ -85,6 +85,11 @@ impl Wal {
         self.records.len()
     }
 
+    #[inline(never)]
+    fn stage(&mut self, page: PageId, redo: Redo) {
+        self.staged.push((page, redo));
+    }
+
     fn push(&mut self, record: Record) {
         self.end.0 += 1;
         self.records.push_back(record.into());
@@ -105,10 +110,10 @@ impl Wal {
 
 impl Cx<'_> {
     /// Says how to redo a change just made to a page, for the next record.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stage(&mut self, file: FileId, block: BlockNumber, redo: impl FnOnce() -> Redo) {
         if let Some(wal) = &mut self.wal {
-            wal.staged.push(((file, block), redo()));
+            wal.stage((file, block), redo());
         }
     }
 
@@ -125,13 +130,13 @@ impl Cx<'_> {
     }
 
     /// Writes a record of all that is staged.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn log(&mut self, logged: Logged) {
         self.log_with(logged, |_| Effect::None);
     }
 
     /// [`Self::log`], for a record that does more than change pages.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn log_with(&mut self, mut logged: Logged, effect: impl FnOnce(&Self) -> Effect) {
         if self.wal.is_some() {
             let effect = effect(self);

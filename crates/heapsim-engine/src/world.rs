@@ -8,10 +8,11 @@ use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError};
 use smallvec::SmallVec;
 
 use crate::backend::Backend;
+use crate::btree::Fingers;
 use crate::context::{Cx, Stop, deadlock_detected};
-
+use crate::fault::FaultSet;
 use crate::lock::{LockTable, LockTag};
-use crate::model::Probe;
+use crate::model::{EntryRule, Probe};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::wal::{Call, CallProgress, Wal};
@@ -239,11 +240,15 @@ impl World {
             probe: &probe,
             observer,
             pacer,
+            faults: FaultSet::of(&self.rules.faults),
+            has_stale_entries: self.rules.model.entry_rule() != EntryRule::Shared,
+            fingers: Fingers::default(),
         };
         if cx.proc().wait.is_some() && cx.proc_mut().wait.take() == Some(Wait::Lock) {
             cx.accept_invalidations();
         }
         let progress = backend.run(&mut cx, runs_calls);
+
         self.tally.marks |= probe.reached();
         progress
     }
@@ -424,7 +429,8 @@ impl World {
         self.tally.has_shown_a_counter
     }
 
-    /// What has been used of the shared state since the last call, or since this world was cloned.
+    /// What has been used of the shared state since the last call, or since this world was cloned. The first call
+    /// starts the recording, and gives everything.
     pub fn take_footprint(&mut self) -> Footprint {
         if self.wal.is_some() { Footprint::EVERYTHING } else { self.db.take_footprint() }
     }

@@ -1,8 +1,8 @@
 //! What only btree pages have: sibling links, a high key, and the metapage.
 
 use crate::{
-    BlockNumber, BlockSize, FullTransactionId, IndexTuple, LinePointer, OffsetNumber, PAGE_HEADER_SIZE, Page,
-    read_u16, read_u32, write_u16, write_u32,
+    BlockNumber, BlockSize, FullTransactionId, IndexTuple, LINE_POINTER_SIZE, LinePointer, OffsetNumber,
+    PAGE_HEADER_SIZE, Page, read_u16, read_u32, write_u16, write_u32,
 };
 
 bitflags::bitflags! {
@@ -56,6 +56,7 @@ impl BtreeOpaque {
     }
 
     /// Whether the page is a leaf that is in the tree.
+    #[inline]
     pub fn is_live_leaf(&self) -> bool {
         self.flags.contains(BtreeFlags::LEAF) && !self.is_ignored()
     }
@@ -103,12 +104,41 @@ impl BtreeMeta {
 }
 
 // Block 0 is the metapage, so a link of 0 means "none".
+#[inline]
 fn read_link(bytes: &[u8], at: usize) -> Option<BlockNumber> {
     Some(BlockNumber(read_u32(bytes, at))).filter(|block| *block != BtreeMeta::BLOCK)
 }
 
 fn write_link(bytes: &mut [u8], at: usize, link: Option<BlockNumber>) {
     write_u32(bytes, at, link.unwrap_or(BtreeMeta::BLOCK).0);
+}
+
+/// The tuples of a well-formed btree page.
+#[derive(Clone, Copy, Debug)]
+pub struct BtreeItems<'a> {
+    bytes: &'a [u8],
+    pointers: &'a [[u8; LINE_POINTER_SIZE]],
+}
+
+impl<'a> BtreeItems<'a> {
+    #[inline(always)]
+    fn behind(self, word: [u8; LINE_POINTER_SIZE]) -> IndexTuple<'a> {
+        let (off, _, len) = LinePointer::split(u32::from_le_bytes(word));
+        let bytes = self.bytes.get(off.into()..usize::from(off) + usize::from(len));
+        bytes.and_then(IndexTuple::new).expect("every line pointer of a btree page has a tuple")
+    }
+
+    /// The offset after the last.
+    #[inline]
+    pub fn end(self) -> OffsetNumber {
+        OffsetNumber::from_index(self.pointers.len())
+    }
+
+    /// The tuple at `offset`, unless that is outside the array.
+    #[inline(always)]
+    pub fn get(self, offset: OffsetNumber) -> Option<IndexTuple<'a>> {
+        self.pointers.get(offset.index()).map(|word| self.behind(*word))
+    }
 }
 
 impl Page {
@@ -191,22 +221,37 @@ impl Page {
         self.btree_opaque().first_data_offset().through(self.max_offset())
     }
 
+    /// Its tuples, for a search that reads many.
+    #[inline]
+    pub fn btree_items(&self) -> BtreeItems<'_> {
+        BtreeItems { bytes: self.bytes(), pointers: self.pointer_words() }
+    }
+
     /// The entries after the high key.
     #[inline]
     pub fn data_tuples(&self) -> impl Iterator<Item = IndexTuple<'_>> + Clone {
-        let (bytes, first) =
-            (self.bytes(), crate::page::pointer_position(self.btree_opaque().first_data_offset()));
-        bytes.get(first..self.lower()).unwrap_or_default().as_chunks().0.iter().map(move |word| {
-            let (off, _, len) = LinePointer::split(u32::from_le_bytes(*word));
-            IndexTuple::new(&bytes[off.into()..][..len.into()])
-                .expect("every line pointer of a btree page has a tuple")
-        })
+        let (items, first) = (self.btree_items(), self.btree_opaque().first_data_offset());
+        items.pointers.get(first.index()..).unwrap_or_default().iter().map(move |word| items.behind(*word))
     }
 
     /// Whether the entry at `offset` is marked dead.
     #[inline]
     pub fn is_killed(&self, offset: OffsetNumber) -> bool {
-        matches!(self.line_pointer(offset), Some(LinePointer::Killed { .. }))
+        self.pointer_word(offset).is_some_and(|word| matches!(LinePointer::split(word), (_, 3, 1..)))
+    }
+
+    /// The offsets of the entries that are marked dead.
+    pub fn killed_offsets(&self) -> impl Iterator<Item = OffsetNumber> {
+        let is_killed = |word: &[u8; 4]| LinePointer::split(u32::from_le_bytes(*word)).1 == 3;
+        // Most pages have none, which a pass without branches shows fastest.
+        let words = self.pointer_words();
+        let any = words.iter().fold(false, |any, word| any | is_killed(word));
+        let searched = if any { words } else { &[] };
+        searched
+            .iter()
+            .enumerate()
+            .filter(move |(_, word)| is_killed(word))
+            .map(|(at, _)| OffsetNumber::from_index(at))
     }
 
     /// Marks the entry at `offset` dead.

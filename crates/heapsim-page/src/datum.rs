@@ -134,33 +134,45 @@ impl<'a> Datum<'a> {
         datums.iter().zip(attributes).fold(0, |at, (datum, &attribute)| datum.extent(attribute, at).1)
     }
 
-    /// Writes `datums` into a zeroed data area of [`Self::data_size`] bytes or more.
-    pub(crate) fn fill(attributes: &[Attribute], datums: &[Self], data: &mut [u8]) {
-        let mut at = 0;
-        for (datum, &attribute) in datums.iter().zip(attributes) {
-            let (start, end) = datum.extent(attribute, at);
-            at = end;
-            let out = &mut data[start..end];
-            let size = out.len();
-            match (datum, datum.packed(attribute)) {
-                (_, Some(bytes)) => {
-                    out[0] = (size as u8) << 1 | 1;
-                    out[1..].copy_from_slice(bytes);
+    /// Adds it to a tuple whose data area starts at an aligned place in `out`.
+    #[inline(always)]
+    pub(crate) fn append(&self, attribute: Attribute, out: &mut Vec<u8>) {
+        match (self, attribute.width) {
+            (Self::Null, _) => {}
+            // Whole words are written and then cut, since a copy of a length not known here would be a call.
+            (Self::Fixed(word), Some(width)) => {
+                let start = align(out.len(), attribute);
+                if start > out.len() {
+                    out.extend_from_slice(&[0; 8]);
+                    out.truncate(start);
                 }
-                (Self::Fixed(value), _) if size == 4 => out.copy_from_slice(&(*value as u32).to_le_bytes()),
-                (Self::Fixed(value), _) => out.copy_from_slice(&value.to_le_bytes()[..size]),
-                (Self::Plain(bytes) | Self::Compressed(bytes), _) => {
-                    let kind = if matches!(datum, Self::Compressed(_)) { 2 } else { 0 };
-                    out[..4].copy_from_slice(&((size as u32) << 2 | kind).to_le_bytes());
-                    out[4..].copy_from_slice(bytes);
-                }
-                (Self::External(pointer), _) => {
-                    let words = [pointer.raw_size, pointer.stored_size, pointer.value.0, pointer.table.0];
-                    out[..2].copy_from_slice(&EXTERNAL_HEADER);
-                    out[2..].copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
-                }
-                _ => {}
+                out.extend_from_slice(&word.to_le_bytes());
+                out.truncate(start + usize::from(width));
             }
+            _ => self.append_varlena(attribute, out),
+        }
+    }
+
+    fn append_varlena(&self, attribute: Attribute, out: &mut Vec<u8>) {
+        let (start, end) = self.extent(attribute, out.len());
+        out.reserve(end - out.len());
+        out.resize(start, 0);
+        match (self, self.packed(attribute)) {
+            (_, Some(bytes)) => {
+                out.push(((end - start) as u8) << 1 | 1);
+                out.extend_from_slice(bytes);
+            }
+            (Self::Plain(bytes) | Self::Compressed(bytes), _) => {
+                let kind = if matches!(self, Self::Compressed(_)) { 2 } else { 0 };
+                out.extend_from_slice(&(((end - start) as u32) << 2 | kind).to_le_bytes());
+                out.extend_from_slice(bytes);
+            }
+            (Self::External(pointer), _) => {
+                let words = [pointer.raw_size, pointer.stored_size, pointer.value.0, pointer.table.0];
+                out.extend_from_slice(&EXTERNAL_HEADER);
+                out.extend_from_slice(words.map(u32::to_le_bytes).as_flattened());
+            }
+            _ => {}
         }
     }
 
@@ -199,34 +211,46 @@ impl<'a, 'b> Datums<'a, 'b> {
         self.at = start + size;
         self.data.get(start..self.at)
     }
+}
 
-    fn varlena(&mut self, attribute: Attribute) -> Option<Datum<'a>> {
-        // Padding is zero and a one-byte header never is, so the next byte tells them apart.
-        let start = if *self.data.get(self.at)? == 0 { align(self.at, attribute) } else { self.at };
-        let first = *self.data.get(start)?;
-        if first == EXTERNAL_HEADER[0] {
-            let bytes = self.take(start, ToastPointer::SIZE)?;
-            let [raw_size, stored_size, value, table] = [2, 6, 10, 14].map(|at| read_u32(bytes, at));
-            Some(Datum::External(ToastPointer {
-                raw_size,
-                stored_size,
-                value: Oid(value),
-                table: Oid(table),
-            }))
-        } else if first & 1 == 1 {
-            Some(Datum::Short(&self.take(start, usize::from(first >> 1))?[1..]))
-        } else {
-            let size = read_u32(self.data.get(start..start + 4)?, 0) >> 2;
-            let bytes = Cow::Borrowed(self.take(start, size as usize)?.get(4..)?);
-            Some(if first & 2 == 0 { Datum::Plain(bytes) } else { Datum::Compressed(bytes) })
-        }
+/// The varlena that follows `at` in `data`, and its end.
+fn read_varlena(data: &[u8], at: usize, attribute: Attribute) -> Option<(Datum<'_>, usize)> {
+    // Padding is zero and a one-byte header never is, so the next byte tells them apart.
+    let start = if *data.get(at)? == 0 { align(at, attribute) } else { at };
+    let (first, take) = (*data.get(start)?, |size: usize| data.get(start..start + size));
+    if first == EXTERNAL_HEADER[0] {
+        let bytes = take(ToastPointer::SIZE)?;
+        let [raw_size, stored_size, value, table] = [2, 6, 10, 14].map(|at| read_u32(bytes, at));
+        let pointer = ToastPointer { raw_size, stored_size, value: Oid(value), table: Oid(table) };
+        Some((Datum::External(pointer), start + ToastPointer::SIZE))
+    } else if first & 1 == 1 {
+        let size = usize::from(first >> 1);
+        Some((Datum::Short(&take(size)?[1..]), start + size))
+    } else {
+        let size = (read_u32(take(4)?, 0) >> 2) as usize;
+        let bytes = Cow::Borrowed(take(size)?.get(4..)?);
+        Some((if first & 2 == 0 { Datum::Plain(bytes) } else { Datum::Compressed(bytes) }, start + size))
     }
 }
 
 impl<'a> Iterator for Datums<'a, '_> {
     type Item = Datum<'a>;
 
-    #[inline]
+    #[inline(always)]
+    fn nth(&mut self, skipped: usize) -> Option<Datum<'a>> {
+        for _ in 0..skipped {
+            let attribute = *self.attributes.get(self.column)?;
+            match attribute.width.filter(|_| self.bitmap.is_none()) {
+                Some(width) => {
+                    (self.column, self.at) = (self.column + 1, align(self.at, attribute) + usize::from(width))
+                }
+                None => drop(self.next()?),
+            }
+        }
+        self.next()
+    }
+
+    #[inline(always)]
     fn next(&mut self) -> Option<Datum<'a>> {
         let column = self.column;
         let attribute = *self.attributes.get(column)?;
@@ -236,7 +260,11 @@ impl<'a> Iterator for Datums<'a, '_> {
         {
             return Some(Datum::Null);
         }
-        let Some(width) = attribute.width else { return self.varlena(attribute) };
+        let Some(width) = attribute.width else {
+            let (datum, end) = read_varlena(self.data, self.at, attribute)?;
+            self.at = end;
+            return Some(datum);
+        };
         Some(Datum::Fixed(match *self.take(align(self.at, attribute), width.into())? {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
             [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),

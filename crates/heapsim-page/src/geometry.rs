@@ -18,9 +18,10 @@ const MIN_HEAP_TUPLE_SIZE: usize = 24;
 /// Rounds `size` up to [`MAXALIGN`].
 #[inline]
 pub const fn maxalign(size: usize) -> usize {
-    size.next_multiple_of(MAXALIGN)
+    maxalign_down(size + MAXALIGN - 1)
 }
 
+#[inline]
 const fn maxalign_down(size: usize) -> usize {
     size - size % MAXALIGN
 }

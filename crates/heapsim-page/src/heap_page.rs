@@ -1,15 +1,30 @@
 //! What only heap pages do: line pointers keep their numbers, and are reused.
 
 use crate::{
-    HeapTuple, LINE_POINTER_SIZE, LinePointer, OffsetNumber, PAGE_HEADER_SIZE, Page, PageFlags,
-    TransactionId, TupleHeader,
+    HeapTuple, Infomask, ItemPointer, LINE_POINTER_SIZE, LinePointer, OffsetNumber, PAGE_HEADER_SIZE, Page,
+    PageFlags, TransactionId, TupleHeader,
 };
 
 impl Page {
     /// The tuple at `offset`, if that line pointer is normal and the tuple has room for a header.
     #[inline]
     pub fn heap_tuple(&self, offset: OffsetNumber) -> Option<HeapTuple<'_>> {
-        self.heap_tuple_at(self.line_pointer(offset)?)
+        self.heap_tuple_behind(self.pointer_word(offset)?)
+    }
+
+    #[inline]
+    fn heap_tuple_behind(&self, word: u32) -> Option<HeapTuple<'_>> {
+        let (off, 1, len) = LinePointer::split(word) else { return None };
+        self.heap_tuple_at(LinePointer::Normal { off, len })
+    }
+
+    /// [`Self::heap_tuple`] for each line pointer.
+    #[inline]
+    pub fn heap_tuples(&self) -> impl Iterator<Item = (OffsetNumber, Option<HeapTuple<'_>>)> {
+        let words = self.pointer_words().iter().enumerate();
+        words.map(|(at, word)| {
+            (OffsetNumber::from_index(at), self.heap_tuple_behind(u32::from_le_bytes(*word)))
+        })
     }
 
     /// The tuple that `pointer` leads to, on the same conditions.
@@ -31,6 +46,19 @@ impl Page {
         header.write(self.item_mut(offset));
     }
 
+    /// Replaces `t_ctid` in the tuple at `offset`.
+    #[inline]
+    pub fn set_ctid(&mut self, offset: OffsetNumber, ctid: ItemPointer) {
+        TupleHeader::write_ctid(self.item_mut(offset), ctid);
+    }
+
+    /// Replaces `t_infomask` in the tuple at `offset`.
+    #[inline]
+    pub fn set_infomask(&mut self, offset: OffsetNumber, infomask: Infomask) {
+        TupleHeader::write_infomask(self.item_mut(offset), infomask);
+    }
+
+    #[inline]
     fn first_unused(&self) -> Option<OffsetNumber> {
         if !self.flags().contains(PageFlags::HAS_FREE_LINES) {
             return None;
@@ -53,11 +81,13 @@ impl Page {
         }
         self.set_flag(PageFlags::HAS_FREE_LINES, false);
         assert!(usize::from(self.max_offset().0) < self.size().max_heap_tuples());
-        self.push_item(tuple);
-        self.max_offset()
+        let offset = self.max_offset().next();
+        self.store(offset, tuple, 1);
+        offset
     }
 
     /// Notes that a tuple here may die with `xid`.
+    #[inline]
     pub fn set_prunable(&mut self, xid: TransactionId) {
         if !self.prune_xid().is_valid() || xid.precedes(self.prune_xid()) {
             self.set_prune_xid(xid);

@@ -1,8 +1,8 @@
 //! Heap tuples and their headers.
 
 use crate::{
-    Attribute, CommandId, Datum, Datums, ItemPointer, MultiXactId, TransactionId, maxalign, read_u16,
-    read_u32, write_u16, write_u32,
+    Attribute, CommandId, Datum, Datums, ItemPointer, MAXALIGN, MultiXactId, TransactionId, maxalign,
+    read_u16, read_u32, write_u16, write_u32,
 };
 
 const HEADER_SIZE: usize = 23;
@@ -107,10 +107,20 @@ impl TupleHeader {
         write_u32(out, 0, self.raw_xmin.0);
         write_u32(out, 4, self.raw_xmax.0);
         write_u32(out, 8, self.cid.0);
-        self.ctid.write(out, 12);
+        Self::write_ctid(out, self.ctid);
         write_u16(out, 18, self.infomask2.bits());
-        write_u16(out, 20, self.infomask.bits());
+        Self::write_infomask(out, self.infomask);
         out[22] = self.hoff;
+    }
+
+    #[inline]
+    pub(crate) fn write_ctid(tuple: &mut [u8], ctid: ItemPointer) {
+        ctid.write(tuple, 12);
+    }
+
+    #[inline]
+    pub(crate) fn write_infomask(tuple: &mut [u8], infomask: Infomask) {
+        write_u16(tuple, 20, infomask.bits());
     }
 
     /// Whether all of `bits` are set.
@@ -177,23 +187,9 @@ impl<'a> HeapTuple<'a> {
     /// Builds a tuple whose header describes only its content.
     pub fn form(attributes: &[Attribute], datums: &[Datum<'_>]) -> Vec<u8> {
         assert_eq!(attributes.len(), datums.len());
-        let hoff = Self::header_size(datums);
-        let mut tuple = vec![0; hoff + Datum::data_size(attributes, datums)];
-        let infomask = datums.iter().map(|datum| match datum {
-            Datum::Null => Infomask::HASNULL,
-            Datum::Fixed(_) => Infomask::empty(),
-            Datum::External(_) => Infomask::HASVARWIDTH | Infomask::HASEXTERNAL,
-            _ => Infomask::HASVARWIDTH,
-        });
-        let infomask2 = Infomask2::from_bits_retain(datums.len() as u16);
-        let header =
-            TupleHeader { infomask: infomask.collect(), infomask2, hoff: hoff as u8, ..Default::default() };
-        header.write(&mut tuple);
-        if header.has(Infomask::HASNULL) {
-            Datum::fill_bitmap(datums, &mut tuple[HEADER_SIZE..hoff]);
-        }
-        Datum::fill(attributes, datums, &mut tuple[hoff..]);
-        tuple
+        let mut builder = HeapTupleBuilder::new(Datum::data_size(attributes, datums));
+        attributes.iter().zip(datums).for_each(|(attribute, datum)| builder.push(*attribute, datum));
+        builder.finish()
     }
 
     /// All of it.
@@ -239,9 +235,61 @@ impl<'a> HeapTuple<'a> {
     }
 
     /// The stored values. A tuple older than some columns has fewer values than `attributes`.
-    #[inline]
+    #[inline(always)]
     pub fn datums<'b>(self, attributes: &'b [Attribute]) -> Datums<'a, 'b> {
         let stored = self.header().natts().min(attributes.len());
         Datums::new(&attributes[..stored], self.null_bitmap(), self.data())
+    }
+}
+
+/// Builds a heap tuple a column at a time, of at most 128.
+#[derive(Debug)]
+pub struct HeapTupleBuilder {
+    /// Room for a header with the shortest null bitmap, and the data so far.
+    bytes: Vec<u8>,
+    columns: u16,
+    nulls: u128,
+    infomask: Infomask,
+}
+
+impl HeapTupleBuilder {
+    const DATA_START: usize = maxalign(HEADER_SIZE);
+
+    /// Starts a tuple that is expected to have about this many bytes of data.
+    #[inline]
+    pub fn new(data_size: usize) -> Self {
+        let mut bytes = Vec::with_capacity(Self::DATA_START + data_size + MAXALIGN);
+        bytes.extend_from_slice(&[0; Self::DATA_START]);
+        Self { bytes, columns: 0, nulls: 0, infomask: Infomask::empty() }
+    }
+
+    /// Adds the next column.
+    #[inline(always)]
+    pub fn push(&mut self, attribute: Attribute, datum: &Datum<'_>) {
+        match datum {
+            Datum::Null => self.nulls |= 1 << self.columns,
+            Datum::Fixed(_) => {}
+            Datum::External(_) => self.infomask |= Infomask::HASVARWIDTH | Infomask::HASEXTERNAL,
+            _ => self.infomask |= Infomask::HASVARWIDTH,
+        }
+        self.columns += 1;
+        datum.append(attribute, &mut self.bytes);
+    }
+
+    /// The tuple, with a header that describes only its content.
+    #[inline]
+    pub fn finish(mut self) -> Vec<u8> {
+        let mut hoff = Self::DATA_START;
+        if self.nulls != 0 {
+            let len = usize::from(self.columns.div_ceil(8));
+            let present = !self.nulls & u128::MAX >> (128 - self.columns);
+            hoff = maxalign(HEADER_SIZE + len);
+            self.bytes.splice(0..0, std::iter::repeat_n(0, hoff - Self::DATA_START));
+            self.bytes[HEADER_SIZE..][..len].copy_from_slice(&present.to_le_bytes()[..len]);
+            self.infomask |= Infomask::HASNULL;
+        }
+        let (infomask, infomask2) = (self.infomask, Infomask2::from_bits_retain(self.columns));
+        TupleHeader { infomask, infomask2, hoff: hoff as u8, ..Default::default() }.write(&mut self.bytes);
+        self.bytes
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{read_u16, write_u16};
+use crate::{read_u16, read_u32, write_u16, write_u32};
 
 macro_rules! display_as_number {
     ($($ty:ty),*) => {$(
@@ -77,7 +77,7 @@ impl OffsetNumber {
 }
 
 /// A TID: the address of a line pointer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ItemPointer {
     /// The page.
     pub block: BlockNumber,
@@ -98,8 +98,14 @@ impl ItemPointer {
     // The block is stored as two halves, high first, so that a TID needs only two-byte alignment.
     #[inline]
     pub(crate) fn read(bytes: &[u8], at: usize) -> Self {
-        let block = u32::from(read_u16(bytes, at)) << 16 | u32::from(read_u16(bytes, at + 2));
-        Self::new(BlockNumber(block), OffsetNumber(read_u16(bytes, at + 4)))
+        let bytes = &bytes[at..at + Self::SIZE];
+        Self::new(BlockNumber(read_u32(bytes, 0).rotate_left(16)), OffsetNumber(read_u16(bytes, 4)))
+    }
+
+    /// The TID that has this stored form.
+    #[inline]
+    pub fn from_bytes(bytes: &[u8; Self::SIZE]) -> Self {
+        Self::read(bytes, 0)
     }
 
     /// Its stored form.
@@ -110,17 +116,31 @@ impl ItemPointer {
         bytes
     }
 
-    /// A number that sorts as it does, and is compared faster.
+    /// A number that sorts as it does, and is compared without a branch.
     #[inline]
-    pub fn rank(self) -> u64 {
+    fn rank(self) -> u64 {
         u64::from(self.block.0) << 16 | u64::from(self.offset.0)
     }
 
     #[inline]
     pub(crate) fn write(self, bytes: &mut [u8], at: usize) {
-        write_u16(bytes, at, (self.block.0 >> 16) as u16);
-        write_u16(bytes, at + 2, self.block.0 as u16);
-        write_u16(bytes, at + 4, self.offset.0);
+        let bytes = &mut bytes[at..at + Self::SIZE];
+        write_u32(bytes, 0, self.block.0.rotate_left(16));
+        write_u16(bytes, 4, self.offset.0);
+    }
+}
+
+impl Ord for ItemPointer {
+    #[inline]
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.rank().cmp(&other.rank())
+    }
+}
+
+impl PartialOrd for ItemPointer {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -41,25 +41,26 @@ impl<'a> IndexTuple<'a> {
     }
 
     /// Builds a plain entry, or returns the size that made it impossible.
+    #[inline]
     pub fn form(attributes: &[Attribute], datums: &[Datum<'_>], tid: ItemPointer) -> Result<Vec<u8>, usize> {
-        let has_nulls = datums.iter().any(Datum::is_null);
-        let header_size = if has_nulls { HEADER_SIZE_WITH_NULLS } else { HEADER_SIZE };
-        let size = maxalign(header_size + Datum::data_size(attributes, datums));
+        let (mut tuple, mut flags) = (Vec::with_capacity(4 * MAXALIGN), 0);
+        tuple.extend_from_slice(&[0; HEADER_SIZE]);
+        if datums.iter().any(Datum::is_null) {
+            flags |= HAS_NULLS;
+            tuple.resize(HEADER_SIZE_WITH_NULLS, 0);
+            Datum::fill_bitmap(datums, &mut tuple[HEADER_SIZE..]);
+        }
+        for (datum, &attribute) in datums.iter().zip(attributes) {
+            flags |= if matches!(datum, Datum::Null | Datum::Fixed(_)) { 0 } else { HAS_VARLENA };
+            datum.append(attribute, &mut tuple);
+        }
+        let size = maxalign(tuple.len());
         if size > Self::MAX_SIZE {
             return Err(size);
         }
-        let mut tuple = vec![0; size];
-        let mut info = size as u16;
-        if has_nulls {
-            info |= HAS_NULLS;
-            Datum::fill_bitmap(datums, &mut tuple[HEADER_SIZE..header_size]);
-        }
-        if datums.iter().any(|datum| datum.varlena_size().is_some()) {
-            info |= HAS_VARLENA;
-        }
-        tid.write(&mut tuple, 0);
-        write_u16(&mut tuple, INFO, info);
-        Datum::fill(attributes, datums, &mut tuple[header_size..]);
+        tuple.extend_from_slice(&[0; MAXALIGN]);
+        tuple.truncate(size);
+        write_header(&mut tuple, tid, flags);
         Ok(tuple)
     }
 
@@ -123,7 +124,7 @@ impl<'a> IndexTuple<'a> {
     }
 
     /// The heap TIDs as they are stored.
-    #[inline]
+    #[inline(always)]
     pub fn heap_tid_bytes(self) -> &'a [[u8; ItemPointer::SIZE]] {
         let ItemPointer { block, offset } = self.raw_tid();
         let (start, count) = if self.info() & ALT_TID == 0 {
@@ -136,29 +137,33 @@ impl<'a> IndexTuple<'a> {
         self.0.get(start..start + count * ItemPointer::SIZE).unwrap_or_default().as_chunks().0
     }
 
+    /// Takes a well-formed leaf tuple apart.
+    #[inline(always)]
+    pub fn to_entry(self) -> LeafEntry<'a> {
+        let (head, rest) = self.0.split_first_chunk::<HEADER_SIZE>().expect("at least a header");
+        let ItemPointer { block, offset } = self.raw_tid();
+        let (key, tids) = if self.info() & ALT_TID == 0 {
+            (rest, head.as_chunks().0)
+        } else {
+            let (key, list) = rest.split_at(block.index().wrapping_sub(HEADER_SIZE));
+            (key, list[..usize::from(offset.0 & COUNT_MASK) * ItemPointer::SIZE].as_chunks().0)
+        };
+        LeafEntry { tuple: self, key: key.as_chunks().0, tids }
+    }
+
     /// The heap TIDs, in order: one, a posting list, or a pivot's tiebreaker if it kept that.
     #[inline]
     pub fn heap_tids(
         self,
     ) -> impl DoubleEndedIterator<Item = ItemPointer> + ExactSizeIterator + Clone + use<'a> {
-        self.heap_tid_bytes().iter().map(|bytes| ItemPointer::read(bytes, 0))
-    }
-
-    /// Whether two leaf tuples store their values as the same bytes.
-    #[inline]
-    pub fn has_values_of(self, other: Self) -> bool {
-        let words = |it: Self| it.0[HEADER_SIZE..it.key_size()].as_chunks::<MAXALIGN>().0;
-        let (own, others) = (words(self), words(other));
-        self.has_nulls() == other.has_nulls()
-            && own.len() == others.len()
-            && own.iter().zip(others).all(|(a, b)| a == b)
+        self.heap_tid_bytes().iter().map(ItemPointer::from_bytes)
     }
 
     /// The first eight bytes of the data area, if the tuple has a value and no nulls.
     #[inline]
     pub fn first_word(self) -> Option<u64> {
-        let has_value = !self.has_nulls() && self.pivot_columns() != Some(0);
-        self.0[HEADER_SIZE..].first_chunk().filter(|_| has_value).map(|word| u64::from_le_bytes(*word))
+        let start: &[u8; HEADER_SIZE + 8] = self.0.first_chunk().filter(|_| !self.has_nulls())?;
+        start.last_chunk().map(|word| u64::from_le_bytes(*word))
     }
 
     /// The size without a posting list.
@@ -172,7 +177,7 @@ impl<'a> IndexTuple<'a> {
     }
 
     /// The data area, without a posting list or a pivot's heap TID.
-    #[inline]
+    #[inline(always)]
     pub fn data(self) -> &'a [u8] {
         let start = if self.has_nulls() { HEADER_SIZE_WITH_NULLS } else { HEADER_SIZE };
         let tiebreaker = if self.is_pivot() { self.heap_tids().len() * MAXALIGN } else { 0 };
@@ -180,7 +185,7 @@ impl<'a> IndexTuple<'a> {
     }
 
     /// The stored values. A pivot may have fewer than `attributes`.
-    #[inline]
+    #[inline(always)]
     pub fn datums<'b>(self, attributes: &'b [Attribute]) -> Datums<'a, 'b> {
         let stored = self.pivot_columns().map_or(attributes.len(), |kept| kept.min(attributes.len()));
         Datums::new(&attributes[..stored], self.has_nulls().then(|| &self.0[HEADER_SIZE..]), self.data())
@@ -249,6 +254,27 @@ impl<'a> IndexTuple<'a> {
         let mut tuple = self.0.to_vec();
         ItemPointer::new(child, self.raw_tid().offset).write(&mut tuple, 0);
         tuple
+    }
+}
+
+/// A plain entry or a posting list, taken apart once for a pass over a whole leaf.
+#[derive(Clone, Copy, Debug)]
+pub struct LeafEntry<'a> {
+    /// All of it.
+    pub tuple: IndexTuple<'a>,
+    /// What follows the fixed header, up to any posting list.
+    key: &'a [[u8; MAXALIGN]],
+    /// Its heap TIDs as they are stored.
+    pub tids: &'a [[u8; ItemPointer::SIZE]],
+}
+
+impl LeafEntry<'_> {
+    /// Whether two entries store their values as the same bytes.
+    #[inline(always)]
+    pub fn has_values_of(&self, other: &LeafEntry<'_>) -> bool {
+        self.key.len() == other.key.len()
+            && self.key.iter().zip(other.key).all(|(a, b)| u64::from_ne_bytes(*a) == u64::from_ne_bytes(*b))
+            && self.tuple.has_nulls() == other.tuple.has_nulls()
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Filler<'a> {
 
 impl Filler<'_> {
     /// Adds an item of `len` bytes, which must fit, and gives them to be written.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, len: usize) -> &mut [u8] {
         assert!(self.lower + LINE_POINTER_SIZE + maxalign(len) <= self.upper);
         self.upper -= maxalign(len);
@@ -30,7 +30,7 @@ impl Filler<'_> {
     }
 
     /// Adds an item, which must fit.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, item: &[u8]) {
         copy_item(self.reserve(item.len()), item);
     }
@@ -46,10 +46,15 @@ fn moved(pointer: LinePointer, off: usize, len: usize) -> LinePointer {
     }
 }
 
+/// Changes `lp_off` in a stored line pointer.
+#[inline]
+fn set_start(word: &mut [u8; LINE_POINTER_SIZE], start: usize) {
+    *word = (u32::from_le_bytes(*word) & !0x7fff | start as u32).to_le_bytes();
+}
+
 impl Page {
     /// Inserts an index item at `offset`, moving later line pointers up. It must fit.
     pub fn insert_item(&mut self, offset: OffsetNumber, item: &[u8]) {
-        assert!(maxalign(item.len()) <= self.free_space());
         let (at, lower) = (pointer_position(offset), self.lower());
         self.bytes_mut().copy_within(at..lower, at + LINE_POINTER_SIZE);
         self.store(offset, item, 1);
@@ -81,9 +86,8 @@ impl Page {
     fn move_pointers(&mut self, mut place: impl FnMut(std::ops::Range<usize>) -> usize) {
         let lower = self.lower();
         for word in self.bytes_mut()[PAGE_HEADER_SIZE..lower].as_chunks_mut().0 {
-            let pointer = LinePointer::decode(u32::from_le_bytes(*word));
-            if let Some(storage) = pointer.storage() {
-                *word = moved(pointer, place(storage.clone()), storage.len()).encode().to_le_bytes();
+            if let Some(storage) = LinePointer::storage_of(u32::from_le_bytes(*word)) {
+                set_start(word, place(storage));
             }
         }
     }
@@ -161,13 +165,12 @@ impl Page {
         let items = self.bytes()[old_upper..upper].to_vec();
         let (array, rest) = self.bytes_mut().split_at_mut(lower);
         for word in array[PAGE_HEADER_SIZE..].as_chunks_mut().0 {
-            let pointer = LinePointer::decode(u32::from_le_bytes(*word));
-            let Some(storage) = pointer.storage() else { continue };
+            let Some(storage) = LinePointer::storage_of(u32::from_le_bytes(*word)) else { continue };
             let size = maxalign(storage.len());
             upper -= size;
             if upper != storage.start {
                 copy_item(&mut rest[upper - lower..][..size], &items[storage.start - old_upper..][..size]);
-                *word = moved(pointer, upper, storage.len()).encode().to_le_bytes();
+                set_start(word, upper);
             }
         }
         self.set_bounds(lower, upper);

@@ -20,15 +20,15 @@ pub mod pglz;
 mod stub;
 mod vm;
 
-pub use btree_page::{BtreeFlags, BtreeMeta, BtreeOpaque};
+pub use btree_page::{BtreeFlags, BtreeItems, BtreeMeta, BtreeOpaque};
 pub use datum::{Attribute, Datum, Datums, ToastPointer};
 pub use fsm::FreeSpaceMap;
 pub use geometry::{BlockSize, LINE_POINTER_SIZE, MAXALIGN, PAGE_HEADER_SIZE, maxalign};
-pub use heap_tuple::{HeapTuple, Infomask, Infomask2, TupleHeader};
+pub use heap_tuple::{HeapTuple, HeapTupleBuilder, Infomask, Infomask2, TupleHeader};
 pub use ids::{
     BlockNumber, CommandId, FullTransactionId, ItemPointer, MultiXactId, OffsetNumber, Oid, TransactionId,
 };
-pub use index_tuple::IndexTuple;
+pub use index_tuple::{IndexTuple, LeafEntry};
 pub use items::Filler;
 pub use page::{LinePointer, Page, PageFlags};
 pub use stub::Stub;
@@ -55,7 +55,7 @@ fn write_u32(bytes: &mut [u8], at: usize, value: u32) {
 }
 
 /// `copy_from_slice`, without a call for the short items that most index tuples are.
-#[inline]
+#[inline(always)]
 fn copy_item(to: &mut [u8], from: &[u8]) {
     if (16..=32).contains(&from.len()) && to.len() == from.len() {
         let tail = from.len() - 16;

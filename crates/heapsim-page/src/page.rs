@@ -6,8 +6,8 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use crate::{
-    BlockSize, LINE_POINTER_SIZE, OffsetNumber, PAGE_HEADER_SIZE, TransactionId, maxalign, read_u16,
-    read_u32, write_u16, write_u32,
+    BlockSize, LINE_POINTER_SIZE, OffsetNumber, PAGE_HEADER_SIZE, TransactionId, copy_item, maxalign,
+    read_u16, read_u32, write_u16, write_u32,
 };
 
 const LSN: usize = 0;
@@ -104,6 +104,14 @@ impl LinePointer {
         }
     }
 
+    /// [`Self::storage`] of the stored form, without a branch for each kind.
+    #[inline]
+    pub(crate) fn storage_of(word: u32) -> Option<Range<usize>> {
+        let (off, flags, len) = Self::split(word);
+        (flags != 0 && (len != 0 || flags == 1))
+            .then(|| usize::from(off)..usize::from(off) + usize::from(len))
+    }
+
     /// The bytes of the page that the item occupies, if it has any.
     #[inline]
     pub fn storage(self) -> Option<Range<usize>> {
@@ -149,6 +157,12 @@ impl Page {
 
     /// A page with these bytes, whatever they hold, if they are a whole block.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        Self::from_pieces(&[bytes])
+    }
+
+    /// The page that `pieces` make together, if that is a whole block.
+    pub fn from_pieces(pieces: &[&[u8]]) -> Option<Self> {
+        let bytes = pieces.concat();
         BlockSize::from_bytes(bytes.len()).map(|_| Self(Arc::new(bytes.into())))
     }
 
@@ -174,19 +188,32 @@ impl Page {
     }
 
     #[inline]
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        Arc::make_mut(&mut self.0).as_mut()
+    fn header(&self) -> &[u8; PAGE_HEADER_SIZE] {
+        self.0.first_chunk().expect("a whole block")
     }
 
-    /// Gives this page the content of `other` without sharing its bytes, so that neither is copied when it is
-    /// next written.
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        if !self.0.is_unique() {
+            self.unshare();
+        }
+        Arc::get_mut(&mut self.0).expect("nobody else has it")
+    }
+
+    #[cold]
+    fn unshare(&mut self) {
+        self.0 = Arc::new(self.bytes().into());
+    }
+
+    /// Gives this page the content of `other`. If its bytes are its own it keeps them so, and neither page has to be
+    /// allocated anew when it is next written.
     pub fn copy_from(&mut self, other: &Self) {
         match Arc::get_mut(&mut self.0) {
             Some(bytes) => other
                 .content_ranges()
                 .into_iter()
                 .for_each(|it| bytes[it.clone()].copy_from_slice(&other.0[it])),
-            None => self.0 = Arc::new(other.bytes().into()),
+            None => *self = other.clone(),
         }
     }
 
@@ -205,7 +232,7 @@ impl Page {
     /// `pd_lsn`
     #[inline]
     pub fn lsn(&self) -> u64 {
-        u64::from(read_u32(&self.0, LSN)) << 32 | u64::from(read_u32(&self.0, LSN + 4))
+        u64::from(read_u32(self.header(), LSN)) << 32 | u64::from(read_u32(self.header(), LSN + 4))
     }
 
     /// Sets `pd_lsn`.
@@ -218,16 +245,17 @@ impl Page {
 
     /// `pd_checksum`
     pub fn checksum(&self) -> u16 {
-        read_u16(&self.0, CHECKSUM)
+        read_u16(self.header(), CHECKSUM)
     }
 
     /// `pd_flags`
     #[inline]
     pub fn flags(&self) -> PageFlags {
-        PageFlags::from_bits_retain(read_u16(&self.0, FLAGS))
+        PageFlags::from_bits_retain(read_u16(self.header(), FLAGS))
     }
 
     /// Sets or clears `flag`.
+    #[inline]
     pub fn set_flag(&mut self, flag: PageFlags, on: bool) {
         let flags = if on { self.flags() | flag } else { self.flags() - flag };
         if flags != self.flags() {
@@ -238,34 +266,35 @@ impl Page {
     /// `pd_lower`: the end of the line pointer array.
     #[inline]
     pub fn lower(&self) -> usize {
-        read_u16(&self.0, LOWER).into()
+        read_u16(self.header(), LOWER).into()
     }
 
     /// `pd_upper`: the start of the items.
     #[inline]
     pub fn upper(&self) -> usize {
-        read_u16(&self.0, UPPER).into()
+        read_u16(self.header(), UPPER).into()
     }
 
     /// `pd_special`: the end of the items.
     #[inline]
     pub fn special(&self) -> usize {
-        read_u16(&self.0, SPECIAL).into()
+        read_u16(self.header(), SPECIAL).into()
     }
 
     /// The page size and layout version that the header states.
     pub fn size_and_version(&self) -> (usize, u8) {
-        let word = read_u16(&self.0, SIZE_AND_VERSION);
+        let word = read_u16(self.header(), SIZE_AND_VERSION);
         (usize::from(word & 0xff00), word as u8)
     }
 
     /// `pd_prune_xid`
     #[inline]
     pub fn prune_xid(&self) -> TransactionId {
-        TransactionId(read_u32(&self.0, PRUNE_XID))
+        TransactionId(read_u32(self.header(), PRUNE_XID))
     }
 
     /// Sets `pd_prune_xid`.
+    #[inline]
     pub fn set_prune_xid(&mut self, xid: TransactionId) {
         write_u32(self.bytes_mut(), PRUNE_XID, xid.0);
     }
@@ -293,18 +322,31 @@ impl Page {
         OffsetNumber::FIRST.through(self.max_offset())
     }
 
+    #[inline]
+    pub(crate) fn pointer_word(&self, offset: OffsetNumber) -> Option<u32> {
+        let end = PAGE_HEADER_SIZE + usize::from(offset.0) * LINE_POINTER_SIZE;
+        if offset.0 == 0 || end > self.lower() {
+            return None;
+        }
+        Some(u32::from_le_bytes(*self.0.get(..end)?.last_chunk()?))
+    }
+
+    /// The line pointer array as it is stored.
+    #[inline]
+    pub(crate) fn pointer_words(&self) -> &[[u8; LINE_POINTER_SIZE]] {
+        self.0.get(PAGE_HEADER_SIZE..self.lower().min(self.0.len())).unwrap_or_default().as_chunks().0
+    }
+
     /// The line pointer at `offset`, unless that is outside the array.
     #[inline]
     pub fn line_pointer(&self, offset: OffsetNumber) -> Option<LinePointer> {
-        (offset.index() < usize::from(self.max_offset().0))
-            .then(|| LinePointer::decode(read_u32(&self.0, pointer_position(offset))))
+        self.pointer_word(offset).map(LinePointer::decode)
     }
 
     /// Every line pointer, with its number.
     #[inline]
     pub fn line_pointers(&self) -> impl DoubleEndedIterator<Item = (OffsetNumber, LinePointer)> + '_ {
-        let array = &self.0[PAGE_HEADER_SIZE..pointer_position(self.max_offset().next())];
-        let words = array.as_chunks::<LINE_POINTER_SIZE>().0.iter().enumerate();
+        let words = self.pointer_words().iter().enumerate();
         words.map(|(at, word)| (OffsetNumber::from_index(at), LinePointer::decode(u32::from_le_bytes(*word))))
     }
 
@@ -318,7 +360,7 @@ impl Page {
     /// The item at `offset`, if it has storage and that lies within the page.
     #[inline]
     pub fn item(&self, offset: OffsetNumber) -> Option<&[u8]> {
-        self.0.get(self.line_pointer(offset)?.storage()?)
+        self.0.get(LinePointer::storage_of(self.pointer_word(offset)?)?)
     }
 
     /// Adds an unused line pointer to the array.
@@ -328,9 +370,10 @@ impl Page {
     }
 
     /// The item at `offset`, to change in place.
-    #[inline]
+    #[inline(always)]
     pub fn item_mut(&mut self, offset: OffsetNumber) -> &mut [u8] {
-        let storage = self.line_pointer(offset).and_then(LinePointer::storage).expect("the item has storage");
+        let storage =
+            self.pointer_word(offset).and_then(LinePointer::storage_of).expect("the item has storage");
         &mut self.bytes_mut()[storage]
     }
 
@@ -347,12 +390,15 @@ impl Page {
     }
 
     /// Stores `item` under the pointer `offset`, in an array that is `grow` pointers longer.
+    #[inline]
     pub(crate) fn store(&mut self, offset: OffsetNumber, item: &[u8], grow: usize) {
         let lower = self.lower() + grow * LINE_POINTER_SIZE;
-        let upper = self.upper().checked_sub(maxalign(item.len())).expect("the item fits");
-        self.set_bounds(lower, upper);
+        assert!(lower + maxalign(item.len()) <= self.upper());
+        let upper = self.upper() - maxalign(item.len());
         let bytes = self.bytes_mut();
-        bytes[upper..upper + item.len()].copy_from_slice(item);
+        write_u16(bytes, LOWER, lower as u16);
+        write_u16(bytes, UPPER, upper as u16);
+        copy_item(&mut bytes[upper..upper + item.len()], item);
         let pointer = LinePointer::Normal { off: upper as u16, len: item.len() as u16 };
         write_u32(bytes, pointer_position(offset), pointer.encode());
     }

@@ -24,6 +24,7 @@ impl ColumnSet {
     }
 
     /// Adds a position.
+    #[inline]
     pub fn insert(&mut self, position: usize) {
         if position < Self::CAPACITY {
             self.0 |= 1 << position;
@@ -33,7 +34,8 @@ impl ColumnSet {
     /// Whether it holds this position.
     #[inline]
     pub fn contains(self, position: usize) -> bool {
-        position < Self::CAPACITY && self.0 >> position & 1 == 1
+        let half = if position < 64 { self.0 as u64 } else { (self.0 >> 64) as u64 };
+        position < Self::CAPACITY && half >> (position % 64) & 1 == 1
     }
 
     /// How many positions it holds.
@@ -107,6 +109,7 @@ impl Sub for ColumnSet {
 }
 
 impl FromIterator<usize> for ColumnSet {
+    #[inline]
     fn from_iter<I: IntoIterator<Item = usize>>(positions: I) -> Self {
         let mut set = Self::EMPTY;
         positions.into_iter().for_each(|position| set.insert(position));

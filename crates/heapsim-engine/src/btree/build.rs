@@ -126,7 +126,7 @@ impl Builder<'_> {
 fn sort_entries(table: &Table, index: &Index, entries: Vec<BuildEntry>) -> SqlResult<Vec<BuildEntry>> {
     let mut keyed: Vec<_> = entries.into_iter().map(|it| (key_values(index, view(&it.tuple)), it)).collect();
     let order = |values: &[Value], tiebreak, other: &BuildEntry| {
-        SearchKey { index, values, tiebreak }.compare(view(&other.tuple))
+        SearchKey::new(index, values, tiebreak).compare(view(&other.tuple))
     };
     keyed.sort_by(|(key, a), (_, b)| order(key, Tiebreak::Tid(view(&a.tuple).raw_tid()), b));
     let alive =
@@ -162,8 +162,8 @@ impl Cx<'_> {
         let mut pending: Option<Merge<'_>> = None;
         for tuple in entries.iter().map(|entry| view(&entry.tuple)) {
             check_entry_size(size, table, index, tuple)?;
-            if pending.as_mut().is_none_or(|merge| merge.add(index, tuple, max_list).is_err())
-                && let Some(merged) = pending.replace(Merge::start(tuple))
+            if pending.as_mut().is_none_or(|merge| merge.add(index, &tuple.to_entry(), max_list).is_err())
+                && let Some(merged) = pending.replace(Merge::start(tuple.to_entry()))
             {
                 builder.add(0, &merged.finish());
             }

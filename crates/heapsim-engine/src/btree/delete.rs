@@ -1,6 +1,6 @@
 //! Deleting entries from a leaf to avoid splitting it.
 
-use heapsim_page::{BlockNumber, BtreeFlags, IndexTuple, ItemPointer, LINE_POINTER_SIZE, LinePointer, Page};
+use heapsim_page::{BlockNumber, BtreeFlags, IndexTuple, ItemPointer, LINE_POINTER_SIZE, LeafEntry, Page};
 use heapsim_scenario::SqlResult;
 
 use super::key::has_same_image;
@@ -14,47 +14,53 @@ use crate::{Fault, FileId, Index, Mark, RecordKind, Table};
 fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
     let (mut candidates, mut any_duplicates) =
         (Vec::with_capacity(page.size().bytes() / ItemPointer::SIZE), false);
-    let (mut tuples, mut is_like_last) = (page.data_tuples().peekable(), false);
-    while let Some(tuple) = tuples.next() {
-        let is_like_next = tuples.peek().is_some_and(|next| has_same_image(index, tuple, *next));
-        let promising = std::mem::replace(&mut is_like_last, is_like_next) || is_like_next;
-        any_duplicates |= promising;
-        if !tuple.is_posting() {
-            let worth = (tuple.bytes().len() + LINE_POINTER_SIZE) as u16;
-            candidates.push(Candidate { tid: tuple.raw_tid(), killed: false, promising, worth });
-            continue;
+    let mut last: Option<(LeafEntry<'_>, bool)> = None;
+    for tuple in page.data_tuples() {
+        let (entry, first) = (tuple.to_entry(), candidates.len());
+        let is_like_last = last.as_ref().is_some_and(|(last, _)| has_same_image(index, last, &entry));
+        if let Some((last, false)) = last.as_ref().filter(|_| is_like_last) {
+            vote(&mut candidates[first - last.tids.len()..]);
         }
-        let (first, worth) = (candidates.len(), ItemPointer::SIZE as u16);
-        candidates.extend(tuple.heap_tids().map(|tid| Candidate {
-            tid,
+        let candidate = |stored, worth: usize| Candidate {
+            tid: ItemPointer::from_bytes(stored),
             killed: false,
             promising: false,
-            worth,
-        }));
-        // A posting list gets one vote, for the heap page that most of it is on, if that is at an end.
-        if promising {
-            let own = &mut candidates[first..];
-            let middle = own[own.len() / 2].tid.block;
-            if let Some(end) = [0, own.len() - 1].into_iter().find(|&end| own[end].tid.block == middle) {
-                own[end].promising = true;
-            }
+            worth: worth as u16,
+        };
+        match entry.tids {
+            [only] => candidates.push(candidate(only, tuple.bytes().len() + LINE_POINTER_SIZE)),
+            list => list.iter().for_each(|stored| candidates.push(candidate(stored, ItemPointer::SIZE))),
         }
+        if is_like_last {
+            vote(&mut candidates[first..]);
+        }
+        (last, any_duplicates) = (Some((entry, is_like_last)), any_duplicates || is_like_last);
     }
     (candidates, any_duplicates)
+}
+
+/// Gives a tuple that has duplicates its one vote. A posting list's is for the heap page that most of it is on, if
+/// that is at an end.
+#[inline]
+fn vote(own: &mut [Candidate]) {
+    let middle = own[own.len() / 2].tid.block;
+    if let Some(end) = [0, own.len() - 1].into_iter().find(|&end| own[end].tid.block == middle) {
+        own[end].promising = true;
+    }
 }
 
 impl Cx<'_> {
     /// Removes the TIDs in `dead`, which is sorted, from a leaf. Says whether it had any.
     fn remove_tids(&mut self, table: &Table, index: &Index, leaf: BlockNumber, dead: &[ItemPointer]) -> bool {
-        let drops_lists = self.has_fault(Fault::IndexDeleteDropsPostingList);
         // The dead are on a few heap pages, so one bit for each rules out most TIDs.
         let bit = |tid: ItemPointer| 1_u64 << (tid.block.0 % 64);
         let blocks = dead.iter().fold(0, |bits, tid| bits | bit(*tid));
-        let is_dead =
-            |tid| blocks & bit(tid) != 0 && dead.binary_search_by_key(&tid.rank(), |it| it.rank()).is_ok();
-        let removed = self.remove_entries(index.file, leaf, |tuple, tid| {
-            is_dead(tid) || (drops_lists && tuple.heap_tids().any(is_dead))
-        });
+        let is_dead = |tid| blocks & bit(tid) != 0 && dead.binary_search(&tid).is_ok();
+        let removed = if self.has_fault(Fault::IndexDeleteDropsPostingList) {
+            self.remove_entries(index.file, leaf, |tuple, _| tuple.heap_tids().any(is_dead))
+        } else {
+            self.remove_entries(index.file, leaf, |_, tid| is_dead(tid))
+        };
         let Some(data) = removed else { return false };
         let horizon = self.deletion_horizon(table, dead);
         self.log(Logged::new(RecordKind::IndexDelete, 1, 9, data).with_horizon(table, horizon));
@@ -72,12 +78,12 @@ impl Cx<'_> {
         let (mut deleted, mut shrunk, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         let (mut rewritten, mut data) = (Vec::new(), 0);
         for (offset, tuple) in page.data_offsets().zip(page.data_tuples()) {
-            let Some(first) = tuple.heap_tids().position(|tid| doomed(tuple, tid)) else { continue };
-            let all = tuple.heap_tid_bytes();
-            let later = tuple.heap_tids().zip(all).skip(first + 1).filter(|(tid, _)| !doomed(tuple, *tid));
+            let all = tuple.to_entry().tids;
+            let is_doomed = |stored| doomed(tuple, ItemPointer::from_bytes(stored));
+            let Some(first) = all.iter().position(is_doomed) else { continue };
             kept.clear();
             kept.extend(&all[..first]);
-            kept.extend(later.map(|(_, stored)| *stored));
+            kept.extend(all[first + 1..].iter().filter(|stored| !is_doomed(stored)));
             if kept.is_empty() {
                 deleted.push(offset);
                 data += 2;
@@ -112,9 +118,7 @@ impl Cx<'_> {
     ) -> SqlResult<bool> {
         let page = self.page(index.file, leaf);
         let tids_at = |offset| tuple_at(page, offset).heap_tids();
-        let killed =
-            page.line_pointers().filter(|it| matches!(it.1, LinePointer::Killed { .. })).map(|it| it.0);
-        let mut blocks: Vec<_> = killed.flat_map(tids_at).map(|tid| tid.block).collect();
+        let mut blocks: Vec<_> = page.killed_offsets().flat_map(tids_at).map(|tid| tid.block).collect();
         if blocks.is_empty() {
             return Ok(false);
         }

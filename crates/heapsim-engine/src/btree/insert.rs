@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockNumber, Datum, ItemPointer, OffsetNumber};
+use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber};
 use heapsim_scenario::{SqlError, SqlResult, Value};
 
 use super::key::{KeyValues, SearchKey, Tiebreak, check_entry_size, key_values};
-use super::{describe_key, form_entry, tuple_at, view};
+use super::{describe_key, tuple_at, view};
 use crate::context::{Cx, Run};
 use crate::heap::{Found, Route};
 use crate::model::Reader;
@@ -49,22 +49,9 @@ struct Duplicates {
 }
 
 impl BtreeInsert {
-    pub(crate) fn new(
-        cx: &Cx<'_>,
-        index: &Index,
-        datums: &[Datum<'_>],
-        (version, tid): (ItemPointer, ItemPointer),
-        unchanged: bool,
-    ) -> SqlResult<Self> {
-        let tuple = form_entry(cx.block_size(), index, datums, tid)?;
-        Ok(Self {
-            key: key_values(index, view(&tuple)),
-            tuple,
-            version,
-            unchanged,
-            leaf: None,
-            awaited: None,
-        })
+    #[inline]
+    pub(crate) fn new(index: &Index, tuple: Vec<u8>, version: ItemPointer, unchanged: bool) -> Self {
+        Self { key: key_values(index, view(&tuple)), tuple, version, unchanged, leaf: None, awaited: None }
     }
 
     /// Says whether the key was free of duplicates.
@@ -77,29 +64,30 @@ impl BtreeInsert {
     ) -> Run<bool> {
         let tid = view(&self.tuple).raw_tid();
         let checks_unique = index.unique && !self.key.iter().any(Value::is_null);
-        let exact = SearchKey { index, values: &self.key, tiebreak: Tiebreak::Tid(tid) };
+        let exact = SearchKey::new(index, &self.key, Tiebreak::Tid(tid));
         // Every inserter of one unique key goes to the first leaf that could hold it. Its lock makes the
         // check and the insert one step.
         let sought = if checks_unique { SearchKey { tiebreak: Tiebreak::First, ..exact } } else { exact };
         // Each round waits for a running transaction.
-        let (first_leaf, duplicates) = loop {
+        let (first_leaf, mut passed, duplicates) = loop {
             if let Some(wait) = self.awaited {
                 cx.wait(wait)?;
                 self.awaited = None;
             }
-            if self.leaf.is_none() {
-                cx.pause(Point::DescendIndex)?;
-                let top =
-                    cx.btree_meta(index.file).fast_root.unwrap_or_else(|| cx.create_first_leaf(index.file));
-                self.leaf = Some(cx.descend(sought, top).1);
-            }
-            cx.pause(Point::InsertEntry)?;
-            let leaf = cx.settle_on_leaf(sought, self.leaf.take().expect("set above"))?;
-            let duplicates = if checks_unique {
-                cx.find_duplicates(table, sought, leaf, self.version)?
+            let (leaf, passed) = if let Some(arrived) = self.leaf {
+                cx.pause(Point::InsertEntry)?;
+                self.leaf = None;
+                (cx.settle_on_leaf(sought, arrived)?, None)
             } else {
-                Duplicates::default()
+                cx.pause(Point::DescendIndex)?;
+                let (leaf, passed) = cx.find_leaf(&sought);
+                cx.pause(Point::InsertEntry).inspect_err(|_| self.leaf = Some(leaf))?;
+                (leaf, passed)
             };
+            if !checks_unique {
+                break (leaf, passed, Duplicates::default());
+            }
+            let duplicates = cx.find_duplicates(table, sought, (leaf, passed), self.version)?;
             match duplicates.rival.filter(|_| check == UniqueCheck::Enforce) {
                 Some((rival, Presence::BeingInserted(xid) | Presence::BeingDeleted(xid))) => {
                     cx.mark(Mark::UniqueWait);
@@ -113,20 +101,22 @@ impl BtreeInsert {
                     let detail = format!("Key {} already exists.", describe_key(table, index, &self.key));
                     return Err(SqlError::new(message).with_detail(detail).into());
                 }
-                _ => break (leaf, duplicates),
+                _ => break (leaf, passed, duplicates),
             }
         };
         check_entry_size(cx.block_size(), table, index, view(&self.tuple))?;
-        let leaf = cx.move_right(exact, first_leaf)?;
+        let leaf = if checks_unique { cx.move_right(exact, first_leaf)? } else { first_leaf };
         if cx.page(index.file, leaf).free_space() < self.tuple.len() {
             let churn = self.unchanged || duplicates.any_entry || leaf != first_leaf;
             self.make_room(cx, table, index, leaf, churn, checks_unique)?;
+            passed = None;
         }
-        self.add_to_leaf(cx, table, exact, leaf)?;
+        self.add_to_leaf(cx, table, &exact, leaf, passed.filter(|_| leaf == first_leaf))?;
         Ok(duplicates.rival.is_none())
     }
 
     /// Tries the ways to avoid a split, cheapest first.
+    #[inline(never)]
     fn make_room(
         &self,
         cx: &mut Cx<'_>,
@@ -158,52 +148,70 @@ impl BtreeInsert {
         Ok(())
     }
 
+    #[inline]
     fn add_to_leaf(
         &self,
         cx: &mut Cx<'_>,
         table: &Table,
-        key: SearchKey<'_>,
+        key: &SearchKey<'_>,
         leaf: BlockNumber,
+        passed: Option<OffsetNumber>,
+    ) -> SqlResult<()> {
+        let page = cx.page(key.index.file, leaf);
+        let offset = key.place_on_leaf(page, passed);
+        if page.btree_items().get(offset).is_some_and(|it| it.is_posting() && key.compare(it).is_eq()) {
+            return self.add_within_list(cx, table, key, leaf, offset);
+        }
+        put_on_leaf(cx, key, (leaf, offset), &self.tuple, RecordKind::InsertLeaf)
+    }
+
+    /// Adds an entry whose TID lies within the range of the posting list at `offset`.
+    #[inline(never)]
+    fn add_within_list(
+        &self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        key: &SearchKey<'_>,
+        leaf: BlockNumber,
+        offset: OffsetNumber,
     ) -> SqlResult<()> {
         let (index, new) = (key.index, view(&self.tuple));
-        let place = |cx: &Cx<'_>| {
-            let page = cx.page(index.file, leaf);
-            let offset = key.lower_bound(page, page.btree_opaque().first_data_offset());
-            let in_list =
-                page.index_tuple(offset).is_some_and(|it| it.is_posting() && key.compare(it).is_eq());
-            (offset, in_list, in_list && page.is_killed(offset))
-        };
-        let (mut offset, mut in_list, in_killed_list) = place(cx);
-        // A live TID must not go into a list that is marked dead.
-        if in_killed_list {
+        // A live TID must not go into a list that is marked dead. Deleting takes every such list off the page.
+        if cx.page(index.file, leaf).is_killed(offset) {
             cx.delete_killed(table, index, leaf, new)?;
-            (offset, in_list, _) = place(cx);
+            return self.add_to_leaf(cx, table, key, leaf, None);
         }
-        let mut displaced = None;
-        if in_list {
-            // The list keeps its size: it takes the new TID and gives up its last, which becomes the new entry.
-            cx.mark(Mark::PostingListSplit);
-            let list = tuple_at(cx.page(index.file, leaf), offset);
-            let mut tids: Vec<_> = list.heap_tids().collect();
-            tids.insert(tids.partition_point(|it| *it < new.raw_tid()), new.raw_tid());
-            let (kept, last) = tids.split_at(tids.len() - 1);
-            let rewritten = list.with_heap_tids(kept);
-            displaced = Some(new.with_heap_tids(last));
-            cx.page_mut(index.file, leaf).overwrite_item(offset, &rewritten);
-            offset = offset.next();
-        }
-        let tuple = displaced.as_ref().unwrap_or(&self.tuple);
-        if cx.page(index.file, leaf).free_space() >= tuple.len() {
-            cx.logged_page(index.file, leaf).insert_item(offset, tuple);
-            let (kind, extra) =
-                if in_list { (RecordKind::InsertPost, 2) } else { (RecordKind::InsertLeaf, 0) };
-            cx.log(Logged::new(kind, 1, 2, tuple.len() + extra));
-            return Ok(());
-        }
-        let path = cx.path_to(key, leaf)?;
-        cx.split_upwards(index, path, leaf, offset, tuple.clone());
-        Ok(())
+        // The list keeps its size: it takes the new TID and gives up its last, which becomes the new entry.
+        cx.mark(Mark::PostingListSplit);
+        let list = tuple_at(cx.page(index.file, leaf), offset);
+        let mut tids: Vec<_> = list.heap_tids().collect();
+        tids.insert(tids.partition_point(|it| *it < new.raw_tid()), new.raw_tid());
+        let (kept, last) = tids.split_at(tids.len() - 1);
+        let (rewritten, displaced) = (list.with_heap_tids(kept), new.with_heap_tids(last));
+        cx.page_mut(index.file, leaf).overwrite_item(offset, &rewritten);
+        put_on_leaf(cx, key, (leaf, offset.next()), &displaced, RecordKind::InsertPost)
     }
+}
+
+/// Stores `tuple`, splitting the leaf if it does not fit.
+#[inline(always)]
+fn put_on_leaf(
+    cx: &mut Cx<'_>,
+    key: &SearchKey<'_>,
+    (leaf, offset): (BlockNumber, OffsetNumber),
+    tuple: &[u8],
+    kind: RecordKind,
+) -> SqlResult<()> {
+    let file = key.index.file;
+    if cx.page(file, leaf).free_space() < tuple.len() {
+        let path = cx.path_to(*key, leaf)?;
+        cx.split_upwards(key.index, path, leaf, offset, tuple.to_vec());
+        return Ok(());
+    }
+    cx.logged_page(file, leaf).insert_item(offset, tuple);
+    cx.log(Logged::new(kind, 1, 2, tuple.len() + if kind == RecordKind::InsertPost { 2 } else { 0 }));
+    cx.fingers.put(file, leaf, offset);
+    Ok(())
 }
 
 impl Cx<'_> {
@@ -228,13 +236,12 @@ impl Cx<'_> {
         &mut self,
         table: &Table,
         key: SearchKey<'_>,
-        mut leaf: BlockNumber,
+        (mut leaf, passed): (BlockNumber, Option<OffsetNumber>),
         own: ItemPointer,
     ) -> SqlResult<Duplicates> {
         let (index, first_leaf) = (key.index, leaf);
         let mut duplicates = Duplicates::default();
-        let page = self.page(index.file, leaf);
-        let mut offset = key.lower_bound(page, page.btree_opaque().first_data_offset());
+        let mut offset = key.place_on_leaf(self.page(index.file, leaf), passed);
         loop {
             let page = self.page(index.file, leaf);
             let Some(tuple) = page.index_tuple(offset) else {
@@ -268,7 +275,7 @@ impl Cx<'_> {
         own: ItemPointer,
     ) -> SqlResult<Option<(ItemPointer, Presence)>> {
         let entry =
-            self.has_stale_entries().then(|| tuple_at(self.page(index.file, leaf), offset).bytes().to_vec());
+            self.has_stale_entries.then(|| tuple_at(self.page(index.file, leaf), offset).bytes().to_vec());
         let route = Route::of(index, Reader::UniqueCheck).with_entry(entry.as_deref().map(view));
         let tids: smallvec::SmallVec<[_; 8]> =
             tuple_at(self.page(index.file, leaf), offset).heap_tids().collect();

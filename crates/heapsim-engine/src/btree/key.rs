@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use heapsim_page::{BlockNumber, BlockSize, Datum, IndexTuple, ItemPointer, OffsetNumber, Page};
+use heapsim_page::{
+    BlockNumber, BlockSize, BtreeItems, Datum, IndexTuple, ItemPointer, LeafEntry, OffsetNumber, Page,
+};
 use heapsim_scenario::{SqlError, SqlResult, Storage, Type, Value};
 use smallvec::SmallVec;
 
@@ -33,6 +35,9 @@ pub(super) struct SearchKey<'a> {
     pub(super) index: &'a Index,
     pub(super) values: &'a [Value],
     pub(super) tiebreak: Tiebreak,
+    /// Most keys start with an ascending integer, which is compared where it lies. This is that number, and how many
+    /// bits of a word its type leaves unused.
+    pub(super) leading: Option<(i64, u32)>,
 }
 
 /// Where `value` comes relative to `datum` in the column's order.
@@ -45,39 +50,31 @@ fn compare_column(column: &IndexColumn, value: &Value, datum: &Datum<'_>) -> Ord
     if reversed { order.reverse() } else { order }
 }
 
-impl SearchKey<'_> {
+impl<'a> SearchKey<'a> {
+    #[inline]
+    pub(super) fn new(index: &'a Index, values: &'a [Value], tiebreak: Tiebreak) -> Self {
+        let column = &index.columns[0];
+        let unused = match column.ty {
+            _ if column.descending => None,
+            Type::Int2 => Some(48),
+            Type::Int4 => Some(32),
+            Type::Int8 => Some(0),
+            _ => None,
+        };
+        Self { index, values, tiebreak, leading: values.first().and_then(Value::as_int).zip(unused) }
+    }
+
     /// Where this key comes relative to `tuple`. What a pivot has dropped counts as minus infinity, and a
     /// TID within a posting list's range is equal to it.
-    #[inline]
-    pub(super) fn compare(&self, tuple: IndexTuple<'_>) -> Ordering {
-        self.compare_from(self.leading_integer(), tuple)
-    }
-
-    /// The key's first value if that is an integer in ascending order, with how many bits of a word it leaves unused.
-    #[inline]
-    fn leading_integer(&self) -> Option<(i64, u32)> {
-        let (column, &Value::Int(number)) = (&self.index.columns[0], self.values.first()?) else {
-            return None;
-        };
-        let unused = match column.ty {
-            Type::Int2 => 48,
-            Type::Int4 => 32,
-            Type::Int8 => 0,
-            _ => return None,
-        };
-        (!column.descending).then_some((number, unused))
-    }
-
-    /// Most keys start with an integer, which is compared where it lies.
     #[inline(always)]
-    fn compare_from(&self, leading: Option<(i64, u32)>, tuple: IndexTuple<'_>) -> Ordering {
-        match leading
-            .zip(tuple.first_word())
-            .map(|((number, unused), word)| number.cmp(&(word.cast_signed() << unused >> unused)))
-        {
-            Some(Ordering::Equal) if self.values.len() == 1 => self.break_tie(tuple),
-            Some(Ordering::Equal) | None => self.compare_in_full(tuple),
-            Some(order) => order,
+    pub(super) fn compare(&self, tuple: IndexTuple<'_>) -> Ordering {
+        let (Some((number, unused)), Some(word)) = (self.leading, tuple.first_word()) else {
+            return self.compare_in_full(tuple);
+        };
+        match number.cmp(&(word.cast_signed() << unused >> unused)) {
+            Ordering::Equal if self.values.len() == 1 => self.break_tie(tuple),
+            Ordering::Equal => self.compare_in_full(tuple),
+            order => order,
         }
     }
 
@@ -94,26 +91,32 @@ impl SearchKey<'_> {
     }
 
     fn break_tie(&self, tuple: IndexTuple<'_>) -> Ordering {
-        let mut tids = tuple.heap_tids();
-        match (self.tiebreak, tids.next()) {
-            (Tiebreak::Tid(_), None) => Ordering::Greater,
-            (Tiebreak::Tid(tid), Some(first)) if tid <= first => tid.cmp(&first),
-            (Tiebreak::Tid(tid), Some(first)) => {
-                tid.cmp(&tids.next_back().unwrap_or(first)).max(Ordering::Equal)
-            }
+        let order = |tid: ItemPointer, stored| tid.cmp(&ItemPointer::from_bytes(stored));
+        match (self.tiebreak, tuple.heap_tid_bytes()) {
+            (Tiebreak::Tid(_), []) => Ordering::Greater,
+            (Tiebreak::Tid(tid), [.., last]) if order(tid, last).is_gt() => Ordering::Greater,
+            (Tiebreak::Tid(tid), [first, ..]) => order(tid, first).min(Ordering::Equal),
             // The pivot was cut here because everything to its left differs in these columns.
-            (Tiebreak::First, None) if tuple.pivot_columns() == Some(self.values.len()) => Ordering::Greater,
+            (Tiebreak::First, []) if tuple.pivot_columns() == Some(self.values.len()) => Ordering::Greater,
             (Tiebreak::First | Tiebreak::Pivot, _) => Ordering::Equal,
         }
     }
 
+    /// Whether there is a tuple at `offset`, and this key comes after it.
+    #[inline(always)]
+    pub(super) fn follows(&self, items: BtreeItems<'_>, offset: OffsetNumber) -> bool {
+        items.get(offset).is_some_and(|tuple| self.compare(tuple).is_gt())
+    }
+
     /// The first offset from `low` on whose tuple this key does not come after.
-    #[inline]
-    pub(super) fn lower_bound(&self, page: &Page, mut low: OffsetNumber) -> OffsetNumber {
-        let (mut high, leading) = (page.max_offset().next(), self.leading_integer());
+    pub(super) fn lower_bound(&self, page: &Page, low: OffsetNumber) -> OffsetNumber {
+        self.bisect(page.btree_items(), low, page.btree_items().end())
+    }
+
+    fn bisect(&self, items: BtreeItems<'_>, mut low: OffsetNumber, mut high: OffsetNumber) -> OffsetNumber {
         while low < high {
             let middle = OffsetNumber(low.0.midpoint(high.0));
-            if self.compare_from(leading, tuple_at(page, middle)).is_gt() {
+            if self.follows(items, middle) {
                 low = middle.next();
             } else {
                 high = middle;
@@ -122,16 +125,41 @@ impl SearchKey<'_> {
         low
     }
 
+    /// [`Self::lower_bound`] on a leaf. If the key is known to come after the entry at `passed`, it is looked for just
+    /// beyond that first.
+    #[inline]
+    pub(super) fn place_on_leaf(&self, page: &Page, passed: Option<OffsetNumber>) -> OffsetNumber {
+        const NEARBY: usize = 4;
+        let items = page.btree_items();
+        let mut low = passed.map_or_else(|| page.btree_opaque().first_data_offset(), OffsetNumber::next);
+        for _ in 0..if passed.is_some() { NEARBY } else { 0 } {
+            if !self.follows(items, low) {
+                return low;
+            }
+            low = low.next();
+        }
+        self.bisect(items, low, items.end())
+    }
+
     /// Whether the key belongs further right than `page`.
+    #[inline]
     pub(super) fn is_beyond(&self, page: &Page) -> bool {
-        page.btree_opaque().is_ignored() || page.high_key().is_some_and(|high| self.compare(high).is_gt())
+        let opaque = page.btree_opaque();
+        opaque.is_ignored()
+            || (opaque.next.is_some() && self.follows(page.btree_items(), OffsetNumber::FIRST))
     }
 }
 
 /// The key columns that `tuple` has.
+#[inline]
 pub(super) fn key_values(index: &Index, tuple: IndexTuple<'_>) -> KeyValues {
-    let datums = tuple.datums(&index.attributes).zip(index.keys());
-    datums.map(|(datum, column)| decode_inline(column.ty, &datum).unwrap_or_default()).collect()
+    let mut values = KeyValues::new();
+    let mut datums = tuple.datums(&index.attributes);
+    for column in index.keys() {
+        let Some(datum) = datums.next() else { break };
+        values.push(decode_inline(column.ty, &datum).unwrap_or_default());
+    }
+    values
 }
 
 /// How many leading key columns of two tuples have the same image.
@@ -143,11 +171,11 @@ pub(super) fn same_image_columns(index: &Index, a: IndexTuple<'_>, b: IndexTuple
 }
 
 /// Whether all key columns of two leaf tuples have the same image.
-#[inline]
-pub(super) fn has_same_image(index: &Index, a: IndexTuple<'_>, b: IndexTuple<'_>) -> bool {
+#[inline(always)]
+pub(super) fn has_same_image(index: &Index, a: &LeafEntry<'_>, b: &LeafEntry<'_>) -> bool {
     // Other bytes can hold the same key only beside INCLUDE columns, or under another varlena header.
-    let may_hide = || index.key_count < index.columns.len() || a.has_varlena();
-    a.has_values_of(b) || (may_hide() && same_image_columns(index, a, b) == index.key_count)
+    let may_hide = || index.key_count < index.columns.len() || a.tuple.has_varlena();
+    a.has_values_of(b) || (may_hide() && same_image_columns(index, a.tuple, b.tuple) == index.key_count)
 }
 
 /// The shortest pivot that separates two neighbouring leaf tuples.
@@ -168,7 +196,7 @@ pub(crate) fn is_in_order(index: &Index, page: &Page) -> bool {
         .map(|offset| tuple_at(page, offset));
     let order = |a: IndexTuple<'_>, b| {
         let tiebreak = a.heap_tids().next_back().map_or(Tiebreak::Pivot, Tiebreak::Tid);
-        SearchKey { index, values: &key_values(index, a), tiebreak }.compare(b)
+        SearchKey::new(index, &key_values(index, a), tiebreak).compare(b)
     };
     keyed
         .clone()
@@ -189,6 +217,7 @@ pub(crate) fn describe_key(table: &Table, index: &Index, key: &[Value]) -> Strin
 }
 
 /// The leaf tuple for `datums`, none of which is stored out of line. Long ones are compressed.
+#[inline]
 pub(crate) fn form_entry(
     size: BlockSize,
     index: &Index,
@@ -199,11 +228,7 @@ pub(crate) fn form_entry(
         matches!(datum, Datum::Plain(_)) && datum.varlena_size() > Some(size.toast_index_target())
     };
     let formed = if datums.iter().any(is_long) {
-        let shrunk = datums.iter().zip(&index.columns).map(|(datum, column)| {
-            let compressible = is_long(datum) && matches!(column.storage, Storage::Extended | Storage::Main);
-            compressible.then(|| datum.compress()).flatten().unwrap_or_else(|| datum.clone())
-        });
-        IndexTuple::form(&index.attributes, &shrunk.collect::<Vec<_>>(), tid)
+        form_compressed(index, datums, tid, &is_long)
     } else {
         IndexTuple::form(&index.attributes, datums, tid)
     };
@@ -212,7 +237,21 @@ pub(crate) fn form_entry(
     })
 }
 
+fn form_compressed(
+    index: &Index,
+    datums: &[Datum<'_>],
+    tid: ItemPointer,
+    is_long: &dyn Fn(&Datum<'_>) -> bool,
+) -> Result<Vec<u8>, usize> {
+    let shrunk = datums.iter().zip(&index.columns).map(|(datum, column)| {
+        let compressible = is_long(datum) && matches!(column.storage, Storage::Extended | Storage::Main);
+        compressible.then(|| datum.compress()).flatten().unwrap_or_else(|| datum.clone())
+    });
+    IndexTuple::form(&index.attributes, &shrunk.collect::<Vec<_>>(), tid)
+}
+
 /// Refuses a leaf tuple of which three would not fit on a page.
+#[inline]
 pub(super) fn check_entry_size(
     size: BlockSize,
     table: &Table,
@@ -220,10 +259,13 @@ pub(super) fn check_entry_size(
     tuple: IndexTuple<'_>,
 ) -> SqlResult<()> {
     let (len, max) = (tuple.bytes().len(), size.max_btree_item_size());
-    if len <= max {
-        return Ok(());
-    }
-    Err(SqlError::new(format!(
+    if len <= max { Ok(()) } else { Err(too_long(table, index, tuple, max)) }
+}
+
+#[cold]
+fn too_long(table: &Table, index: &Index, tuple: IndexTuple<'_>, max: usize) -> SqlError {
+    let len = tuple.bytes().len();
+    SqlError::new(format!(
         "index row size {len} exceeds btree version 4 maximum {max} for index \"{}\"",
         index.name
     ))
@@ -231,7 +273,7 @@ pub(super) fn check_entry_size(
     .with_hint(
         "Values larger than 1/3 of a buffer page cannot be indexed.\n\
              Consider a function index of an MD5 hash of the value, or use full text indexing.",
-    ))
+    )
 }
 
 impl Cx<'_> {

@@ -87,7 +87,7 @@ impl BtreeScan {
     pub(crate) fn advance(&mut self, cx: &mut Cx<'_>, index: &Index) -> Run<Option<ItemPointer>> {
         while self.taken == self.items.len() {
             self.leave_leaf(cx, index)?;
-            let start = SearchKey { index, values: &self.from, tiebreak: Tiebreak::First };
+            let start = SearchKey::new(index, &self.from, Tiebreak::First);
             match self.next {
                 Next::Descend => {
                     cx.pause(Point::DescendIndex)?;
@@ -137,7 +137,7 @@ impl BtreeScan {
     ) -> SqlResult<()> {
         cx.tally.add(Count::LeavesScanned, 1);
         let page = cx.linked_page(index.file, block)?;
-        let end = SearchKey { index, values: &self.to, tiebreak: Tiebreak::Pivot };
+        let end = SearchKey::new(index, &self.to, Tiebreak::Pivot);
         let more = page.high_key().is_some_and(|high| end.compare(high).is_ge());
         self.next = page.btree_opaque().next.filter(|_| more).map_or(Next::End, Next::Leaf);
         (self.taken, self.leaf) = (0, Some((block, page.lsn())));

@@ -4,7 +4,7 @@ use heapsim_page::{BlockNumber, BtreeFlags, BtreeOpaque, IndexTuple, OffsetNumbe
 
 use super::key::{Path, separator};
 use super::split_point::Overflow;
-use super::{META_DATA, tuple_at, view};
+use super::{META_DATA, view};
 use crate::context::Cx;
 use crate::wal::Logged;
 use crate::{Index, Mark, RecordKind};
@@ -63,7 +63,7 @@ impl Cx<'_> {
         let (file, size, page) = (index.file, self.block_size(), self.page(index.file, block).clone());
         let old = page.btree_opaque();
         let new_at = offset.index() - old.first_data_offset().index();
-        let mut tuples: Vec<_> = page.data_offsets().map(|offset| tuple_at(&page, offset)).collect();
+        let mut tuples: Vec<_> = page.data_tuples().collect();
         tuples.insert(new_at, new);
         let (first_right, strategy) = Overflow { index, page: &page, tuples: &tuples, new_at }.choose();
         self.mark(if old.level == 0 { Mark::LeafSplit } else { Mark::InternalSplit });
@@ -91,7 +91,7 @@ impl Cx<'_> {
             right.push_item(&IndexTuple::minus_infinity(first.downlink()));
             first.bytes().to_vec()
         };
-        tuples[first_right + 1..].iter().for_each(|tuple| right.push_item(tuple.bytes()));
+        right.fill(|right| tuples[first_right + 1..].iter().for_each(|tuple| right.push(tuple.bytes())));
         let (kind, left_item) = if new_at < first_right {
             (RecordKind::SplitLeft, new.bytes().len())
         } else {
@@ -104,7 +104,7 @@ impl Cx<'_> {
 
         let mut left = Page::new_btree(size, BtreeOpaque { next: Some(right_block), flags, cycle_id, ..old });
         left.push_item(&high_key);
-        tuples[..first_right].iter().for_each(|tuple| left.push_item(tuple.bytes()));
+        left.fill(|left| tuples[..first_right].iter().for_each(|tuple| left.push(tuple.bytes())));
         drop(page);
         self.replace_page(file, block, left);
         if let Some(next) = old.next {

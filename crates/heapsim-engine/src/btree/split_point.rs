@@ -25,6 +25,8 @@ struct Cut {
     first_right: usize,
     left_free: i16,
     right_free: i16,
+    /// What [`rank`] last sorted it by.
+    distance: i16,
 }
 
 /// A full page, with the tuple that did not fit in its place among the others.
@@ -41,12 +43,16 @@ fn space(tuple: IndexTuple<'_>) -> usize {
 
 /// Sorts by distance from leaving the left page `fillfactor` full, or else from an even split.
 fn rank(cuts: &mut [Cut], fillfactor: Option<u8>) {
-    unstable_sort::sort_by_key(cuts, &|cut| match fillfactor.map(|it| f64::from(it) / 100.0) {
-        Some(fill) => {
-            ((fill * f64::from(cut.left_free) - (1.0 - fill) * f64::from(cut.right_free)) as i16).abs()
-        }
-        None => (cut.left_free - cut.right_free).abs(),
-    });
+    let fill = fillfactor.map(|it| f64::from(it) / 100.0);
+    for cut in cuts.iter_mut() {
+        cut.distance = match fill {
+            Some(fill) => {
+                ((fill * f64::from(cut.left_free) - (1.0 - fill) * f64::from(cut.right_free)) as i16).abs()
+            }
+            None => (cut.left_free - cut.right_free).abs(),
+        };
+    }
+    unstable_sort::sort_by_key(cuts, &|cut| cut.distance);
 }
 
 impl Overflow<'_> {
@@ -70,7 +76,12 @@ impl Overflow<'_> {
                 false => (space(first), space(first) - MINUS_INFINITY_SIZE),
             };
             let left_free = capacity.checked_sub(left + high_key)? as i16;
-            Some(Cut { first_right, left_free, right_free: capacity.checked_sub(right - dropped)? as i16 })
+            Some(Cut {
+                first_right,
+                left_free,
+                right_free: capacity.checked_sub(right - dropped)? as i16,
+                distance: 0,
+            })
         });
         cuts.collect()
     }

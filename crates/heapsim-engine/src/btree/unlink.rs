@@ -18,7 +18,7 @@ impl Cx<'_> {
         let Some(high_key) = page.high_key().filter(|_| is_empty) else { return Ok(Vec::new()) };
         let values = key_values(index, high_key);
         let tiebreak = high_key.heap_tids().next().map_or(Tiebreak::Pivot, Tiebreak::Tid);
-        let path = self.path_to(SearchKey { index, values: &values, tiebreak }, leaf)?;
+        let path = self.path_to(SearchKey::new(index, &values, tiebreak), leaf)?;
 
         // The range can only pass to a sibling under the same parent. So a last child must stay, unless it
         // is the only one and can take its parent with it.

@@ -66,7 +66,7 @@ impl BitmapBuild {
 
 /// [`intersect`], but on some pages the design's indexes may name one row by different TIDs.
 fn intersect_rows(cx: &Cx<'_>, table: &Table, a: Bitmap, b: Bitmap, is_inexact: &mut bool) -> Bitmap {
-    if !cx.has_stale_entries() {
+    if !cx.has_stale_entries {
         return intersect(a, b);
     }
     let has_page =

@@ -20,7 +20,7 @@ pub(super) struct EntryInserts {
     tuple: Vec<u8>,
     /// The indexes still to do, last first.
     entries: SmallVec<[NewEntry; 4]>,
-    running: Option<IndexInsert>,
+    paused: Option<Box<IndexInsert>>,
     /// Whether an arbiter had a duplicate.
     conflicted: bool,
 }
@@ -28,7 +28,7 @@ pub(super) struct EntryInserts {
 impl EntryInserts {
     pub(super) fn for_version(Written { tid, named, mut entries }: Written, tuple: Vec<u8>) -> Self {
         entries.reverse();
-        Self { tid, named, tuple, entries, running: None, conflicted: false }
+        Self { tid, named, tuple, entries, paused: None, conflicted: false }
     }
 
     pub(super) fn for_row(table: &Table, tid: ItemPointer, tuple: Vec<u8>) -> Self {
@@ -41,22 +41,28 @@ impl EntryInserts {
     pub(super) fn run(&mut self, cx: &mut Cx<'_>, table: &Arc<Table>, arbiters: &[usize]) -> Run<bool> {
         while let Some(&entry) = self.entries.last() {
             let index = &table.indexes[entry.index];
-            if self.running.is_none() && index.state >= IndexState::Ready {
-                self.running = IndexInsert::new(
+            let check =
+                if arbiters.contains(&entry.index) { UniqueCheck::Report } else { UniqueCheck::Enforce };
+            // An insert is moved into this machine only if it has to stop.
+            let is_unique = if let Some(insert) = &mut self.paused {
+                let is_unique = insert.run(cx, table, index, check)?;
+                self.paused = None;
+                is_unique
+            } else if index.state >= IndexState::Ready
+                && let Some(mut insert) = IndexInsert::new(
                     cx,
                     table,
                     index,
                     view(&self.tuple),
                     (self.tid, self.named),
                     entry.unchanged,
-                )?;
-            }
-            if let Some(insert) = &mut self.running {
-                let check =
-                    if arbiters.contains(&entry.index) { UniqueCheck::Report } else { UniqueCheck::Enforce };
-                self.conflicted |= !insert.run(cx, table, index, check)? && check == UniqueCheck::Report;
-            }
-            self.running = None;
+                )?
+            {
+                insert.run(cx, table, index, check).inspect_err(|_| self.paused = Some(Box::new(insert)))?
+            } else {
+                true
+            };
+            self.conflicted |= !is_unique && check == UniqueCheck::Report;
             self.entries.pop();
         }
         Ok(!self.conflicted)

@@ -323,7 +323,8 @@ fn start_change(
     if let ModifyKind::Delete(_) = plan.kind {
         return Ok(RowState::Delete(tid, HeapDelete::new(tid)));
     }
-    let (update, changes) = cx.form_update(plan, tid, row, earlier)?;
+    let mut changes = Changes::new();
+    let update = cx.form_update(plan, tid, row, earlier, &mut changes)?;
     Ok(RowState::Update(tid, update, changes))
 }
 

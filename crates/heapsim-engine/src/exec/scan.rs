@@ -134,26 +134,16 @@ impl Cx<'_> {
         trusts_flag: bool,
         visible: &mut Vec<OffsetNumber>,
     ) {
-        let (page, judge) = (self.page(table.file, block), self.judge());
+        let page = self.page(table.file, block);
         // On a standby the flag can come before the snapshots that it is wrong for are ended.
         let all_visible =
             trusts_flag && !self.session.is_on_standby && page.flags().contains(PageFlags::ALL_VISIBLE);
-        let mut hinted = Vec::new();
         visible.reserve(page.max_offset().0.into());
-        for (offset, pointer) in page.line_pointers() {
-            let Some(mut header) = page.heap_tuple_at(pointer).map(|tuple| tuple.header()) else { continue };
-            let before = header.infomask;
-            if all_visible || judge.is_visible(&mut header, snapshot) {
+        self.examine_page(table.file, block, |judge, offset, header| {
+            if all_visible || judge.is_visible(header, snapshot) {
                 visible.push(offset);
             }
-            if header.infomask != before {
-                hinted.push((offset, header));
-            }
-        }
-        if !hinted.is_empty() {
-            let page = self.page_mut(table.file, block);
-            hinted.iter().for_each(|(offset, header)| page.set_tuple_header(*offset, header));
-        }
+        });
     }
 }
 
@@ -197,7 +187,7 @@ impl EntryScan {
                 cx.tally.add(Count::HeapFetches, index_only.into());
                 let reader = if index_only { Reader::PinnedScan } else { Reader::UnpinnedScan };
                 let route =
-                    Route::of(index, reader).with_entry(cx.has_stale_entries().then(|| self.entries.tuple()));
+                    Route::of(index, reader).with_entry(cx.has_stale_entries.then(|| self.entries.tuple()));
                 match cx.follow_entry(table, entry, route, |judge, it| {
                     judge.is_visible(it, snapshot).then_some(())
                 })? {
@@ -266,7 +256,7 @@ impl Scan {
             let entries = IndexScan::new(
                 &path.index,
                 path.conditions.clone(),
-                index_only || cx.has_stale_entries(),
+                index_only || cx.has_stale_entries,
                 keeps_pin,
             );
             State::Entries(Box::new(EntryScan { entries, pending: None }))
@@ -285,7 +275,7 @@ impl Scan {
         };
         let rechecks = paths.iter().any(|path| path.is_lossy() && !is_trusted(path));
         let index_columns = paths.iter().fold(ColumnSet::EMPTY, |all, path| all | path.index.inputs);
-        let may_recheck = rechecks || (matches!(plan.access, Access::Bitmap(_)) && cx.has_stale_entries());
+        let may_recheck = rechecks || (matches!(plan.access, Access::Bitmap(_)) && cx.has_stale_entries);
         let tested = if may_recheck { &plan.conjuncts[..] } else { &[] };
         let filter_columns =
             tested.iter().fold(plan.filter_columns(), |all, conjunct| all | conjunct.columns());
@@ -367,9 +357,11 @@ impl Scan {
         let mut toasted = None;
         if let Some(tid) = tid {
             cx.pin(PinRole::Slot, plan.table.file, tid.block);
-            toasted = cx
-                .peek_row(&plan.table, tid, *filter_columns, *filter_columns, &mut self.row)?
-                .then_some(tid);
+            if !filter_columns.is_empty() {
+                let peeked =
+                    cx.peek_row(&plan.table, tid, *filter_columns, *filter_columns, &mut self.row)?;
+                toasted = peeked.then_some(tid);
+            }
         }
         let (plain, rest) = plan.conjuncts.split_at(plan.plain_count);
         for &position in &plan.test_order {
@@ -387,11 +379,12 @@ impl Scan {
         if let Some(tid) = toasted {
             let later = rest.iter().fold(plan.outputs, |all, conjunct| all | conjunct.columns());
             cx.read_row(&plan.table, tid, later, &mut self.row)?;
-        } else if let Some(tid) = tid.filter(|_| read_columns != filter_columns) {
+        } else if let Some(tid) = tid.filter(|_| filter_columns.is_empty() || read_columns != filter_columns)
+        {
             cx.read_row(&plan.table, tid, *read_columns - *filter_columns, &mut self.row)?;
         }
         cx.emit(Event::ScanRow { portal: cx.session.portal, tid, row: &self.row });
-        Env::on_row(cx, &plan.table, &self.row).all_hold(rest, &self.row)
+        Ok(rest.is_empty() || Env::on_row(cx, &plan.table, &self.row).all_hold(rest, &self.row)?)
     }
 
     /// Reads the newer version at `tid` into the row, and says whether the WHERE clause still accepts it.

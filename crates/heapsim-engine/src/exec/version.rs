@@ -1,13 +1,14 @@
 //! Forming the tuple for a new row or a new version.
 
-use heapsim_page::{Attribute, Datum, HeapTuple, ItemPointer};
+use heapsim_page::{Attribute, HeapTuple, HeapTupleBuilder, ItemPointer};
 use heapsim_scenario::{ColumnSet, Scalar, SqlError, SqlResult, Value};
 use smallvec::SmallVec;
 
 use super::{Env, ModifyPlan};
 use crate::context::Cx;
-use crate::heap::{HeapUpdate, NewVersion, datum_of, stored_datums, view};
+use crate::heap::{HeapUpdate, NewVersion, datum_of, differing_among, missing_datum, stored_datum, view};
 use crate::model::Change;
+use crate::schema::Partition;
 use crate::storage::PinRole;
 use crate::{Fault, Table};
 
@@ -17,6 +18,10 @@ const MAX_SHOWN_BYTES: usize = 64;
 /// The new values of the columns that an update changes.
 pub(super) type Changes = SmallVec<[(usize, Value); 2]>;
 
+/// Each column that is set to another, with that one. Its value is carried over in its stored form, compressed or out of
+/// line as it may be.
+type Carried = SmallVec<[(usize, usize); 2]>;
+
 /// What a statement could wrongly go by, in place of comparing each row's versions afresh.
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct Earlier {
@@ -25,10 +30,38 @@ pub(super) struct Earlier {
     verdict: Option<(ColumnSet, ColumnSet)>,
 }
 
+/// A tuple like `old` but for `changes`, which include the columns that are `carried`.
+fn changed_tuple(
+    table: &Table,
+    old: HeapTuple<'_>,
+    changes: &[(usize, Value)],
+    carried: &[(usize, usize)],
+) -> Vec<u8> {
+    let (mut builder, mut stored) = (HeapTupleBuilder::new(old.data().len()), old.datums(&table.attributes));
+    for (position, (column, &attribute)) in table.columns.iter().zip(&table.attributes).enumerate() {
+        let kept = stored.next();
+        let Some((_, value)) = changes.iter().find(|it| it.0 == position) else {
+            builder.push(attribute, &kept.unwrap_or_else(|| missing_datum(column)));
+            continue;
+        };
+        match carried.iter().find(|it| it.0 == position) {
+            Some(&(_, source)) => builder.push(attribute, &stored_datum(table, old, source)),
+            None => builder.push(attribute, &datum_of(column.ty, value)),
+        }
+    }
+    builder.finish()
+}
+
 impl Cx<'_> {
+    #[inline]
     fn check_constraints(&mut self, table: &Table, tuple: &[u8]) -> SqlResult<()> {
-        self.check_not_null(table, tuple)?;
-        let Some(partition) = &table.partition else { return Ok(()) };
+        if let Some(bitmap) = view(tuple).null_bitmap() {
+            self.check_not_null(table, tuple, bitmap)?;
+        }
+        table.partition.as_ref().map_or(Ok(()), |partition| self.check_partition(table, tuple, partition))
+    }
+
+    fn check_partition(&mut self, table: &Table, tuple: &[u8], partition: &Partition) -> SqlResult<()> {
         let mut row = vec![Value::Null; table.columns.len()];
         self.read_columns(table, view(tuple), [partition.column].into_iter().collect(), &mut row)?;
         match partition.values.contains(&row[partition.column]) {
@@ -40,8 +73,7 @@ impl Cx<'_> {
         }
     }
 
-    fn check_not_null(&mut self, table: &Table, tuple: &[u8]) -> SqlResult<()> {
-        let Some(bitmap) = view(tuple).null_bitmap() else { return Ok(()) };
+    fn check_not_null(&mut self, table: &Table, tuple: &[u8], bitmap: &[u8]) -> SqlResult<()> {
         let mut columns = table.columns.iter().enumerate();
         let Some((_, column)) =
             columns.find(|(at, column)| column.not_null && bitmap[at / 8] >> (at % 8) & 1 == 0)
@@ -69,29 +101,33 @@ impl Cx<'_> {
     /// The tuple for a new row. INSERT forms it from its query's types, which know nothing of
     /// `STORAGE PLAIN`, so it always `packs` short values. COPY does not.
     pub(super) fn form_row(&mut self, table: &Table, values: &[Value], packs: bool) -> SqlResult<Vec<u8>> {
-        let datums: SmallVec<[_; 8]> =
-            table.columns.iter().zip(values).map(|(column, value)| datum_of(column.ty, value)).collect();
-        let attributes: SmallVec<[_; 8]> =
-            table.attributes.iter().map(|it| Attribute { packable: packs || it.packable, ..*it }).collect();
-        let tuple = HeapTuple::form(&attributes, &datums);
+        let mut builder = HeapTupleBuilder::new(size_of::<u64>() * values.len());
+        for ((column, attribute), value) in table.columns.iter().zip(&table.attributes).zip(values) {
+            builder.push(
+                Attribute { packable: packs || attribute.packable, ..*attribute },
+                &datum_of(column.ty, value),
+            );
+        }
+        let tuple = builder.finish();
         self.check_constraints(table, &tuple)?;
         Ok(tuple)
     }
 
     /// Applies the SET list and then the triggers to the version at `tid`, whose values are in `row`.
+    #[inline]
     pub(super) fn form_update(
         &mut self,
         plan: &ModifyPlan,
         tid: ItemPointer,
         row: &[Value],
         memory: &mut Earlier,
-    ) -> SqlResult<(HeapUpdate, Changes)> {
+        changes: &mut Changes,
+    ) -> SqlResult<HeapUpdate> {
         let table = &*plan.table;
         self.pin(PinRole::OldSlot, table.file, tid.block);
-        let mut changes = Changes::new();
-        // A bare column is carried over in its stored form, compressed or out of line as it may be.
-        let mut carried = SmallVec::<[(usize, usize); 2]>::new();
+        let (mut targets, mut carried) = (ColumnSet::EMPTY, Carried::new());
         for (column, value) in &plan.set {
+            targets.insert(*column);
             match *value {
                 Scalar::Column(source, _) if source == *column => continue,
                 Scalar::Column(source, _) if source < table.columns.len() => carried.push((*column, source)),
@@ -100,34 +136,36 @@ impl Cx<'_> {
             changes.push((*column, value.eval(row, &mut Env::on_row(self, table, row))?));
         }
         if let Some(assignments) = &plan.triggers {
-            let mut old = vec![Value::Null; table.scope.len()];
-            // Only what the body reads is fetched, since reading a long value can prune its TOAST table.
-            let read = assignments.iter().flat_map(|(_, value)| value.columns().iter());
-            self.read_row(table, tid, read.map(|column| column % table.columns.len()).collect(), &mut old)?;
-            let mut both = [&old[..table.columns.len()], &old[..table.columns.len()]].concat();
-            changes.iter().for_each(|(column, value)| both[*column] = value.clone());
-            for (column, value) in assignments {
-                both[*column] = value.eval(&both, &mut Env::new(self))?;
-                changes.retain(|(it, _)| it != column);
-                carried.retain(|(it, _)| it != column);
-                changes.push((*column, both[*column].clone()));
-            }
+            self.fire_triggers(table, assignments, tid, changes, &mut carried)?;
         }
-
-        let old = self.tuple(table, tid)?;
-        let mut datums = stored_datums(table, old);
-        let moved: SmallVec<[(usize, Datum<'_>); 2]> =
-            carried.iter().map(|&(to, from)| (to, datums[from].clone())).collect();
-        changes
-            .iter()
-            .for_each(|(column, value)| datums[*column] = datum_of(table.columns[*column].ty, value));
-        moved.into_iter().for_each(|(column, datum)| datums[column] = datum);
-        let tuple = HeapTuple::form(&table.attributes, &datums);
-        drop(datums);
+        let tuple = changed_tuple(table, self.tuple(table, tid)?, changes, &carried);
         self.check_constraints(table, &tuple)?;
         let (modified, relevant) = self.compare_versions(plan, tid, &tuple, memory)?;
-        let targets = plan.set.iter().map(|(column, _)| *column).collect();
-        Ok((HeapUpdate::new(table, tid, NewVersion { tuple, targets, modified, relevant }), changes))
+        Ok(HeapUpdate::new(table, tid, NewVersion { tuple, targets, modified, relevant }))
+    }
+
+    #[inline(never)]
+    fn fire_triggers(
+        &mut self,
+        table: &Table,
+        assignments: &[(usize, Scalar)],
+        tid: ItemPointer,
+        changes: &mut Changes,
+        carried: &mut Carried,
+    ) -> SqlResult<()> {
+        let mut old = vec![Value::Null; table.scope.len()];
+        // Only what the body reads is fetched, since reading a long value can prune its TOAST table.
+        let read = assignments.iter().flat_map(|(_, value)| value.columns().iter());
+        self.read_row(table, tid, read.map(|column| column % table.columns.len()).collect(), &mut old)?;
+        let mut both = [&old[..table.columns.len()], &old[..table.columns.len()]].concat();
+        changes.iter().for_each(|(column, value)| both[*column] = value.clone());
+        for (column, value) in assignments {
+            both[*column] = value.eval(&both, &mut Env::new(self))?;
+            changes.retain(|(it, _)| it != column);
+            carried.retain(|(it, _)| it != column);
+            changes.push((*column, both[*column].clone()));
+        }
+        Ok(())
     }
 
     /// The indexed columns in which `new` differs from the version at `tid`, and those of them that count.
@@ -144,13 +182,8 @@ impl Cx<'_> {
         } else {
             tid
         };
-        let (before, after) =
-            (stored_datums(table, self.tuple(table, tid)?), stored_datums(table, view(new)));
-        let modified = (table.hot_blocking | table.summarized)
-            .iter()
-            .filter(|&column| before[column] != after[column])
-            .collect();
-        drop((before, after));
+        let modified =
+            differing_among(table, table.hot_blocking | table.summarized, self.tuple(table, tid)?, view(new));
         let read = &mut |columns| {
             let mut rows = [(); 2].map(|()| vec![Value::Null; table.scope.len()]);
             self.read_row(table, tid, columns, &mut rows[0])?;

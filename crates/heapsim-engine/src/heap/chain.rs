@@ -1,14 +1,14 @@
 //! Walking chains from index entries, by the design's rules.
 
 use heapsim_page::{
-    BlockNumber, Datum, IndexTuple, Infomask, ItemPointer, OffsetNumber, TransactionId, TupleHeader,
+    BlockNumber, Datum, IndexTuple, Infomask, ItemPointer, OffsetNumber, Page, TransactionId, TupleHeader,
 };
 use heapsim_scenario::{ColumnSet, SqlError, SqlResult, Value};
 
 use super::{decode_inline, view};
 use crate::access::values_of;
 use crate::context::Cx;
-use crate::model::{Chain, Comparison, EntryFacts, EntryRule, Hop, Laxity, Probe, Reader, Trust};
+use crate::model::{Chain, Comparison, EntryFacts, Hop, Laxity, Probe, Reader, Trust};
 use crate::storage::PinRole;
 use crate::xact::Judge;
 use crate::{ChainLink, Event, Fault, FileId, Index, Liveness, Table, entry_keys};
@@ -69,7 +69,7 @@ impl Cx<'_> {
     }
 
     #[inline]
-    fn laxity(&self) -> Laxity {
+    pub(super) fn laxity(&self) -> Laxity {
         if self.has_fault(Fault::HotChainNoXminCheck) {
             Laxity::Anything
         } else if self.has_fault(Fault::HotChainFollowsLocker) {
@@ -82,36 +82,35 @@ impl Cx<'_> {
     /// A page that is known to exist, as the design is shown it.
     #[inline]
     pub(crate) fn chain<'b>(&'b self, table: &'b Table, block: BlockNumber) -> Chain<'b> {
-        Chain {
-            table,
-            page: self.page(table.file, block),
-            probe: self.probe,
-            multis: &self.db.multis,
-            laxity: self.laxity(),
-        }
+        self.chain_on(table, self.page(table.file, block))
     }
 
-    /// Whether an entry can lead to a version that does not have its key.
     #[inline]
-    pub(crate) fn has_stale_entries(&self) -> bool {
-        self.model().entry_rule() != EntryRule::Shared
+    pub(super) fn chain_on<'b>(&'b self, table: &'b Table, page: &'b Page) -> Chain<'b> {
+        Chain { table, page, probe: self.probe, multis: &self.db.multis, laxity: self.laxity() }
     }
 
-    /// Walks the chain that an entry for `entry` leads to, until `accept` gives something or the entry turns
+    /// The first hop from an entry for `entry`.
+    #[inline]
+    fn first_hop(&self, table: &Table, entry: ItemPointer) -> SqlResult<Option<Hop>> {
+        let page = self.linked_page(table.file, entry.block)?;
+        Ok(self.model().chain_start(&self.chain_on(table, page), entry.offset))
+    }
+
+    /// Walks on from the first `hop` of an entry for `entry`, until `accept` gives something or the entry turns
     /// stale. `passed` sees each version that was not accepted.
     #[inline]
     fn walk_chain<T>(
         &mut self,
         table: &Table,
-        entry: ItemPointer,
+        (entry, mut hop): (ItemPointer, Option<Hop>),
         route: Route<'_>,
         mut accept: impl FnMut(&mut Self, ItemPointer) -> Option<(TupleHeader, Option<T>)>,
         mut passed: impl FnMut(&mut Self, &TupleHeader),
     ) -> SqlResult<Option<(ItemPointer, T, Trust)>> {
-        let (model, most) = (self.model(), self.linked_page(table.file, entry.block)?.max_offset().0);
-        let mut facts = self.has_stale_entries().then(|| route.facts(self.probe));
-        let mut hop = model.chain_start(&self.chain(table, entry.block), entry.offset);
-        for _ in 0..=most {
+        let model = self.model();
+        let mut facts = self.has_stale_entries.then(|| route.facts(self.probe));
+        for hops in 1.. {
             let Some(Hop { to, changed }) = hop else { return Ok(None) };
             let trust = facts.as_mut().map_or(Trust::Sure, |facts| {
                 facts.crossed |= changed;
@@ -123,14 +122,19 @@ impl Cx<'_> {
             };
             // A unique check can accept two versions, the one being replaced and its successor, with different keys.
             if let Some(verdict) = verdict
-                && self.has_key(table, tid, route, trust)?
+                && (trust == Trust::Sure || self.has_key(table, tid, route, trust)?)
             {
                 return Ok(Some((tid, verdict, trust)));
             }
             passed(self, &header);
-            hop = model.chain_next(&self.chain(table, entry.block), &self.link(to, header));
+            let chain = self.chain(table, entry.block);
+            let most = chain.page.max_offset().0;
+            hop = model.chain_next(&chain, &self.link(to, header));
             if let Some(hop) = hop {
                 self.emit(Event::LinkFollowed { file: table.file, from: tid, to: hop.to });
+            }
+            if hops > most {
+                break;
             }
         }
         // More hops than line pointers: one was visited twice.
@@ -146,13 +150,18 @@ impl Cx<'_> {
         route: Route<'_>,
         rule: impl Fn(Judge<'_>, &mut TupleHeader) -> Option<()>,
     ) -> SqlResult<Option<(ItemPointer, bool)>> {
-        let found =
-            self.walk_chain(table, entry, route, |cx, tid| cx.examine(table.file, tid, &rule), |_, _| ())?;
+        let found = self.walk_chain(
+            table,
+            (entry, self.first_hop(table, entry)?),
+            route,
+            |cx, tid| cx.examine(table.file, tid, &rule),
+            |_, _| (),
+        )?;
         Ok(found.map(|(tid, (), trust)| (tid, trust == Trust::Sure)))
     }
 
     /// Whether the version at `tid` would get the entry that `route` came from, if that is in doubt and known.
-    #[inline]
+    #[inline(never)]
     fn has_key(
         &mut self,
         table: &Table,
@@ -202,7 +211,7 @@ impl Cx<'_> {
         Ok(
             match self.walk_chain(
                 table,
-                entry,
+                (entry, self.first_hop(table, entry)?),
                 route,
                 |cx, tid| cx.examine(table.file, tid, &rule),
                 passed,
@@ -229,11 +238,13 @@ impl Cx<'_> {
     }
 
     /// Whether nobody can see any version that `index`'s entry for `entry` stands for.
+    #[inline]
     pub(super) fn is_chain_dead(
         &mut self,
         table: &Table,
         index: &Index,
         entry: ItemPointer,
+        first: Hop,
     ) -> SqlResult<bool> {
         let accept = |cx: &mut Self, tid| {
             let (link, liveness) = cx.liveness(table.file, tid, TransactionId::INVALID)?;
@@ -242,7 +253,9 @@ impl Cx<'_> {
             let ends_walk = is_dead && cx.has_fault(Fault::IndexDeleteTestsOnlyRoot);
             (!ends_walk).then_some((link.header, (!is_dead).then_some(())))
         };
-        Ok(self.walk_chain(table, entry, Route::of(index, Reader::Deletion), accept, |_, _| ())?.is_none())
+        Ok(self
+            .walk_chain(table, (entry, Some(first)), Route::of(index, Reader::Deletion), accept, |_, _| ())?
+            .is_none())
     }
 
     /// Whether the hints alone show that nobody can see the version.
@@ -258,21 +271,23 @@ impl Cx<'_> {
 
     /// Judges the tuple at `tid`. It is dead if its deleter is older than `horizon`, or than this backend's
     /// own idea of the horizon.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn liveness(
         &mut self,
         file: FileId,
         tid: ItemPointer,
         horizon: TransactionId,
     ) -> Option<(ChainLink, Liveness)> {
-        let (header, mut liveness) = self.examine(file, tid, |judge, header| judge.liveness(header))?;
+        let (header, liveness) = self.examine(file, tid, |judge, header| judge.liveness(header))?;
         let link = self.link(tid.offset, header);
-        if liveness == Liveness::RecentlyDead
-            && (link.updater.precedes(horizon) || self.is_removable(link.updater))
-            && !(self.has_fault(Fault::FreezeTheDead) && self.judge().any_holder_runs(&header))
-        {
-            liveness = Liveness::Dead;
-        }
-        Some((link, liveness))
+        let is_dead = liveness == Liveness::RecentlyDead && self.is_past_horizon(&link, horizon);
+        Some((link, if is_dead { Liveness::Dead } else { liveness }))
+    }
+
+    /// Whether a version whose deleter has committed is dead, by the rule of [`Self::liveness`].
+    #[inline]
+    pub(super) fn is_past_horizon(&mut self, link: &ChainLink, horizon: TransactionId) -> bool {
+        (link.updater.precedes(horizon) || self.is_removable(link.updater))
+            && !(self.has_fault(Fault::FreezeTheDead) && self.judge().any_holder_runs(&link.header))
     }
 }

@@ -34,46 +34,48 @@ struct Votes {
     promising: u16,
 }
 
-/// The votes for each heap page, in their physical order.
+/// The votes for each heap page.
 fn count_votes(candidates: &[Candidate]) -> Vec<Votes> {
-    // Where the blocks that were seen last are in `votes`. One that was displaced is listed again.
-    let (mut votes, mut recent) = (Vec::<Votes>::new(), [usize::MAX; 64]);
+    // A table of places in `votes`, from 1, that is never full.
+    let (mut votes, mut places) =
+        (Vec::<Votes>::with_capacity(32), vec![0_u16; (candidates.len() + 1).next_power_of_two()]);
+    let mask = places.len() - 1;
     for &Candidate { tid: ItemPointer { block, .. }, promising, .. } in candidates {
-        let at = &mut recent[block.index() % 64];
-        match votes.get_mut(*at).filter(|it| it.block == block) {
-            Some(it) => (it.all, it.promising) = (it.all + 1, it.promising + u16::from(promising)),
-            None => {
-                *at = votes.len();
-                votes.push(Votes { block, all: 1, promising: promising.into() });
+        let mut at = block.index() & mask;
+        loop {
+            match votes.get_mut(usize::from(places[at]).wrapping_sub(1)) {
+                Some(it) if it.block != block => at = (at + 1) & mask,
+                Some(it) => break (it.all, it.promising) = (it.all + 1, it.promising + u16::from(promising)),
+                None => {
+                    votes.push(Votes { block, all: 1, promising: promising.into() });
+                    break places[at] = votes.len() as u16;
+                }
             }
         }
     }
-    votes.sort_unstable_by_key(|it| it.block);
-    votes.dedup_by(|again, first| {
-        let is_same = again.block == first.block;
-        if is_same {
-            (first.all, first.promising) = (first.all + again.all, first.promising + again.promising);
-        }
-        is_same
-    });
     votes
 }
 
+#[cold]
+fn bad_entry(index: &Index, tid: ItemPointer, problem: &str) -> SqlError {
+    SqlError::internal(format!("heap tid {tid} from index \"{}\" points {problem}", index.name))
+}
+
 impl Cx<'_> {
+    #[inline]
     fn is_deletable(&mut self, table: &Table, index: &Index, candidate: &Candidate) -> SqlResult<bool> {
         let tid = candidate.tid;
         let page = self.linked_page(table.file, tid.block)?;
         let problem = match page.line_pointer(tid.offset) {
             None => "past the end of the line pointer array",
             Some(LinePointer::Unused) => "to an unused line pointer",
-            Some(LinePointer::Normal { .. })
-                if self.model().chain_start(&self.chain(table, tid.block), tid.offset).is_none() =>
-            {
-                "to a heap-only tuple"
-            }
-            _ => return Ok(candidate.killed || self.is_chain_dead(table, index, tid)?),
+            Some(pointer) => match self.model().chain_start(&self.chain_on(table, page), tid.offset) {
+                Some(first) => return Ok(candidate.killed || self.is_chain_dead(table, index, tid, first)?),
+                None if matches!(pointer, LinePointer::Normal { .. }) => "to a heap-only tuple",
+                None => return Ok(true),
+            },
         };
-        Err(SqlError::internal(format!("heap tid {tid} from index \"{}\" points {problem}", index.name)))
+        Err(bad_entry(index, tid, problem))
     }
 
     /// The newest deleter of the dead versions behind these entries, if the WAL is kept. The records that pruned
@@ -99,6 +101,7 @@ impl Cx<'_> {
     }
 
     /// Only VACUUM may free a dead line pointer, since other indexes still name it.
+    #[inline]
     fn free_if_faulty(&mut self, table: &Table, tid: ItemPointer) {
         if self.has_fault(Fault::BottomUpFreesHeapSlot)
             && self.page(table.file, tid.block).line_pointer(tid.offset) == Some(LinePointer::Dead)
@@ -135,9 +138,15 @@ impl Cx<'_> {
     ) -> SqlResult<Vec<ItemPointer>> {
         let mut blocks = count_votes(candidates);
         // Counts are rounded so that small differences leave the blocks in their physical order.
-        blocks
-            .sort_by_key(|it| Reverse((it.promising.max(4).next_power_of_two(), it.all.next_power_of_two())));
-        blocks.truncate(MAX_BLOCKS);
+        for it in &mut blocks {
+            (it.promising, it.all) = (it.promising.max(4).next_power_of_two(), it.all.next_power_of_two());
+        }
+        let rank = |it: &Votes| (Reverse((it.promising, it.all)), it.block);
+        if blocks.len() > MAX_BLOCKS {
+            blocks.select_nth_unstable_by_key(MAX_BLOCKS, rank);
+            blocks.truncate(MAX_BLOCKS);
+        }
+        blocks.sort_unstable_by_key(rank);
         let is_near = |pair: &&[Votes]| pair[0].block.0.abs_diff(pair[1].block.0) <= NEIGHBOUR_DISTANCE;
         let favourable = 1 + blocks.windows(2).take_while(is_near).count();
 

@@ -33,11 +33,20 @@ pub(crate) struct BulkInsert {
     /// The pages added and not yet used.
     spare: std::ops::Range<u32>,
     extended_by: u32,
-    /// The page whose tuples have no record yet, with their number and bytes.
-    unlogged: Option<(BlockNumber, usize, usize)>,
-    /// Whether it had no line pointer before them.
+    pub(super) unlogged: Option<Gathered>,
+}
+
+/// The tuples that COPY has put on a page and not yet logged.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Gathered {
+    block: BlockNumber,
+    count: usize,
+    bytes: usize,
+    /// Whether the page had no line pointer before them.
     was_empty: bool,
-    /// Whether they changed its map bits.
+    /// Whether they are frozen and the page was empty, so that it is marked all-frozen.
+    is_marked: bool,
+    /// Whether they cleared its map bits.
     pub(super) has_changed_map: bool,
 }
 
@@ -63,6 +72,7 @@ impl BulkInsert {
 
 impl Cx<'_> {
     /// Finds or adds a page with room for a tuple of `len` bytes, beyond what the fillfactor keeps free.
+    #[inline]
     pub(super) fn page_for_tuple(
         &mut self,
         table: &Table,
@@ -90,6 +100,25 @@ impl Cx<'_> {
         let nearly_empty = largest - size.max_heap_tuples() / 8 * LINE_POINTER_SIZE;
         let wanted = (len + reserved).min(nearly_empty).max(len);
         let cached = self.session.target_blocks.iter().find(|(it, _)| *it == file).map(|(_, block)| *block);
+        if let Some(block) = cached.filter(|_| bulk.is_none())
+            && wanted <= self.linked_page(file, block)?.heap_free_space()
+        {
+            return Ok(block);
+        }
+        self.search_for_page(table, wanted, cached, use_fsm, bulk)
+    }
+
+    /// Finds or adds a page with `wanted` bytes free. `cached` is where this backend last put a tuple.
+    #[inline(never)]
+    fn search_for_page(
+        &mut self,
+        table: &Table,
+        wanted: usize,
+        cached: Option<BlockNumber>,
+        use_fsm: bool,
+        mut bulk: Option<&mut BulkInsert>,
+    ) -> SqlResult<BlockNumber> {
+        let (file, size) = (table.file, self.block_size());
         let mut candidate = bulk.as_ref().and_then(|bulk| bulk.current).or(cached);
         if candidate.is_none() && use_fsm {
             candidate = self.db.storage.fsm(file).search(wanted);
@@ -165,53 +194,49 @@ impl Cx<'_> {
         Ok(first)
     }
 
-    /// Counts a tuple that COPY is about to put on `block` towards that page's record.
+    /// Counts a tuple that COPY is about to put on `block` towards that page's record. Says whether the page is to
+    /// be marked all-frozen once the tuple is there.
     pub(super) fn gather_for_record(
         &mut self,
         table: &Table,
         bulk: &mut BulkInsert,
         block: BlockNumber,
         tuple: HeapTuple<'_>,
-    ) {
-        if bulk.unlogged.is_some_and(|it| it.0 != block) {
+    ) -> bool {
+        if bulk.unlogged.is_some_and(|it| it.block != block) {
             self.log_gathered(table, bulk);
         }
-        if bulk.unlogged.is_none() {
-            bulk.was_empty = self.page(table.file, block).max_offset().0 == 0;
-        }
-        let (_, count, bytes) = bulk.unlogged.get_or_insert((block, 0, 0));
-        (*count, *bytes) = (*count + 1, bytes.next_multiple_of(2) + 7 + tuple.body().len());
+        let gathered = bulk.unlogged.get_or_insert_with(|| {
+            let was_empty = self.page(table.file, block).max_offset().0 == 0;
+            let is_marked = was_empty && !tuple.header().xmin().is_normal();
+            Gathered { block, count: 0, bytes: 0, was_empty, is_marked, has_changed_map: false }
+        });
+        (gathered.count, gathered.bytes) =
+            (gathered.count + 1, gathered.bytes.next_multiple_of(2) + 7 + tuple.body().len());
+        gathered.is_marked && gathered.count == 1
     }
 
     /// Writes the record for the tuples that COPY has put on its last page.
     pub(crate) fn log_gathered(&mut self, table: &Table, bulk: &mut BulkInsert) {
-        if let Some((block, count, bytes)) = bulk.unlogged.take() {
-            let was_empty = bulk.was_empty;
-            self.log(
-                Logged::new(RecordKind::MultiInsert, 1, if was_empty { 4 } else { 4 + 2 * count }, bytes)
-                    .with_map(std::mem::take(&mut bulk.has_changed_map)),
-            );
-            // COPY FREEZE has marked a page that it found empty.
-            let is_marked =
-                was_empty && self.page(table.file, block).flags().contains(PageFlags::ALL_VISIBLE);
-            if is_marked
-                && !self.model().map_rules(self.probe).has_one_record
-                && !self.has_fault(Fault::VmSetNotLogged)
-            {
-                self.log(Logged::new(RecordKind::Visible, 2, 5, 0));
-            }
+        let Some(Gathered { count, bytes, was_empty, is_marked, has_changed_map, .. }) = bulk.unlogged.take()
+        else {
+            return;
+        };
+        let main = if was_empty { 4 } else { 4 + 2 * count };
+        self.log(Logged::new(RecordKind::MultiInsert, 1, main, bytes).with_map(has_changed_map));
+        if is_marked && !self.model().map_rules(self.probe).has_one_record {
+            self.log_visible(table, None);
         }
     }
 
     /// Stores a tuple on a page that has room, and points its `t_ctid` at itself.
+    #[inline]
     pub(super) fn put_tuple(&mut self, file: FileId, block: BlockNumber, tuple: &[u8]) -> ItemPointer {
         let page = self.page_mut(file, block);
         let last = page.max_offset();
         let tid = ItemPointer::new(block, page.add_heap_tuple(tuple));
-        let mut header = HeapTuple::new(tuple).expect("a formed tuple").header();
-        header.ctid = tid;
-        page.set_tuple_header(tid.offset, &header);
-        if page.max_offset() == OffsetNumber::FIRST {
+        page.set_ctid(tid.offset, tid);
+        if last.max(tid.offset) == OffsetNumber::FIRST {
             self.stage(file, block, || Redo::Init);
         }
         self.stage(file, block, || Redo::Tuple(tuple.into()));
@@ -223,10 +248,12 @@ impl Cx<'_> {
 
     /// Clears the page's flag and both its map bits, and says whether the map changed. Writers look at the map only if
     /// the flag is set.
+    #[inline(always)]
     pub(super) fn clear_all_visible(&mut self, file: FileId, block: BlockNumber) -> bool {
-        if !self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE) {
-            return false;
-        }
+        self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE) && self.unmark(file, block)
+    }
+
+    fn unmark(&mut self, file: FileId, block: BlockNumber) -> bool {
         let bits = self.db.storage.map_bits(file, block);
         self.page_mut(file, block).set_flag(PageFlags::ALL_VISIBLE, false);
         self.db.storage.put_vm(file, block, VmBits::empty());
@@ -236,6 +263,7 @@ impl Cx<'_> {
 
     /// Stores and logs the header of a tuple that has been locked. A lock hides nothing from anyone, but it leaves an
     /// xid that VACUUM must come back for.
+    #[inline]
     pub(super) fn store_lock(
         &mut self,
         kind: RecordKind,
@@ -244,13 +272,13 @@ impl Cx<'_> {
         header: &TupleHeader,
     ) {
         self.set_header(file, tid, header);
-        let (block, bits) = (tid.block, self.db.storage.map_bits(file, tid.block));
+        let block = tid.block;
         let thaws = self.page(file, block).flags().contains(PageFlags::ALL_VISIBLE)
-            && bits.contains(VmBits::ALL_FROZEN)
+            && self.db.storage.map_bits(file, block).contains(VmBits::ALL_FROZEN)
             && !self.has_fault(Fault::LockKeepsAllFrozen);
         if thaws {
             self.mark(Mark::LockClearedFrozen);
-            self.db.storage.put_vm(file, block, bits - VmBits::ALL_FROZEN);
+            self.db.storage.put_vm(file, block, self.db.storage.map_bits(file, block) - VmBits::ALL_FROZEN);
             self.stage(file, block, || Redo::ClearFrozen);
         }
         self.log(Logged::of_xmax(kind).with_map(thaws));

@@ -6,7 +6,7 @@
 //! ```
 
 use heapsim_page::{
-    BlockNumber, Infomask, ItemPointer, LinePointer, OffsetNumber, Page, PageFlags, TransactionId, VmBits,
+    BlockNumber, Infomask, LinePointer, OffsetNumber, Page, PageFlags, TransactionId, VmBits,
 };
 use heapsim_scenario::{SqlError, SqlResult};
 
@@ -15,13 +15,13 @@ use crate::context::Cx;
 use crate::model::{AccessFacts, Pruning};
 use crate::storage::PinRole;
 use crate::wal::Redo;
-use crate::{ChainLink, Count, Fault, Liveness, Mark, PruneFacts, PrunePlan, RecordKind, Table};
+use crate::{ChainLink, Count, Fault, Liveness, Mark, Marks, PruneFacts, PrunePlan, RecordKind, Table};
 
 /// PostgreSQL 18's pruning rule.
 pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
     let (PruneFacts { tuples, free_dead_now, .. }, page) = (*facts, facts.chain.page);
     let dead_root = if free_dead_now { Pruning::Unused } else { Pruning::Dead };
-    let mut plan = PrunePlan::new();
+    let mut plan = PrunePlan::with_capacity(tuples.len());
     let mut in_chain = vec![false; tuples.len()];
     let mut chain: Vec<OffsetNumber> = Vec::new();
     for (root, pointer) in page.line_pointers() {
@@ -67,6 +67,7 @@ pub(crate) fn plan_prune(facts: &PruneFacts<'_>) -> SqlResult<PrunePlan> {
     Ok(plan)
 }
 
+#[inline]
 pub(crate) fn apply_pruning(page: &mut Page, offset: OffsetNumber, new: Pruning) {
     match new {
         Pruning::Unused => page.set_line_pointer(offset, LinePointer::Unused),
@@ -98,6 +99,10 @@ impl Cx<'_> {
         if !self.pin(role, table.file, block) {
             return Ok(());
         }
+        self.arrive_on_page(table, block, is_read_only)
+    }
+
+    fn arrive_on_page(&mut self, table: &Table, block: BlockNumber, is_read_only: bool) -> SqlResult<()> {
         self.tally.add(Count::HeapPagesScanned, 1);
         let prune_xid = self.linked_page(table.file, block)?.prune_xid();
         if !prune_xid.is_valid() || self.session.is_on_standby || !self.is_removable(prune_xid) {
@@ -194,11 +199,19 @@ impl Cx<'_> {
         free_dead_now: bool,
     ) -> SqlResult<(Pruned, PruneRecord)> {
         // Each tuple is judged once, because the horizon may move between two looks and make them disagree.
-        let offsets = self.page(table.file, block).offsets().rev();
-        let mut tuples: Pruned = offsets
-            .map(|offset| self.liveness(table.file, ItemPointer::new(block, offset), horizon))
-            .collect();
-        tuples.reverse();
+        let mut tuples: Pruned = vec![None; self.page(table.file, block).max_offset().0.into()];
+        let laxity = self.laxity();
+        self.examine_page(table.file, block, |judge, offset, header| {
+            let liveness = judge.liveness(header);
+            let link = ChainLink { offset, header: *header, updater: judge.multis.updater(header), laxity };
+            tuples[offset.index()] = Some((link, liveness));
+        });
+        // PostgreSQL goes backwards, and what it asks first decides when it computes the horizon again.
+        for (link, liveness) in tuples.iter_mut().rev().flatten() {
+            if *liveness == Liveness::RecentlyDead && self.is_past_horizon(link, horizon) {
+                *liveness = Liveness::Dead;
+            }
+        }
         let mut plan = self.model().plan_prune(&PruneFacts {
             chain: self.chain(table, block),
             tuples: &tuples,
@@ -209,15 +222,15 @@ impl Cx<'_> {
         }
         let mut record = PruneRecord::default();
         record.add_plan(&plan);
+        let (page, mut marks) = (self.page(table.file, block), Marks::default());
         for &(offset, new) in &plan {
-            let page = self.page_mut(table.file, block);
             let old = page.line_pointer(offset);
-            apply_pruning(page, offset, new);
             let removed = tuples[offset.index()].take().map(|it| it.0);
-            let deleter = removed.and_then(|link| self.removal_horizon(&link));
-            record.removed = record.removed.into_iter().chain(deleter).reduce(TransactionId::newer);
+            if let Some(deleter) = removed.and_then(|link| self.removal_horizon(&link)) {
+                record.removed = Some(record.removed.map_or(deleter, |it| it.newer(deleter)));
+            }
             let aborted = removed.is_some_and(|link| link.header.xmin_invalid());
-            self.mark(match (old, new) {
+            marks.insert(match (old, new) {
                 (Some(LinePointer::Redirect(_)), Pruning::Redirect(_)) => Mark::PruneMovedRedirect,
                 (Some(LinePointer::Redirect(_)), _) => Mark::PruneKilledRedirect,
                 (_, Pruning::Redirect(_)) => Mark::PruneRedirectedRoot,
@@ -225,6 +238,7 @@ impl Cx<'_> {
                 _ => continue,
             });
         }
+        self.tally.marks |= marks;
         let watches_inserts = self.model().map_rules(self.probe).sets_prune_xid_on_insert;
         let awaited = tuples.iter().flatten().filter_map(|(link, liveness)| match liveness {
             Liveness::RecentlyDead | Liveness::DeleteInProgress => Some(link.updater),
@@ -238,6 +252,7 @@ impl Cx<'_> {
             page.set_prune_xid(prune_xid);
             page.set_flag(PageFlags::PAGE_FULL, false);
             if !plan.is_empty() {
+                plan.iter().for_each(|&(offset, new)| apply_pruning(page, offset, new));
                 page.repair_fragmentation();
                 self.stage(table.file, block, || Redo::Prune(plan));
             }

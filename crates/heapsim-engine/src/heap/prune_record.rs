@@ -60,6 +60,7 @@ impl PruneRecord {
 
 impl Cx<'_> {
     /// The deleter of a dead version, if any snapshot can ever have seen that version.
+    #[inline]
     pub(super) fn removal_horizon(&self, link: &ChainLink) -> Option<TransactionId> {
         let (header, deleter) = (&link.header, link.updater);
         let was_seen = header.has(Infomask::XMIN_COMMITTED)
@@ -101,10 +102,14 @@ impl Cx<'_> {
         if let Some(visible) = visible.filter(|_| !is_merged) {
             self.set_all_visible(table.file, block, visible.is_frozen);
             // Freezing has dealt with the snapshots that a frozen page is wrong for.
-            let horizon = visible.newest_xmin.filter(|_| !visible.is_frozen);
-            if !self.has_fault(Fault::VmSetNotLogged) {
-                self.log(Logged::new(RecordKind::Visible, 2, 5, 0).with_horizon(table, horizon));
-            }
+            self.log_visible(table, visible.newest_xmin.filter(|_| !visible.is_frozen));
+        }
+    }
+
+    /// Writes the record that PostgreSQL 18 has for a page that has just been marked.
+    pub(super) fn log_visible(&mut self, table: &Table, horizon: Option<TransactionId>) {
+        if !self.has_fault(Fault::VmSetNotLogged) {
+            self.log(Logged::new(RecordKind::Visible, 2, 5, 0).with_horizon(table, horizon));
         }
     }
 }

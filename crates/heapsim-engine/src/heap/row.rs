@@ -6,8 +6,8 @@ use std::cmp::Ordering;
 use heapsim_page::{Datum, HeapTuple, Infomask, ItemPointer};
 use heapsim_scenario::{ColumnSet, SqlError, SqlResult, Type, Value};
 
-use crate::Table;
 use crate::context::Cx;
+use crate::{Column, Table};
 
 /// The stored form of `value`.
 #[inline]
@@ -42,14 +42,20 @@ fn signed(ty: Type, word: u64) -> Option<i64> {
 }
 
 /// The value of a datum. `None` if it is stored out of line, or damaged.
-#[inline]
+#[inline(always)]
 pub fn decode_inline(ty: Type, datum: &Datum<'_>) -> Option<Value> {
+    if let Datum::Fixed(word) = datum
+        && let Some(number) = signed(ty, *word)
+    {
+        return Some(Value::Int(number));
+    }
+    decode_other(ty, datum)
+}
+
+fn decode_other(ty: Type, datum: &Datum<'_>) -> Option<Value> {
     Some(match datum {
         Datum::Null => Value::Null,
-        Datum::Fixed(word) => match signed(ty, *word) {
-            Some(number) => Value::Int(number),
-            None => ty.decode(&word.to_le_bytes()[..ty.width()?.into()]),
-        },
+        Datum::Fixed(word) => ty.decode(&word.to_le_bytes()[..ty.width()?.into()]),
         _ => ty.decode(&datum.payload()?),
     })
 }
@@ -70,15 +76,46 @@ pub(crate) fn compare_datum(ty: Type, datum: &Datum<'_>, value: &Value) -> Order
 pub(crate) fn stored_datums<'a>(table: &'a Table, tuple: HeapTuple<'a>) -> Vec<Datum<'a>> {
     let mut datums = Vec::with_capacity(table.columns.len());
     datums.extend(tuple.datums(&table.attributes));
-    datums.extend(table.columns[datums.len()..].iter().map(|column| datum_of(column.ty, &column.missing)));
+    datums.extend(table.columns[datums.len()..].iter().map(missing_datum));
     datums
 }
 
 /// One of [`stored_datums`].
-#[inline]
+#[inline(always)]
 pub(crate) fn stored_datum<'a>(table: &'a Table, tuple: HeapTuple<'a>, position: usize) -> Datum<'a> {
-    let column = &table.columns[position];
-    tuple.datums(&table.attributes).nth(position).unwrap_or_else(|| datum_of(column.ty, &column.missing))
+    tuple.datums(&table.attributes).nth(position).unwrap_or_else(|| missing_datum(&table.columns[position]))
+}
+
+/// What a tuple that is older than `column` is taken to hold.
+#[cold]
+pub(crate) fn missing_datum(column: &Column) -> Datum<'_> {
+    datum_of(column.ty, &column.missing)
+}
+
+/// Those of `columns` whose stored bytes differ between two of a table's tuples.
+#[inline]
+pub(crate) fn differing_among(
+    table: &Table,
+    columns: ColumnSet,
+    a: HeapTuple<'_>,
+    b: HeapTuple<'_>,
+) -> ColumnSet {
+    let (mut a, mut b) = (a.datums(&table.attributes), b.datums(&table.attributes));
+    let (mut differing, mut next) = (ColumnSet::EMPTY, 0);
+    for position in columns.iter() {
+        let is_same = match (a.nth(position - next), b.nth(position - next)) {
+            (Some(Datum::Fixed(a)), Some(Datum::Fixed(b))) => a == b,
+            (a, b) => {
+                let missing = || missing_datum(&table.columns[position]);
+                a.unwrap_or_else(missing) == b.unwrap_or_else(missing)
+            }
+        };
+        if !is_same {
+            differing.insert(position);
+        }
+        next = position + 1;
+    }
+    differing
 }
 
 fn damaged() -> SqlError {
@@ -136,10 +173,17 @@ impl Cx<'_> {
     }
 
     /// The tuple at `tid`, which a snapshot or a pin should be keeping there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tuple(&self, table: &Table, tid: ItemPointer) -> SqlResult<HeapTuple<'_>> {
-        let tuple = self.linked_page(table.file, tid.block)?.heap_tuple(tid.offset);
-        tuple.ok_or_else(|| {
+        let tuple = self.db.storage.page(table.file, tid.block).and_then(|page| page.heap_tuple(tid.offset));
+        tuple.ok_or_else(move || self.no_tuple(table, tid))
+    }
+
+    /// The error for finding none there.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn no_tuple(&self, table: &Table, tid: ItemPointer) -> SqlError {
+        self.linked_page(table.file, tid.block).err().unwrap_or_else(|| {
             SqlError::internal(format!("failed to fetch tuple {tid} of relation \"{}\"", table.name))
         })
     }
@@ -170,20 +214,17 @@ impl Cx<'_> {
         let tuple = self.tuple(table, tid)?;
         let (header, ctid) = (tuple.header(), table.ctid_position());
         row[ctid] = Value::Tid(tid.block.0, tid.offset.0);
-        for (position, field) in
-            (ctid + 1..).zip([header.raw_xmin.0, header.raw_xmax.0, header.cid.0, header.cid.0])
-        {
-            if wanted.contains(position) {
-                row[position] = Value::Int(field.into());
-            }
-        }
-        self.tally.has_shown_a_counter |= wanted.contains(ctid + 1) || wanted.contains(ctid + 2);
-        let tuple = self.tuple(table, tid)?;
-        if !header.has(Infomask::HASEXTERNAL) {
+        let has_system_columns = wanted.bits() >> ctid > 1;
+        if !has_system_columns && !header.has(Infomask::HASEXTERNAL) {
             return read_inline(table, tuple, wanted, row);
         }
         let copy = tuple.bytes().to_vec();
-        self.read_fetching(table, HeapTuple::new(&copy).expect("a copy of a tuple"), wanted, peeked, row)
-            .map(|()| true)
+        let fields = [header.raw_xmin.0, header.raw_xmax.0, header.cid.0, header.cid.0];
+        for (position, field) in (ctid + 1..).zip(fields).filter(|(position, _)| wanted.contains(*position)) {
+            row[position] = Value::Int(field.into());
+        }
+        self.tally.has_shown_a_counter |= wanted.contains(ctid + 1) || wanted.contains(ctid + 2);
+        self.read_fetching(table, super::view(&copy), wanted, peeked, row)
+            .map(|()| header.has(Infomask::HASEXTERNAL))
     }
 }

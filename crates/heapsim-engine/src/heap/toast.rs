@@ -12,7 +12,7 @@ use heapsim_scenario::{LockMode, SqlError, SqlResult, Storage, Value};
 
 use super::InsertOptions;
 use super::{HeapDelete, datum_of, stored_datums};
-use crate::btree::{BtreeInsert, UniqueCheck};
+use crate::btree::{BtreeInsert, UniqueCheck, form_entry};
 use crate::context::Cx;
 use crate::lock::LockTag;
 use crate::xact::Judge;
@@ -62,6 +62,7 @@ impl Shrinking<'_> {
 }
 
 impl Cx<'_> {
+    #[inline]
     pub(super) fn needs_toast(&self, tuple: HeapTuple<'_>) -> bool {
         tuple.bytes().len() > self.block_size().toast_threshold() || tuple.header().has(Infomask::HASEXTERNAL)
     }
@@ -75,9 +76,6 @@ impl Cx<'_> {
         old: Option<ItemPointer>,
         options: InsertOptions,
     ) -> SqlResult<Option<Vec<u8>>> {
-        if old.is_none() && !self.needs_toast(new) {
-            return Ok(None);
-        }
         let mut obsolete = old.map_or(Ok(Vec::new()), |tid| self.pointers_of(table, tid))?;
         let mut datums = stored_datums(table, new);
         for (column, datum) in datums.iter_mut().enumerate() {
@@ -185,7 +183,8 @@ impl Cx<'_> {
             let mut tuple = HeapTuple::form(&toast.attributes, &datums);
             let tid = self.insert_tuple(toast, &mut tuple, &values, options)?;
             let index = &toast.indexes[0];
-            let mut insert = BtreeInsert::new(self, index, &datums[..2], (tid, tid), false)?;
+            let mut insert =
+                BtreeInsert::new(index, form_entry(self.block_size(), index, &datums[..2], tid)?, tid, false);
             self.atomically(|cx| insert.run(cx, toast, index, UniqueCheck::Enforce))?;
             self.emit(Event::Indexed { table: toast, tid });
         }

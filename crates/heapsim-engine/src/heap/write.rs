@@ -15,6 +15,7 @@ use crate::context::{Cx, Run};
 use crate::wal::{Logged, Redo, update_data_len};
 use crate::{Count, Event, Fault, FileId, Mark, NewEntry, Point, RecordKind, Table, UpdateFacts};
 
+#[inline]
 pub(crate) fn view(tuple: &[u8]) -> HeapTuple<'_> {
     HeapTuple::new(tuple).expect("a formed tuple")
 }
@@ -47,7 +48,7 @@ impl Cx<'_> {
         Xmax::NONE.write(&mut header);
         header.infomask.set(Infomask::XMIN_FROZEN, options.frozen);
         header.write(tuple);
-        self.toast(table, view(tuple), None, options)
+        if self.needs_toast(view(tuple)) { self.toast(table, view(tuple), None, options) } else { Ok(None) }
     }
 
     /// Stores a prepared tuple, which holds `values`, as a new row.
@@ -59,11 +60,9 @@ impl Cx<'_> {
         options: InsertOptions,
         mut bulk: Option<&mut BulkInsert>,
     ) -> SqlResult<ItemPointer> {
-        let is_bulk = bulk.is_some();
         let block = self.page_for_tuple(table, tuple.len(), !options.skip_fsm, bulk.as_deref_mut())?;
-        if let Some(bulk) = &mut bulk {
-            self.gather_for_record(table, bulk, block, view(tuple));
-        }
+        let is_marked =
+            bulk.as_mut().is_some_and(|bulk| self.gather_for_record(table, bulk, block, view(tuple)));
         let tid = self.put_tuple(table.file, block, tuple);
         let xid = Some(view(tuple).header().xmin()).filter(|xid| xid.is_normal());
         let changes_map = xid.is_some() && self.clear_all_visible(table.file, block);
@@ -71,12 +70,12 @@ impl Cx<'_> {
             if self.model().map_rules(self.probe).sets_prune_xid_on_insert {
                 self.set_prunable(table.file, block, xid);
             }
-        } else if is_bulk && self.page(table.file, block).max_offset().0 == 1 {
+        } else if is_marked {
             self.cover_with_vm(table.file, block);
             self.set_all_visible(table.file, block, true);
         }
-        match bulk {
-            Some(bulk) => bulk.has_changed_map |= changes_map,
+        match bulk.and_then(|it| it.unlogged.as_mut()) {
+            Some(gathered) => gathered.has_changed_map |= changes_map,
             None => self.log(
                 Logged::new(RecordKind::Insert, 1, 3, update_data_len(None, view(tuple)))
                     .with_map(changes_map),
@@ -217,8 +216,8 @@ struct Won {
     xmax: Xmax,
     /// The new tuple after TOAST, if that changed it.
     toasted: Option<Vec<u8>>,
-    /// Whether it may still fit on the old page.
-    may_fit: bool,
+    /// The room on the old page when the claim was won.
+    free: usize,
     /// Whether the old page was all-visible when the claim was won.
     was_all_visible: bool,
 }
@@ -233,6 +232,7 @@ pub(crate) struct HeapUpdate {
 }
 
 impl HeapUpdate {
+    #[inline]
     pub(crate) fn new(table: &Table, tid: ItemPointer, new: NewVersion) -> Self {
         let mode = if new.modified.intersects(table.key_columns) {
             RowLockMode::Update
@@ -253,67 +253,83 @@ impl HeapUpdate {
         table: &Arc<Table>,
         cid: CommandId,
     ) -> Run<Result<Written, Refusal>> {
-        let tid = self.claim.tid;
-        if self.placing.is_none() {
-            self.claim.wait(cx, table)?;
-            cx.pause(Point::UpdateTuple)?;
-            let xid = cx.xid();
-            let mut old = match self.claim.pursue(cx, table, cid)? {
-                Ok(header) => header,
-                Err(refusal) => {
-                    self.claim.end(cx, table);
-                    return Ok(Err(refusal));
-                }
-            };
-            let xmax = cx.xmax_with_own(&old, self.mode(), true);
-            let mut new = TupleHeader { raw_xmin: xid, cid, ..view(&self.new.tuple).header() };
-            new.infomask |= Infomask::UPDATED;
-            cx.inherited_xmax(&old).write(&mut new);
-            new.write(&mut self.new.tuple);
-            cx.set_cmax(&mut old, cid);
-
-            let free = cx.page(table.file, tid.block).heap_free_space();
-            let was_all_visible = cx.page(table.file, tid.block).flags().contains(PageFlags::ALL_VISIBLE);
-            let needs_toast = old.has(Infomask::HASEXTERNAL) || cx.needs_toast(view(&self.new.tuple));
-            if !needs_toast && maxalign(self.new.tuple.len()) <= free {
-                let won = Won { xmax, toasted: None, may_fit: true, was_all_visible };
-                return Ok(Ok(self.store(cx, table, old, &won, tid.block)?));
+        let (mut old, mut won, is_locked) = match self.placing {
+            Some(_) => {
+                cx.pause(Point::PlaceVersion)?;
+                (cx.tuple(table, self.claim.tid)?.header(), self.placing.take().expect("it is there"), true)
             }
+            None => match self.win(cx, table, cid)? {
+                Ok((old, won)) => (old, won, false),
+                Err(refusal) => return Ok(Err(refusal)),
+            },
+        };
+        let tid = self.claim.tid;
+        let needs_toast = old.has(Infomask::HASEXTERNAL) || cx.needs_toast(view(&self.new.tuple));
+        if !is_locked && (needs_toast || maxalign(self.new.tuple.len()) > won.free) {
             // The page lock cannot be held across TOAST or a search for space. A row lock takes its place.
             cx.xmax_with_own(&old, self.mode(), false).write_lock(&mut old, tid);
             cx.store_lock(RecordKind::Lock, table.file, tid, &old);
-            let toasted = if needs_toast {
-                cx.toast(table, view(&self.new.tuple), Some(tid), cid.into())?
-            } else {
-                None
-            };
-            let may_fit = maxalign(toasted.as_ref().unwrap_or(&self.new.tuple).len()) <= free;
-            self.placing = Some(Won { xmax, toasted, may_fit, was_all_visible });
+            if needs_toast {
+                won.toasted = cx.toast(table, view(&self.new.tuple), Some(tid), cid.into())?;
+            }
+            if let Err(stop) = cx.pause(Point::PlaceVersion) {
+                self.placing = Some(won);
+                return Err(stop);
+            }
         }
-        cx.pause(Point::PlaceVersion)?;
-        let won = self.placing.take().expect("set above");
         let len = won.toasted.as_ref().unwrap_or(&self.new.tuple).len();
-        let fits = won.may_fit && maxalign(len) <= cx.page(table.file, tid.block).heap_free_space();
+        let fits =
+            maxalign(len) <= won.free && maxalign(len) <= cx.page(table.file, tid.block).heap_free_space();
         let block = if fits { tid.block } else { cx.page_for_tuple(table, len, true, None)? };
-        let old = cx.tuple(table, tid)?.header();
-        Ok(Ok(self.store(cx, table, old, &won, block)?))
+        Ok(Ok(self.store(cx, table, old, &mut won, block)?))
+    }
+
+    /// Waits for the old version, and gives the new one its header. Returns the old one's.
+    #[inline]
+    fn win(
+        &mut self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        cid: CommandId,
+    ) -> Run<Result<(TupleHeader, Won), Refusal>> {
+        self.claim.wait(cx, table)?;
+        cx.pause(Point::UpdateTuple)?;
+        let xid = cx.xid();
+        let mut old = match self.claim.pursue(cx, table, cid)? {
+            Ok(header) => header,
+            Err(refusal) => {
+                self.claim.end(cx, table);
+                return Ok(Err(refusal));
+            }
+        };
+        let xmax = cx.xmax_with_own(&old, self.mode(), true);
+        let mut new = TupleHeader { raw_xmin: xid, cid, ..view(&self.new.tuple).header() };
+        new.infomask |= Infomask::UPDATED;
+        cx.inherited_xmax(&old).write(&mut new);
+        new.write(&mut self.new.tuple);
+        cx.set_cmax(&mut old, cid);
+        let page = cx.page(table.file, self.claim.tid.block);
+        let was_all_visible = page.flags().contains(PageFlags::ALL_VISIBLE);
+        Ok(Ok((old, Won { xmax, toasted: None, free: page.heap_free_space(), was_all_visible })))
     }
 
     /// Puts the new version on `block` and links the old one to it.
+    #[inline]
     fn store(
         &mut self,
         cx: &mut Cx<'_>,
         table: &Table,
         mut old: TupleHeader,
-        won: &Won,
+        won: &mut Won,
         block: BlockNumber,
     ) -> SqlResult<Written> {
         let (file, old_tid, xid) = (table.file, self.claim.tid, cx.xid());
         let same_page = block == old_tid.block;
-        let tuple = won.toasted.as_ref().unwrap_or(&self.new.tuple);
+        let (tuple, before) =
+            (won.toasted.as_mut().unwrap_or(&mut self.new.tuple), cx.tuple(table, old_tid)?);
         let mut plan = cx.model().plan_update(&UpdateFacts {
             table,
-            old: cx.tuple(table, old_tid)?,
+            old: before,
             new: view(tuple),
             modified: self.new.modified,
             relevant: self.new.relevant,
@@ -329,12 +345,14 @@ impl HeapUpdate {
             .points_at_root
             .then(|| cx.chain(table, old_tid.block).roots()[old_tid.offset.index()])
             .flatten();
-        let extended = (!plan.trailer.is_empty()).then(|| [&tuple[..], &plan.trailer].concat());
-        let tid = cx.put_tuple(file, block, extended.as_ref().unwrap_or(tuple));
-        let mut new = cx.tuple(table, tid)?.header();
+        let mut new = view(tuple).header();
         plan.new_flags.add_to(&mut new);
         cx.drop_outrun_locker(table, &mut new);
-        cx.set_header(file, tid, &new);
+        new.write(tuple);
+        let extended = (!plan.trailer.is_empty()).then(|| [&tuple[..], &plan.trailer].concat());
+        let stored = extended.as_ref().unwrap_or(tuple);
+        let data = update_data_len(same_page.then_some(before), view(stored));
+        let tid = cx.put_tuple(file, block, stored);
         if plan.splits_locator {
             cx.db.storage.set_split(file, block, true);
             cx.stage(file, block, || Redo::SetSplit);
@@ -344,12 +362,15 @@ impl HeapUpdate {
         old.infomask2 -= Infomask2::LINKED;
         plan.old_flags.add_to(&mut old);
         old.ctid = tid;
-        cx.set_header(file, old_tid, &old);
-        cx.set_prunable(file, old_tid.block, xid);
+        let page = cx.page_mut(file, old_tid.block);
+        page.set_tuple_header(old_tid.offset, &old);
+        page.set_prunable(xid);
         if !same_page {
-            cx.page_mut(file, old_tid.block).set_flag(PageFlags::PAGE_FULL, true);
+            page.set_flag(PageFlags::PAGE_FULL, true);
             cx.mark(Mark::UpdateChangedPage);
         }
+        cx.stage(file, old_tid.block, || Redo::Header(old_tid.offset, old));
+        cx.stage(file, old_tid.block, || Redo::Prunable(xid));
         // VACUUM may have set either flag while the pages were let go, so both are read only now.
         let looks_again = won.was_all_visible || !cx.has_fault(Fault::UpdateMissesAllVisible);
         let mut changes_map = looks_again && cx.clear_all_visible(file, old_tid.block);
@@ -357,13 +378,16 @@ impl HeapUpdate {
         if new.is_heap_only() {
             cx.mark(Mark::HotUpdate);
         }
-        let data =
-            update_data_len(Some(cx.tuple(table, old_tid)?).filter(|_| same_page), cx.tuple(table, tid)?);
+
         let kind = if new.is_heap_only() { RecordKind::HotUpdate } else { RecordKind::Update };
         cx.log(Logged::new(kind, 2 - usize::from(same_page), 14, data).with_map(changes_map));
-        let has_entries = plan.entries.iter().any(|entry| !table.indexes[entry.index].is_summarizing());
-        let kind = if has_entries { Count::PartialUpdates } else { Count::HotUpdates };
-        cx.tally.add(if plan.extends_chain() { kind } else { Count::ColdUpdates }, 1);
+        let has_entries = || plan.entries.iter().any(|entry| !table.indexes[entry.index].is_summarizing());
+        let kind = match plan.extends_chain() {
+            false => Count::ColdUpdates,
+            true if has_entries() => Count::PartialUpdates,
+            true => Count::HotUpdates,
+        };
+        cx.tally.add(kind, 1);
         cx.count(table.oid, |it| {
             it.updated += 1;
             it.hot_updated += i64::from(new.is_heap_only());

@@ -123,7 +123,12 @@ impl Claim {
     }
 
     /// Sleeps until those found in the way have ended.
+    #[inline]
     pub(super) fn wait(&mut self, cx: &mut Cx<'_>, table: &Table) -> Run<()> {
+        if self.queued || !self.awaited.is_empty() { self.wait_in_line(cx, table) } else { Ok(()) }
+    }
+
+    fn wait_in_line(&mut self, cx: &mut Cx<'_>, table: &Table) -> Run<()> {
         if self.queued {
             let (tag, mode) = self.tuple_lock(table);
             cx.lock(tag, mode)?;
@@ -136,18 +141,20 @@ impl Claim {
     }
 
     /// Looks at the version on behalf of command `cid`.
+    #[inline]
     pub(super) fn look(&mut self, cx: &mut Cx<'_>, table: &Table, cid: CommandId) -> Run<Standing> {
         cx.pin(PinRole::Target, table.file, self.tid.block);
-        cx.tuple(table, self.tid)?;
-        let (header, modifiability) = cx
-            .examine(table.file, self.tid, |judge, header| judge.modifiability(header, cid))
-            .expect("just fetched");
+        let judged = cx.examine(table.file, self.tid, |judge, header| judge.modifiability(header, cid));
+        let (header, modifiability) = judged.ok_or_else(|| cx.no_tuple(table, self.tid))?;
         match modifiability {
-            Modifiability::Free => return Ok(Standing::Clear(header)),
-            Modifiability::Invisible => return Ok(Standing::Refused(Refusal::Invisible)),
-            Modifiability::SelfModified => return Ok(Standing::Refused(Refusal::SelfModified)),
-            Modifiability::Held | Modifiability::Superseded => {}
+            Modifiability::Free => Ok(Standing::Clear(header)),
+            Modifiability::Invisible => Ok(Standing::Refused(Refusal::Invisible)),
+            Modifiability::SelfModified => Ok(Standing::Refused(Refusal::SelfModified)),
+            Modifiability::Held | Modifiability::Superseded => self.face_holders(cx, table, header),
         }
+    }
+
+    fn face_holders(&mut self, cx: &mut Cx<'_>, table: &Table, header: TupleHeader) -> Run<Standing> {
         let holders = cx.db.multis.holders(&header);
         let rivals = holders.iter().filter(|it| !cx.is_own(it.xid) && it.conflicts_with(self.mode));
         self.awaited = rivals.clone().map(|it| it.xid).filter(|&xid| cx.db.log.is_running(xid)).collect();
@@ -168,6 +175,7 @@ impl Claim {
     }
 
     /// Waits and looks until nobody is in the way or the version is refused.
+    #[inline]
     pub(super) fn pursue(
         &mut self,
         cx: &mut Cx<'_>,
@@ -185,6 +193,7 @@ impl Claim {
     }
 
     /// Lets the next in line have its turn.
+    #[inline]
     pub(super) fn end(&mut self, cx: &mut Cx<'_>, table: &Table) {
         cx.unpin(PinRole::Target);
         if std::mem::take(&mut self.queued) {
@@ -196,9 +205,14 @@ impl Claim {
 
 impl Cx<'_> {
     /// The xmax that adds this transaction's hold to those in `header` that still count.
+    #[inline]
     pub(super) fn xmax_with_own(&mut self, header: &TupleHeader, mode: RowLockMode, updates: bool) -> Xmax {
         self.protect_multis(header);
         let own = Member { xid: self.xid(), mode, updates };
+        if header.has(Infomask::XMAX_INVALID) { Xmax::single(own) } else { self.xmax_beside(header, own) }
+    }
+
+    fn xmax_beside(&mut self, header: &TupleHeader, own: Member) -> Xmax {
         let mut holders = self.db.multis.holders(header);
         if let Some(multi) = header.multi().filter(|_| holders.contains(&own)) {
             return Xmax::multi(multi, &holders);
@@ -210,7 +224,7 @@ impl Cx<'_> {
         match holders[..] {
             [] => Xmax::single(own),
             [earlier] if earlier.xid == own.xid && header.multi().is_none() => {
-                Xmax::single(Member { mode: mode.max(earlier.mode), ..own })
+                Xmax::single(Member { mode: own.mode.max(earlier.mode), ..own })
             }
             _ => {
                 holders.push(own);
@@ -222,6 +236,7 @@ impl Cx<'_> {
     /// Takes an inherited locker off a version that is being stored, if VACUUM may never see it there.
     ///
     /// PostgreSQL 18 lacks this rule. It applies only beside a VACUUM, so that the bytes stay PostgreSQL's elsewhere.
+    #[inline]
     pub(super) fn drop_outrun_locker(&self, table: &Table, new: &mut TupleHeader) {
         let locker = new.raw_xmax;
         if !locker.is_valid() || new.multi().is_some() || self.db.log.is_running(locker) {

@@ -5,7 +5,7 @@ use heapsim_scenario::{ColumnSet, Scalar, SqlResult, Value};
 use smallvec::SmallVec;
 
 use super::Probe;
-use crate::heap::stored_datums;
+use crate::heap::differing_among;
 use crate::{Index, Table};
 
 pub(crate) type ReadRows<'a> = dyn FnMut(ColumnSet) -> SqlResult<[Vec<Value>; 2]> + 'a;
@@ -71,16 +71,18 @@ impl UpdateFacts<'_> {
         wanted: impl Fn(&Index) -> bool,
         is_unchanged: impl Fn(&Index) -> bool,
     ) -> SmallVec<[NewEntry; 4]> {
-        let indexes = self.table.indexes.iter().enumerate().filter(|(_, index)| wanted(index));
-        indexes
-            .map(|(position, index)| NewEntry { index: position, unchanged: is_unchanged(index) })
-            .collect()
+        let mut entries = SmallVec::new();
+        for (position, index) in self.table.indexes.iter().enumerate().filter(|(_, index)| wanted(index)) {
+            entries.push(NewEntry { index: position, unchanged: is_unchanged(index) });
+        }
+        entries
     }
 
     /// PostgreSQL's rule: HOT if it fits and no relevant change blocks that, and else an entry in every index.
+    #[inline]
     pub fn stock_plan(&self, is_unchanged: impl Fn(&Index) -> bool) -> UpdatePlan {
         if !self.same_page || self.relevant.intersects(self.table.hot_blocking) {
-            return UpdatePlan::cold(self.entries(|_| true, is_unchanged));
+            return UpdatePlan::with(self.entries(|_| true, is_unchanged));
         }
         let summary_changed = self.modified.intersects(self.table.summarized);
         UpdatePlan::hot(self.entries(|index| summary_changed && index.is_summarizing(), is_unchanged))
@@ -90,8 +92,7 @@ impl UpdateFacts<'_> {
 impl Table {
     /// The columns whose stored bytes differ between two of its tuples.
     pub fn differing_columns(&self, a: HeapTuple<'_>, b: HeapTuple<'_>) -> ColumnSet {
-        let (a, b) = (stored_datums(self, a), stored_datums(self, b));
-        (0..self.columns.len()).filter(|&column| a[column] != b[column]).collect()
+        differing_among(self, self.all_columns(), a, b)
     }
 }
 
@@ -158,10 +159,15 @@ impl UpdatePlan {
 
     /// An update that starts a new chain, with these entries.
     pub fn cold(entries: impl IntoIterator<Item = NewEntry>) -> Self {
+        Self::with(entries.into_iter().collect())
+    }
+
+    #[inline]
+    fn with(entries: SmallVec<[NewEntry; 4]>) -> Self {
         Self {
             old_flags: Flags::NONE,
             new_flags: Flags::NONE,
-            entries: entries.into_iter().collect(),
+            entries,
             points_at_root: false,
             trailer: Vec::new(),
             splits_locator: false,

@@ -183,7 +183,7 @@ impl HeapScan {
         self.live_tuples +=
             tuples.iter().flatten().filter(|(_, liveness)| counts_as_live(*liveness)).count() as u64;
 
-        if cx.has_stale_entries() {
+        if cx.has_stale_entries {
             self.cleanings.extend(cx.find_cleanings(table, block, &tuples)?);
         }
 

@@ -26,7 +26,7 @@ impl Image {
     pub(super) fn page(&self) -> Page {
         let pieces: Vec<_> =
             self.pieces.iter().map(|it| it.as_deref().map_or(&[0; PIECE][..], |it| it)).collect();
-        Page::from_bytes(&pieces.concat()).expect("an image is of a whole page")
+        Page::from_pieces(&pieces).expect("an image is of a whole page")
     }
 }
 

@@ -75,14 +75,36 @@ pub(super) fn image_len(page: &Page) -> usize {
 }
 
 /// The bytes logged for an update's new version. On the `old` one's page, what both start and end with is left out.
+#[inline]
 pub(crate) fn update_data_len(old: Option<HeapTuple<'_>>, new: HeapTuple<'_>) -> usize {
+    TUPLE_HEADER + new.body().len() - old.map_or(0, |old| shared_ends(old.data(), new.data()))
+}
+
+/// How many of `a`'s first bytes `b` has too, or with `backwards` of its last.
+fn common_len(a: &[u8], b: &[u8], backwards: bool) -> usize {
+    const STRIDE: usize = 32;
+    let is_same = |(a, b): &(&[u8], &[u8])| a == b;
+    if backwards {
+        let whole = STRIDE * a.rchunks_exact(STRIDE).zip(b.rchunks_exact(STRIDE)).take_while(is_same).count();
+        whole
+            + a[..a.len() - whole]
+                .iter()
+                .rev()
+                .zip(b[..b.len() - whole].iter().rev())
+                .take_while(|(a, b)| a == b)
+                .count()
+    } else {
+        let whole = STRIDE * a.chunks_exact(STRIDE).zip(b.chunks_exact(STRIDE)).take_while(is_same).count();
+        whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+    }
+}
+
+/// The bytes saved by leaving out the start and the end that two versions share. Each costs two for its length.
+fn shared_ends(before: &[u8], after: &[u8]) -> usize {
     let worthwhile = |common: usize| if common >= 3 { common } else { 0 };
-    let (before, after) = (old.map_or(&[][..], HeapTuple::data), new.data());
-    let prefix = worthwhile(before.iter().zip(after).take_while(|(a, b)| a == b).count());
-    let suffix = worthwhile(
-        before[prefix..].iter().rev().zip(after[prefix..].iter().rev()).take_while(|(a, b)| a == b).count(),
-    );
-    TUPLE_HEADER + new.body().len() - prefix.saturating_sub(2) - suffix.saturating_sub(2)
+    let prefix = worthwhile(common_len(before, after, false));
+    let suffix = worthwhile(common_len(&before[prefix..], &after[prefix..], true));
+    prefix.saturating_sub(2) + suffix.saturating_sub(2)
 }
 
 /// What the writer of a record says of it.

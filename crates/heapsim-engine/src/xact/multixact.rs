@@ -114,6 +114,7 @@ impl Cx<'_> {
 
     /// Declares that this transaction may become a member of any multixact made from now on, and that it
     /// may be about to copy the one in `header`.
+    #[inline]
     pub(crate) fn protect_multis(&mut self, header: &TupleHeader) {
         let next = self.db.multis.next();
         self.proc_mut().oldest_member.get_or_insert(next);

@@ -214,6 +214,7 @@ impl Judge<'_> {
     }
 
     /// Whether command `cid` may change the version.
+    #[inline]
     pub(crate) fn modifiability(&self, header: &mut TupleHeader, cid: CommandId) -> Modifiability {
         let inserter = self.inserter(header, None);
         match inserter {
@@ -231,7 +232,7 @@ impl Judge<'_> {
     }
 
     /// The version's state, leaving the caller to compare a recently dead one's updater with a horizon.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn liveness(&self, header: &mut TupleHeader) -> Liveness {
         match self.inserter(header, None) {
             Fate::Aborted => Liveness::Dead,

@@ -29,6 +29,11 @@ impl Scalar {
         match self {
             Self::Const(value, _) => Ok(value.clone()),
             Self::Column(position, _) => Ok(row[*position].clone()),
+            Self::Call { function: Function::Binary(op), args, ty }
+                if let Some((left, right)) = args[0].integer(row).zip(args[1].integer(row)) =>
+            {
+                operator::integer(*op, *ty, left, right).map(Value::Int)
+            }
             _ => self.compute(row, env),
         }
     }
@@ -38,11 +43,29 @@ impl Scalar {
     pub fn holds(&self, row: &[Value], env: &mut dyn Environment) -> SqlResult<bool> {
         // Unlike an `AND` whose value is wanted, a filter gives up at the first null.
         for conjunct in self.conjuncts() {
-            if conjunct.truth(row, env)? != Some(true) {
+            let holds = match conjunct {
+                Self::Compare { op, left, right, .. }
+                    if let Some((left, right)) = left.integer(row).zip(right.integer(row)) =>
+                {
+                    op.accepts(left.cmp(&right))
+                }
+                _ => conjunct.truth(row, env)? == Some(true),
+            };
+            if !holds {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// Its value for `row`, if it is a column or a constant that holds an integer. Most operands are.
+    #[inline(always)]
+    fn integer(&self, row: &[Value]) -> Option<i64> {
+        match self {
+            Self::Const(value, _) => value.as_int(),
+            Self::Column(position, _) => row[*position].as_int(),
+            _ => None,
+        }
     }
 
     /// Its value for `row`, borrowed if it is a column or a constant.

@@ -99,6 +99,7 @@ impl Space {
         Sessions::start(&mut sim, &case.spec, &mut Silent)?;
         let mut start = State { sim, results: Results(smallvec![0; case.spec.sessions.len()]) };
         start.fingerprint();
+        start.take_footprint();
         Ok(Self { spec: case.spec.clone(), start })
     }
 
