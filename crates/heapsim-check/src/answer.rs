@@ -58,8 +58,12 @@ fn hash_of(columns: ColumnSet, row: &[Value]) -> u64 {
     hasher.finish()
 }
 
+#[inline]
 fn agree(columns: ColumnSet, a: &[Value], b: &[Value]) -> bool {
-    columns.iter().all(|column| a[column] == b[column])
+    columns.iter().all(|column| match (&a[column], &b[column]) {
+        (Value::Int(a), Value::Int(b)) => a == b,
+        (a, b) => a == b,
+    })
 }
 
 impl Expectation {
@@ -72,12 +76,14 @@ impl Expectation {
     ) -> Self {
         // A row on which the filter fails cannot be returned, though the scan need not meet it.
         let passes = |values: &[Value]| {
-            filter.iter().all(|conjunct| conjunct.holds(values, &mut NoEnvironment) == Ok(true))
+            filter.iter().all(|conjunct| matches!(conjunct.holds(values, &mut NoEnvironment), Ok(true)))
         };
-        let due = seen
-            .filter(|(_, values)| passes(values))
-            .map(|(tid, values)| Due { tid, values: values.clone(), returned: Returned::No })
-            .collect();
+        let mut due = Vec::with_capacity(FEW_ROWS);
+        seen.for_each(|(tid, values)| {
+            if passes(values) {
+                due.push(Due { tid, values: values.clone(), returned: Returned::No });
+            }
+        });
         Self { table: table.clone(), columns, due, next: 0, by_value: None, place: "" }
     }
 

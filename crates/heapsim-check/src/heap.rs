@@ -8,7 +8,7 @@ use heapsim_page::{
     TupleHeader, VmBits,
 };
 
-use crate::oracle::{Fate, History, RowId, Version, Versions};
+use crate::oracle::{Fate, History, RowId, Tick, Version, Versions};
 use crate::redo::{future_xid, heap_difference};
 use crate::violation::Verdict;
 use crate::{Invariant, Violation, geometry};
@@ -83,7 +83,7 @@ impl HeapLedger {
             check_layout(versions, block, page, copy.as_ref(), slots)?;
         }
         forget_removed(history, versions, block, page, slots, affected)?;
-        let check = PageCheck { world, history, versions, relation, block };
+        let check = PageCheck::new(world, history, versions, relation, block);
         let Some(page) = page else {
             *copy = None;
             return if relation.vm().get(block).is_empty() {
@@ -131,7 +131,7 @@ impl HeapLedger {
             return Ok(());
         }
         for (block, page) in relation.pages() {
-            let check = PageCheck { world, history, versions, relation, block };
+            let check = PageCheck::new(world, history, versions, relation, block);
             for (offset, header) in
                 page.offsets().filter_map(|offset| Some((offset, page.tuple_header(offset)?)))
             {
@@ -235,11 +235,26 @@ struct PageCheck<'a> {
     versions: &'a Versions,
     relation: &'a Relation,
     block: BlockNumber,
+    /// The versions that are filed under this block.
+    here: &'a [Option<Version>],
+    oldest_snapshot: Tick,
 }
 
-impl PageCheck<'_> {
+impl<'a> PageCheck<'a> {
+    fn new(
+        world: &'a World,
+        history: &'a History,
+        versions: &'a Versions,
+        relation: &'a Relation,
+        block: BlockNumber,
+    ) -> Self {
+        let (here, oldest_snapshot) = (versions.in_block(block), history.oldest_snapshot());
+        Self { world, history, versions, relation, block, here, oldest_snapshot }
+    }
+
+    #[inline]
     fn version(&self, offset: OffsetNumber) -> Option<&Version> {
-        self.versions.get(ItemPointer::new(self.block, offset))
+        self.here.get(offset.index())?.as_ref()
     }
 
     #[cold]
@@ -269,10 +284,9 @@ impl PageCheck<'_> {
     }
 
     fn tuples(&self, page: &Page) -> Verdict {
-        let versions = self.versions.in_block(self.block);
-        for (offset, pointer) in page.line_pointers() {
-            let Some(header) = page.heap_tuple_at(pointer).map(|tuple| tuple.header()) else { continue };
-            let Some(Some(version)) = versions.get(offset.index()) else {
+        for (offset, tuple) in page.heap_tuples() {
+            let Some(header) = tuple.map(|tuple| tuple.header()) else { continue };
+            let Some(version) = self.version(offset) else {
                 return Err(self.of_tuple(Invariant::Page, offset, "has a tuple that nobody stored there"));
             };
             if let Some((invariant, problem)) = self.header_problem(offset, &header, version) {
@@ -307,7 +321,7 @@ impl PageCheck<'_> {
         } else if deleter.is_some_and(|(_, next)| header.ctid != next.unwrap_or(own_tid)) {
             (Invariant::Chain, "has a t_ctid that does not lead to the row's next version")
         } else if header.has(Infomask::XMIN_FROZEN)
-            && !matches!(making, Fate::Committed(at) if at <= self.history.oldest_snapshot())
+            && !matches!(making, Fate::Committed(at) if at <= self.oldest_snapshot)
         {
             (Invariant::Frozen, "is frozen, but some snapshot is older than its inserter")
         } else {
@@ -315,6 +329,7 @@ impl PageCheck<'_> {
         })
     }
 
+    #[inline]
     fn cutoffs(&self, offset: OffsetNumber, header: &TupleHeader) -> Verdict {
         let ClassStats { frozen_xid, min_multi, .. } = *self.relation.stats();
         if let Some(multi) = header.multi().filter(|multi| *multi < min_multi) {
@@ -374,9 +389,9 @@ impl PageCheck<'_> {
                 Err(self.of_page(Invariant::Vm, "is all-visible in the map but lacks the page flag"))
             };
         }
-        let oldest = self.history.oldest_snapshot();
+
         let seen_by_all = |version: &Version| {
-            matches!(self.history.making(version), Fate::Committed(at) if at <= oldest)
+            matches!(self.history.making(version), Fate::Committed(at) if at <= self.oldest_snapshot)
                 && self.history.deletion(version) == Fate::Aborted
         };
         for (offset, pointer) in page.line_pointers() {

@@ -68,7 +68,23 @@ pub(crate) struct Versions {
 /// The values are left out: they are those of the tuple's bytes.
 impl Hash for Versions {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.iter().for_each(|(tid, it)| (tid, it.row, it.maker, it.deleter, it.is_indexed).hash(state));
+        let label = |tid: ItemPointer| u64::from(tid.block.0) << 16 | u64::from(tid.offset.0);
+        // One write for each version is faster than one for each field.
+        self.iter().for_each(|(tid, it)| {
+            let (kind, made_by) = match it.maker {
+                Maker::Xid(xid) => (0, xid.0),
+                Maker::Frozen => (1, 0),
+                Maker::Withdrawn => (2, 0),
+            };
+            let (deleted_by, next) = it.deleter.unwrap_or_default();
+            let words = [
+                label(tid) << 8 | kind << 1 | u64::from(it.is_indexed),
+                it.row.0,
+                u64::from(made_by) << 32 | u64::from(deleted_by.0),
+                next.map_or(0, label),
+            ];
+            state.write(words.map(u64::to_le_bytes).as_flattened());
+        });
     }
 }
 

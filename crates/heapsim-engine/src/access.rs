@@ -157,7 +157,6 @@ pub(crate) enum IndexInsert {
 
 impl IndexInsert {
     /// The insert for `tuple`, which is at `version`, under `tid`, unless the index's predicate leaves it out.
-    #[inline]
     pub(crate) fn new(
         cx: &mut Cx<'_>,
         table: &Table,
@@ -170,7 +169,7 @@ impl IndexInsert {
             let entry = cx.with_index_datums(table, index, tuple, |cx, it| {
                 form_entry(cx.block_size(), index, it, tid)
             })?;
-            entry.map(|entry| Self::Btree(BtreeInsert::new(index, entry, version, unchanged)))
+            entry.map(|entry| Self::Btree(BtreeInsert::new(entry, version, unchanged)))
         } else {
             let values = cx.with_index_datums(table, index, tuple, |_, it| Ok(values_of(index, it)))?;
             values.map(|values| Self::Other(values, tid))

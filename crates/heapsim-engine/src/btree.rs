@@ -20,7 +20,7 @@ mod vacuum;
 
 pub(crate) use build::BuildEntry;
 pub(crate) use finger::Fingers;
-pub(crate) use insert::{BtreeInsert, UniqueCheck};
+pub(crate) use insert::{BtreeInsert, InsertProgress, NewTuple, UniqueCheck};
 pub(crate) use key::{describe_key, form_entry, is_in_order};
 pub(crate) use scan::BtreeScan;
 pub(crate) use vacuum::{BtreeVacuum, StaleEntry, entries_naming};
@@ -57,7 +57,7 @@ impl Cx<'_> {
 
     /// A page to change as part of the next record. Where no WAL is kept, its LSN only counts those changes, which
     /// is all that a scan needs in order to notice one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn logged_page(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
         self.stage(file, block, || Redo::Image);
         let counts = self.wal.is_none();

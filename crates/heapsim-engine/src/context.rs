@@ -16,7 +16,7 @@ use crate::btree::Fingers;
 use crate::catalog::Named;
 use crate::fault::FaultSet;
 use crate::lock::{Grant, LockTag, Request};
-use crate::model::Probe;
+use crate::model::{Laxity, Probe};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::storage::{Counters, PinHolder, PinRole, is_cleanup_lock};
@@ -73,6 +73,7 @@ pub(crate) struct Cx<'a> {
     pub(crate) faults: FaultSet,
     /// Whether an entry can lead to a version that does not have its key.
     pub(crate) has_stale_entries: bool,
+    pub(crate) laxity: Laxity,
     pub(crate) fingers: Fingers,
 }
 
@@ -275,19 +276,19 @@ impl<'a> Cx<'a> {
         self.db.storage.page(file, block).ok_or_else(move || past_the_end(block))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn page_mut(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
         self.db.storage.page_mut(file, block)
     }
 
     /// Moves this portal's pin for `role` to a page, and says whether it was somewhere else.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pin(&mut self, role: PinRole, file: FileId, block: BlockNumber) -> bool {
         let holder = PinHolder { backend: self.id, portal: self.session.portal, role };
         self.db.storage.set_pin(holder, Some((file, block)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unpin(&mut self, role: PinRole) {
         self.db.storage.set_pin(PinHolder { backend: self.id, portal: self.session.portal, role }, None);
     }

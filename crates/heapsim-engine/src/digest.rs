@@ -82,6 +82,7 @@ impl<T: Clone + Hash> Digested<T> {
     }
 
     #[cold]
+    #[inline(never)]
     fn unshare(&mut self) {
         self.value = Arc::new(T::clone(&self.value));
     }

@@ -135,7 +135,7 @@ impl Recorder {
     }
 
     #[cold]
-    #[inline]
+    #[inline(never)]
     fn record(&self, slot: u32, part: Part, how: Use) {
         for (words, mask) in [(&self.reads, Use::Read), (&self.writes, Use::Adjust)] {
             if how as u8 & mask as u8 != 0 {

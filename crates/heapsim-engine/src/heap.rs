@@ -25,6 +25,8 @@ pub(crate) use prune::apply_pruning;
 pub(crate) use prune::{Pruned, plan_prune};
 pub(crate) use prune_record::{PruneRecord, Visible, newest_xmin};
 pub use row::decode_inline;
-pub(crate) use row::{compare_datum, datum_of, differing_among, missing_datum, stored_datum, stored_datums};
+pub(crate) use row::{
+    compare_datum, datum_of, differing_among, missing_datum, signed, stored_datum, stored_datums,
+};
 pub(crate) use write::{HeapDelete, HeapUpdate, InsertOptions, NewVersion, Written, view};
 pub(crate) use xmax::Refusal;

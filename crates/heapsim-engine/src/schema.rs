@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use heapsim_page::{Attribute, Oid, TransactionId};
+use heapsim_page::{Attribute, HeapTuple, Oid, Spot, TransactionId};
 use heapsim_scenario::{
     ColumnDef, ColumnSet, Expr, IndexMethod, IndexOptions, Name, NoEnvironment, Scalar, ScopeColumn,
     SqlResult, Storage, TableOptions, Type, Value,
@@ -95,6 +95,8 @@ pub struct Table {
     pub key_columns: ColumnSet,
     /// Its columns and then the system columns.
     pub(crate) scope: Vec<ScopeColumn>,
+    /// Those of its first columns, as far as they have fixed widths.
+    pub(crate) spots: Vec<Spot>,
     pub(crate) options: TableOptions,
     /// In the order in which they fire.
     pub(crate) triggers: Vec<Trigger>,
@@ -126,6 +128,7 @@ impl Table {
             summarized: ColumnSet::EMPTY,
             key_columns: ColumnSet::EMPTY,
             scope: Vec::new(),
+            spots: Vec::new(),
             options: TableOptions::default(),
             triggers: Vec::new(),
             partition_key: None,
@@ -139,6 +142,7 @@ impl Table {
     /// Recomputes what follows from the columns.
     pub(crate) fn columns_changed(&mut self) {
         self.attributes = self.columns.iter().map(|column| attribute(column.ty, column.storage)).collect();
+        self.spots = Spot::of_leading(&self.attributes);
         let own =
             self.columns.iter().map(|it| ScopeColumn { name: it.name.clone(), ty: it.ty, system: false });
         let system =
@@ -180,6 +184,12 @@ impl Table {
     /// The table's own columns.
     pub fn all_columns(&self) -> ColumnSet {
         (0..self.columns.len()).collect()
+    }
+
+    /// The word that `tuple` has for a column, if that can be read at its spot.
+    #[inline(always)]
+    pub(crate) fn word_of(&self, tuple: HeapTuple<'_>, column: usize) -> Option<u64> {
+        tuple.word_at(*self.spots.get(column)?)
     }
 
     /// This table and then its TOAST table.

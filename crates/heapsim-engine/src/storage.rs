@@ -24,6 +24,14 @@ pub struct FileId {
     generation: u32,
 }
 
+impl FileId {
+    /// A small number that no other file has at the same time.
+    #[inline]
+    pub(crate) fn slot(self) -> usize {
+        self.slot as usize
+    }
+}
+
 #[derive(Clone, Debug)]
 struct Buffer {
     page: Page,
@@ -31,6 +39,15 @@ struct Buffer {
     listed: bool,
     /// The hash of `page`, until that is written.
     digest: Memo,
+}
+
+impl Buffer {
+    #[cold]
+    #[inline(never)]
+    fn list(&mut self, changed: &mut Vec<PageId>, id: PageId) {
+        self.listed = true;
+        changed.push(id);
+    }
 }
 
 fn page_digest(page: &Page) -> u128 {
@@ -175,19 +192,19 @@ impl Storage {
 
     /// The relation stored in `file`, unless it has been dropped.
     pub fn get(&self, file: FileId) -> Option<&Relation> {
-        self.relations.get(file.slot as usize)?.as_deref().filter(|relation| relation.id == file)
+        self.relations.get(file.slot())?.as_deref().filter(|relation| relation.id == file)
     }
 
     #[inline(always)]
     fn read(&self, file: FileId, part: Part) -> &Relation {
         self.recorder.note(file.slot, part, Use::Read);
-        self.relations[file.slot as usize].as_ref().expect("a lock keeps the relation in being")
+        self.relations[file.slot()].as_ref().expect("a lock keeps the relation in being")
     }
 
     #[inline]
     fn write(&mut self, file: FileId, part: Part) -> &mut Relation {
         self.recorder.note(file.slot, part, Use::Write);
-        self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being").write()
+        self.relations[file.slot()].as_mut().expect("a lock keeps the relation in being").write()
     }
 
     /// The whole relation. A step that asks for less conflicts with fewer others.
@@ -252,7 +269,7 @@ impl Storage {
     }
 
     fn install(&mut self, id: FileId, stats: ClassStats) {
-        self.relations[id.slot as usize] = Some(Digested::new(Relation {
+        self.relations[id.slot()] = Some(Digested::new(Relation {
             id,
             buffers: Vec::new(),
             vm: VisibilityMap::default(),
@@ -266,7 +283,7 @@ impl Storage {
     /// Gives a standby the primary's `file`, unless it has it. Whatever had its slot has been dropped.
     pub(crate) fn adopt(&mut self, file: FileId) {
         if self.get(file).is_none() {
-            self.relations.resize(self.relations.len().max(file.slot as usize + 1), None);
+            self.relations.resize(self.relations.len().max(file.slot() + 1), None);
             self.install(file, ClassStats::default());
         }
     }
@@ -301,15 +318,14 @@ impl Storage {
     }
 
     /// A page that is known to exist, to write. This is the only way to change one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn page_mut(&mut self, file: FileId, block: BlockNumber) -> &mut Page {
         self.recorder.note(file.slot, Part::Page(block), Use::Write);
         let relation =
-            self.relations[file.slot as usize].as_mut().expect("a lock keeps the relation in being").write();
+            self.relations[file.slot()].as_mut().expect("a lock keeps the relation in being").write();
         let buffer = &mut relation.buffers[block.index()];
         if !buffer.listed {
-            buffer.listed = true;
-            self.changed.push((file, block));
+            buffer.list(&mut self.changed, (file, block));
         }
         buffer.digest = Memo::default();
         &mut buffer.page
@@ -366,7 +382,7 @@ impl Storage {
         out.sort_unstable();
         out.dedup();
         for &(file, block) in out.iter() {
-            let relation = self.relations[file.slot as usize].as_mut();
+            let relation = self.relations[file.slot()].as_mut();
             if let Some(buffer) = relation.and_then(|it| it.write().buffers.get_mut(block.index())) {
                 buffer.listed = false;
             }

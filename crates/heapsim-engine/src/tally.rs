@@ -63,8 +63,8 @@ impl Tally {
         Self { counts: std::array::from_fn(|at| self.counts[at] - earlier.counts[at]), ..*self }
     }
 
-    pub(crate) fn absorb(&mut self, other: &Self) {
+    pub(crate) fn absorb(&mut self, other: &Self, times: u64) {
         self.marks |= other.marks;
-        self.counts.iter_mut().zip(other.counts).for_each(|(count, more)| *count += more);
+        self.counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more * times);
     }
 }

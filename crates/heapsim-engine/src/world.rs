@@ -12,7 +12,7 @@ use crate::btree::Fingers;
 use crate::context::{Cx, Stop, deadlock_detected};
 use crate::fault::FaultSet;
 use crate::lock::{LockTable, LockTag};
-use crate::model::{EntryRule, Probe};
+use crate::model::{EntryRule, Laxity, Probe};
 use crate::session::Session;
 use crate::shared::{Proc, Shared, Wait};
 use crate::wal::{Call, CallProgress, Wal};
@@ -230,6 +230,7 @@ impl World {
             Some(wal) if session.is_on_standby => (&mut wal.standby.db, None),
             wal => (&mut self.db, wal),
         };
+        let faults = FaultSet::of(&self.rules.faults);
         let mut cx = Cx {
             id,
             db,
@@ -240,7 +241,8 @@ impl World {
             probe: &probe,
             observer,
             pacer,
-            faults: FaultSet::of(&self.rules.faults),
+            faults,
+            laxity: Laxity::under(faults),
             has_stale_entries: self.rules.model.entry_rule() != EntryRule::Shared,
             fingers: Fingers::default(),
         };
@@ -364,9 +366,9 @@ impl World {
         &self.tally
     }
 
-    /// Counts work that was done on a copy.
-    pub fn credit(&mut self, tally: &Tally) {
-        self.tally.absorb(tally);
+    /// Counts work that was done on a copy, as if it had been done so many `times`.
+    pub fn credit(&mut self, tally: &Tally, times: u64) {
+        self.tally.absorb(tally, times);
     }
 
     /// The primary, to look at.

@@ -185,7 +185,7 @@ impl<'a> Datum<'a> {
 }
 
 #[inline]
-fn align(at: usize, attribute: Attribute) -> usize {
+pub(crate) fn align(at: usize, attribute: Attribute) -> usize {
     let mask = usize::from(attribute.align) - 1;
     (at + mask) & !mask
 }
@@ -265,10 +265,21 @@ impl<'a> Iterator for Datums<'a, '_> {
             self.at = end;
             return Some(datum);
         };
-        Some(Datum::Fixed(match *self.take(align(self.at, attribute), width.into())? {
-            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-            [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-            ref bytes => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
-        }))
+        self.take(align(self.at, attribute), width.into()).map(|bytes| Datum::Fixed(read_word(bytes)))
     }
+}
+
+/// A fixed-width value, zero-extended.
+#[inline(always)]
+pub(crate) fn read_word(bytes: &[u8]) -> u64 {
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        _ => read_other_word(bytes),
+    }
+}
+
+#[inline(never)]
+fn read_other_word(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }

@@ -26,6 +26,11 @@ const fn maxalign_down(size: usize) -> usize {
     size - size % MAXALIGN
 }
 
+#[inline]
+pub(crate) const fn max_heap_tuples(block_bytes: usize) -> usize {
+    ((block_bytes - PAGE_HEADER_SIZE) as u16 / (MIN_HEAP_TUPLE_SIZE + LINE_POINTER_SIZE) as u16) as usize
+}
+
 /// `BLCKSZ`: one of the six sizes that PostgreSQL can be built with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum BlockSize {
@@ -61,7 +66,7 @@ impl BlockSize {
 
     /// `MaxHeapTuplesPerPage`, which is also the limit on a heap page's line pointers.
     pub const fn max_heap_tuples(self) -> usize {
-        (self.bytes() - PAGE_HEADER_SIZE) / (MIN_HEAP_TUPLE_SIZE + LINE_POINTER_SIZE)
+        max_heap_tuples(self.bytes())
     }
 
     /// `MaxHeapTupleSize`

@@ -1,8 +1,9 @@
 //! What only heap pages do: line pointers keep their numbers, and are reused.
 
+use crate::geometry::max_heap_tuples;
 use crate::{
-    HeapTuple, Infomask, ItemPointer, LINE_POINTER_SIZE, LinePointer, OffsetNumber, PAGE_HEADER_SIZE, Page,
-    PageFlags, TransactionId, TupleHeader,
+    BlockNumber, HeapTuple, Infomask, ItemPointer, LINE_POINTER_SIZE, LinePointer, OffsetNumber,
+    PAGE_HEADER_SIZE, Page, PageFlags, TransactionId, TupleHeader,
 };
 
 impl Page {
@@ -46,12 +47,6 @@ impl Page {
         header.write(self.item_mut(offset));
     }
 
-    /// Replaces `t_ctid` in the tuple at `offset`.
-    #[inline]
-    pub fn set_ctid(&mut self, offset: OffsetNumber, ctid: ItemPointer) {
-        TupleHeader::write_ctid(self.item_mut(offset), ctid);
-    }
-
     /// Replaces `t_infomask` in the tuple at `offset`.
     #[inline]
     pub fn set_infomask(&mut self, offset: OffsetNumber, infomask: Infomask) {
@@ -69,21 +64,27 @@ impl Page {
     /// The room for one more tuple: none once the line pointers are at their limit and all in use.
     #[inline]
     pub fn heap_free_space(&self) -> usize {
-        let at_limit = usize::from(self.max_offset().0) >= self.size().max_heap_tuples();
-        if at_limit && self.first_unused().is_none() { 0 } else { self.free_space() }
+        if self.is_at_limit() && self.first_unused().is_none() { 0 } else { self.free_space() }
     }
 
-    /// Stores a tuple under the lowest unused line pointer, or under a new one. It must fit.
-    pub fn add_heap_tuple(&mut self, tuple: &[u8]) -> OffsetNumber {
-        if let Some(offset) = self.first_unused() {
-            self.store(offset, tuple, 0);
-            return offset;
+    /// Whether the line pointer array may not grow.
+    #[inline]
+    fn is_at_limit(&self) -> bool {
+        self.lower() >= PAGE_HEADER_SIZE + max_heap_tuples(self.bytes().len()) * LINE_POINTER_SIZE
+    }
+
+    /// Stores a tuple on this page, which is `block`, under the lowest unused line pointer or under a new one, and points
+    /// its `t_ctid` at itself. It must fit.
+    #[inline]
+    pub fn add_heap_tuple(&mut self, block: BlockNumber, tuple: &[u8]) -> ItemPointer {
+        let unused = self.first_unused();
+        if unused.is_none() {
+            assert!(!self.is_at_limit());
+            self.set_flag(PageFlags::HAS_FREE_LINES, false);
         }
-        self.set_flag(PageFlags::HAS_FREE_LINES, false);
-        assert!(usize::from(self.max_offset().0) < self.size().max_heap_tuples());
-        let offset = self.max_offset().next();
-        self.store(offset, tuple, 1);
-        offset
+        let tid = ItemPointer::new(block, unused.unwrap_or(self.max_offset().next()));
+        TupleHeader::write_ctid(self.store(tid.offset, tuple, unused.is_none()), tid);
+        tid
     }
 
     /// Notes that a tuple here may die with `xid`.

@@ -6,6 +6,8 @@ use crate::{
 };
 
 const HEADER_SIZE: usize = 23;
+/// Where the data starts, unless a null bitmap needs more than a byte.
+pub(crate) const DATA_START: usize = maxalign(HEADER_SIZE);
 
 bitflags::bitflags! {
     /// `t_infomask`. The names are PostgreSQL's without `HEAP_`.
@@ -101,7 +103,7 @@ pub struct TupleHeader {
 
 impl TupleHeader {
     /// Writes this header over the start of a tuple.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, tuple: &mut [u8]) {
         let out = &mut tuple[..HEADER_SIZE];
         write_u32(out, 0, self.raw_xmin.0);
@@ -253,13 +255,11 @@ pub struct HeapTupleBuilder {
 }
 
 impl HeapTupleBuilder {
-    const DATA_START: usize = maxalign(HEADER_SIZE);
-
     /// Starts a tuple that is expected to have about this many bytes of data.
     #[inline]
     pub fn new(data_size: usize) -> Self {
-        let mut bytes = Vec::with_capacity(Self::DATA_START + data_size + MAXALIGN);
-        bytes.extend_from_slice(&[0; Self::DATA_START]);
+        let mut bytes = Vec::with_capacity(DATA_START + data_size + MAXALIGN);
+        bytes.extend_from_slice(&[0; DATA_START]);
         Self { bytes, columns: 0, nulls: 0, infomask: Infomask::empty() }
     }
 
@@ -279,12 +279,12 @@ impl HeapTupleBuilder {
     /// The tuple, with a header that describes only its content.
     #[inline]
     pub fn finish(mut self) -> Vec<u8> {
-        let mut hoff = Self::DATA_START;
+        let mut hoff = DATA_START;
         if self.nulls != 0 {
             let len = usize::from(self.columns.div_ceil(8));
             let present = !self.nulls & u128::MAX >> (128 - self.columns);
             hoff = maxalign(HEADER_SIZE + len);
-            self.bytes.splice(0..0, std::iter::repeat_n(0, hoff - Self::DATA_START));
+            self.bytes.splice(0..0, std::iter::repeat_n(0, hoff - DATA_START));
             self.bytes[HEADER_SIZE..][..len].copy_from_slice(&present.to_le_bytes()[..len]);
             self.infomask |= Infomask::HASNULL;
         }

@@ -64,6 +64,15 @@ impl<'a> IndexTuple<'a> {
         Ok(tuple)
     }
 
+    /// [`Self::form`] for one fixed-width value, which needs no allocation.
+    #[inline]
+    pub fn of_word(word: u64, tid: ItemPointer) -> [u8; HEADER_SIZE + 8] {
+        let mut tuple = [0; HEADER_SIZE + 8];
+        write_header(&mut tuple, tid, 0);
+        tuple[HEADER_SIZE..].copy_from_slice(&word.to_le_bytes());
+        tuple
+    }
+
     /// The first pivot of an internal page, which has no key and so precedes everything.
     pub fn minus_infinity(downlink: BlockNumber) -> Vec<u8> {
         let mut tuple = vec![0; HEADER_SIZE];
@@ -137,26 +146,26 @@ impl<'a> IndexTuple<'a> {
         self.0.get(start..start + count * ItemPointer::SIZE).unwrap_or_default().as_chunks().0
     }
 
-    /// Takes a well-formed leaf tuple apart.
-    #[inline(always)]
-    pub fn to_entry(self) -> LeafEntry<'a> {
-        let (head, rest) = self.0.split_first_chunk::<HEADER_SIZE>().expect("at least a header");
-        let ItemPointer { block, offset } = self.raw_tid();
-        let (key, tids) = if self.info() & ALT_TID == 0 {
-            (rest, head.as_chunks().0)
-        } else {
-            let (key, list) = rest.split_at(block.index().wrapping_sub(HEADER_SIZE));
-            (key, list[..usize::from(offset.0 & COUNT_MASK) * ItemPointer::SIZE].as_chunks().0)
-        };
-        LeafEntry { tuple: self, key: key.as_chunks().0, tids }
-    }
-
     /// The heap TIDs, in order: one, a posting list, or a pivot's tiebreaker if it kept that.
     #[inline]
     pub fn heap_tids(
         self,
     ) -> impl DoubleEndedIterator<Item = ItemPointer> + ExactSizeIterator + Clone + use<'a> {
         self.heap_tid_bytes().iter().map(ItemPointer::from_bytes)
+    }
+
+    /// Whether two leaf tuples store their values as the same bytes.
+    #[inline(always)]
+    pub fn has_values_of(self, other: Self) -> bool {
+        const SHORTEST: usize = HEADER_SIZE + 8;
+        let word = |it: Self| {
+            it.0.first_chunk::<SHORTEST>().and_then(|it| it.last_chunk()).map(|it| u64::from_ne_bytes(*it))
+        };
+        word(self) == word(other) && self.has_nulls() == other.has_nulls() && {
+            let size = self.key_size();
+            size == other.key_size()
+                && (size <= SHORTEST || self.0[SHORTEST..size] == other.0[SHORTEST..size])
+        }
     }
 
     /// The first eight bytes of the data area, if the tuple has a value and no nulls.
@@ -212,7 +221,7 @@ impl<'a> IndexTuple<'a> {
     }
 
     /// [`Self::with_heap_tids`], into zeroed bytes of its size.
-    #[inline]
+    #[inline(always)]
     pub fn write_with_heap_tids(self, tids: &[[u8; ItemPointer::SIZE]], tuple: &mut [u8]) {
         let (key_size, flags) = (self.key_size(), self.info() & (HAS_NULLS | HAS_VARLENA));
         crate::copy_item(&mut tuple[..key_size], &self.0[..key_size]);
@@ -254,27 +263,6 @@ impl<'a> IndexTuple<'a> {
         let mut tuple = self.0.to_vec();
         ItemPointer::new(child, self.raw_tid().offset).write(&mut tuple, 0);
         tuple
-    }
-}
-
-/// A plain entry or a posting list, taken apart once for a pass over a whole leaf.
-#[derive(Clone, Copy, Debug)]
-pub struct LeafEntry<'a> {
-    /// All of it.
-    pub tuple: IndexTuple<'a>,
-    /// What follows the fixed header, up to any posting list.
-    key: &'a [[u8; MAXALIGN]],
-    /// Its heap TIDs as they are stored.
-    pub tids: &'a [[u8; ItemPointer::SIZE]],
-}
-
-impl LeafEntry<'_> {
-    /// Whether two entries store their values as the same bytes.
-    #[inline(always)]
-    pub fn has_values_of(&self, other: &LeafEntry<'_>) -> bool {
-        self.key.len() == other.key.len()
-            && self.key.iter().zip(other.key).all(|(a, b)| u64::from_ne_bytes(*a) == u64::from_ne_bytes(*b))
-            && self.tuple.has_nulls() == other.tuple.has_nulls()
     }
 }
 

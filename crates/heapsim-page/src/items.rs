@@ -55,14 +55,12 @@ fn set_start(word: &mut [u8; LINE_POINTER_SIZE], start: usize) {
 impl Page {
     /// Inserts an index item at `offset`, moving later line pointers up. It must fit.
     pub fn insert_item(&mut self, offset: OffsetNumber, item: &[u8]) {
-        let (at, lower) = (pointer_position(offset), self.lower());
-        self.bytes_mut().copy_within(at..lower, at + LINE_POINTER_SIZE);
-        self.store(offset, item, 1);
+        self.store(offset, item, true);
     }
 
     /// Adds an index item after all others. It must fit.
     pub fn push_item(&mut self, item: &[u8]) {
-        self.store(self.max_offset().next(), item, 1);
+        self.insert_item(self.max_offset().next(), item);
     }
 
     /// Adds many index items after all others.

@@ -17,6 +17,7 @@ mod index_tuple;
 mod items;
 mod page;
 pub mod pglz;
+mod spot;
 mod stub;
 mod vm;
 
@@ -28,9 +29,10 @@ pub use heap_tuple::{HeapTuple, HeapTupleBuilder, Infomask, Infomask2, TupleHead
 pub use ids::{
     BlockNumber, CommandId, FullTransactionId, ItemPointer, MultiXactId, OffsetNumber, Oid, TransactionId,
 };
-pub use index_tuple::{IndexTuple, LeafEntry};
+pub use index_tuple::IndexTuple;
 pub use items::Filler;
 pub use page::{LinePointer, Page, PageFlags};
+pub use spot::Spot;
 pub use stub::Stub;
 pub use vm::{VisibilityMap, VmBits};
 

@@ -94,8 +94,10 @@ impl LinePointer {
     #[inline]
     pub(crate) fn decode(word: u32) -> Self {
         let (off, flags, len) = Self::split(word);
+        if flags == 1 {
+            return Self::Normal { off, len };
+        }
         match flags {
-            1 => Self::Normal { off, len },
             0 => Self::Unused,
             2 if len == 0 => Self::Redirect(OffsetNumber(off)),
             2 => Self::Stub { off, len },
@@ -201,6 +203,7 @@ impl Page {
     }
 
     #[cold]
+    #[inline(never)]
     fn unshare(&mut self) {
         self.0 = Arc::new(self.bytes().into());
     }
@@ -232,15 +235,14 @@ impl Page {
     /// `pd_lsn`
     #[inline]
     pub fn lsn(&self) -> u64 {
-        u64::from(read_u32(self.header(), LSN)) << 32 | u64::from(read_u32(self.header(), LSN + 4))
+        // The high half comes first.
+        u64::from_le_bytes(*self.header()[LSN..].first_chunk().expect("in the header")).rotate_left(32)
     }
 
     /// Sets `pd_lsn`.
     #[inline]
     pub fn set_lsn(&mut self, lsn: u64) {
-        let bytes = self.bytes_mut();
-        write_u32(bytes, LSN, (lsn >> 32) as u32);
-        write_u32(bytes, LSN + 4, lsn as u32);
+        self.bytes_mut()[LSN..][..8].copy_from_slice(&lsn.rotate_left(32).to_le_bytes());
     }
 
     /// `pd_checksum`
@@ -334,7 +336,12 @@ impl Page {
     /// The line pointer array as it is stored.
     #[inline]
     pub(crate) fn pointer_words(&self) -> &[[u8; LINE_POINTER_SIZE]] {
-        self.0.get(PAGE_HEADER_SIZE..self.lower().min(self.0.len())).unwrap_or_default().as_chunks().0
+        self.0.get(PAGE_HEADER_SIZE..self.lower()).unwrap_or_else(|| self.damaged_array()).as_chunks().0
+    }
+
+    #[cold]
+    fn damaged_array(&self) -> &[u8] {
+        if self.lower() < PAGE_HEADER_SIZE { &[] } else { &self.0[PAGE_HEADER_SIZE..] }
     }
 
     /// The line pointer at `offset`, unless that is outside the array.
@@ -389,18 +396,25 @@ impl Page {
         self.exact_free_space().saturating_sub(LINE_POINTER_SIZE)
     }
 
-    /// Stores `item` under the pointer `offset`, in an array that is `grow` pointers longer.
-    #[inline]
-    pub(crate) fn store(&mut self, offset: OffsetNumber, item: &[u8], grow: usize) {
-        let lower = self.lower() + grow * LINE_POINTER_SIZE;
-        assert!(lower + maxalign(item.len()) <= self.upper());
-        let upper = self.upper() - maxalign(item.len());
+    /// Stores `item` under the pointer `offset`, and returns its bytes on the page. With `is_new`, the array gains that
+    /// pointer, and any later ones move up.
+    #[inline(always)]
+    pub(crate) fn store(&mut self, offset: OffsetNumber, item: &[u8], is_new: bool) -> &mut [u8] {
         let bytes = self.bytes_mut();
-        write_u16(bytes, LOWER, lower as u16);
-        write_u16(bytes, UPPER, upper as u16);
-        copy_item(&mut bytes[upper..upper + item.len()], item);
-        let pointer = LinePointer::Normal { off: upper as u16, len: item.len() as u16 };
-        write_u32(bytes, pointer_position(offset), pointer.encode());
+        let header: &mut [u8; PAGE_HEADER_SIZE] = bytes.first_chunk_mut().expect("a whole block");
+        let (end, old_upper) = (usize::from(read_u16(header, LOWER)), usize::from(read_u16(header, UPPER)));
+        let lower = end + usize::from(is_new) * LINE_POINTER_SIZE;
+        assert!(lower + maxalign(item.len()) <= old_upper);
+        let (at, upper) = (pointer_position(offset), old_upper - maxalign(item.len()));
+        write_u16(header, LOWER, lower as u16);
+        write_u16(header, UPPER, upper as u16);
+        if is_new && at < end {
+            bytes.copy_within(at..end, at + LINE_POINTER_SIZE);
+        }
+        write_u32(bytes, at, LinePointer::Normal { off: upper as u16, len: item.len() as u16 }.encode());
+        let stored = &mut bytes[upper..upper + item.len()];
+        copy_item(stored, item);
+        stored
     }
 }
 

@@ -60,6 +60,24 @@ proptest! {
     }
 
     #[test]
+    fn a_value_at_its_spot_is_the_one_that_a_walk_finds((attributes, datums) in row(), stored in 1..20_usize, word in any::<u64>()) {
+        let (spots, stored) = (Spot::of_leading(&attributes), stored.min(datums.len()));
+        let bytes = HeapTuple::form(&attributes[..stored], &datums[..stored]);
+        let (tuple, has_nulls) = (HeapTuple::new(&bytes).unwrap(), datums[..stored].contains(&Datum::Null));
+        for (column, &spot) in spots.iter().enumerate() {
+            let is_there = column < stored && !has_nulls;
+            prop_assert_eq!(tuple.word_at(spot).map(Datum::Fixed), is_there.then(|| datums[column].clone()));
+            let (Some(mut copy), attributes) = (tuple.copy_up_to(spot), &attributes[..=column]) else { continue };
+            let word = word >> (64 - 8 * attributes[column].width.unwrap());
+            spot.write(&mut copy, word);
+            let changed = [&datums[..column], &[Datum::Fixed(word)]].concat();
+            prop_assert_eq!(copy, HeapTuple::form(attributes, &changed));
+            let (entry, tid) = (&attributes[column..], ItemPointer::new(BlockNumber(70_000), OffsetNumber(3)));
+            prop_assert_eq!(Ok(IndexTuple::of_word(word, tid).to_vec()), IndexTuple::form(entry, &changed[column..], tid));
+        }
+    }
+
+    #[test]
     fn tuple_headers_read_back(bytes in vec(any::<u8>(), 23)) {
         let mut written = vec![0; 23];
         HeapTuple::new(&bytes).unwrap().header().write(&mut written);
@@ -139,9 +157,11 @@ proptest! {
         let mut slots: Vec<Option<Vec<u8>>> = Vec::new();
         for (number, (add, length)) in edits.into_iter().enumerate() {
             if add && maxalign(length) <= page.heap_free_space() {
-                let tuple = vec![number as u8; length];
+                let mut tuple = vec![number as u8; length];
                 let at = slots.iter().position(Option::is_none).unwrap_or(slots.len());
-                prop_assert_eq!(page.add_heap_tuple(&tuple).index(), at);
+                let tid = page.add_heap_tuple(BlockNumber(70_000), &tuple);
+                prop_assert_eq!(tid, ItemPointer::new(BlockNumber(70_000), OffsetNumber::from_index(at)));
+                TupleHeader { ctid: tid, ..HeapTuple::new(&tuple).unwrap().header() }.write(&mut tuple);
                 slots.resize(slots.len().max(at + 1), None);
                 slots[at] = Some(tuple);
             } else if length % 4 == 0 && !slots.is_empty() {

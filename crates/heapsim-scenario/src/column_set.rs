@@ -65,11 +65,14 @@ impl ColumnSet {
     /// Its positions, in ascending order.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = usize> + Clone {
-        let mut rest = self.0;
+        let (mut word, mut high, mut base) = (self.0 as u64, (self.0 >> 64) as u64, 0);
         std::iter::from_fn(move || {
-            let lowest = rest.trailing_zeros() as usize;
-            rest &= rest.checked_sub(1)?;
-            Some(lowest)
+            if word == 0 {
+                (word, base) = (std::num::NonZero::new(std::mem::take(&mut high))?.get(), 64);
+            }
+            let lowest = word.trailing_zeros() as usize;
+            word &= word - 1;
+            Some(base + lowest)
         })
     }
 }

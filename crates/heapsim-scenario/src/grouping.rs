@@ -169,7 +169,9 @@ struct Group {
 
 impl Group {
     fn add(&mut self, grouping: &Grouping, row: &[Value], env: &mut dyn Environment) -> SqlResult<()> {
-        self.accumulators.resize_with(grouping.aggregates.len(), Accumulator::default);
+        if self.accumulators.is_empty() {
+            self.accumulators = vec![Accumulator::default(); grouping.aggregates.len()];
+        }
         let mut pairs = self.accumulators.iter_mut().zip(&grouping.aggregates);
         pairs.try_for_each(|(accumulator, aggregate)| accumulator.add(aggregate, row, env))
     }

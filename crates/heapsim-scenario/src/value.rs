@@ -126,6 +126,15 @@ impl Value {
         if let Self::Int(int) = self { Some(*int) } else { None }
     }
 
+    /// Makes it a [`Value::Int`]. Where it already is one, as in a row that is read into again, there is nothing to drop.
+    #[inline]
+    pub fn set_int(&mut self, int: i64) {
+        match self {
+            Self::Int(old) => *old = int,
+            _ => *self = Self::Int(int),
+        }
+    }
+
     /// The string in a [`Value::Text`].
     #[inline]
     pub fn as_text(&self) -> Option<&str> {

@@ -7,7 +7,7 @@
 
 use heapsim_scenario::{Launch, Query, Reply, Spec, StepId};
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::tester::{announce, run_until_quiet, set_up, tear_down};
 use crate::{Entry, Simulation, Transcript};
@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 1 << 30;
 /// What a state is taken to need beside its pages.
 const STATE_BYTES: usize = 16 << 10;
 
-/// How many steps run between two looks at the memory that the states take.
+/// How many states have their steps run between two looks at the memory that the states take.
 const BATCH: usize = 256;
 
 /// An [`Entry`] that has been kept.
@@ -55,9 +55,7 @@ impl Transcript for Stretch {
 }
 
 impl Stretch {
-    fn replay(&self, sim: &mut Simulation, out: &mut dyn Transcript) {
-        sim.credit(self.statements, self.steps);
-        sim.world_mut().credit(&self.tally);
+    fn print(&self, out: &mut dyn Transcript) {
         for kept in &self.entries {
             out.record(match kept {
                 Kept::Block(query) => Entry::Block(query),
@@ -79,8 +77,9 @@ struct Edge {
 
 /// A moment at which no step is waiting.
 struct State {
-    sim: Simulation,
+    sim: Box<Simulation>,
     edges: Vec<Edge>,
+    /// The stretch of the teardown from here.
     teardown: Option<usize>,
 }
 
@@ -104,108 +103,152 @@ impl Walk {
     }
 }
 
-/// Does `work` on a copy of `sim`, and keeps what it printed.
-fn branch<T>(
-    sim: &Simulation,
+/// Does `work` on `sim`, and keeps what it printed.
+fn record<T>(
+    sim: &mut Simulation,
     work: impl FnOnce(&mut Simulation, &mut Stretch) -> Option<T>,
-) -> Option<(Simulation, Stretch, T)> {
-    let (mut after, mut stretch) = (sim.clone(), Stretch::default());
-    let result = work(&mut after, &mut stretch)
-        .filter(|_| !stretch.is_unusual && !after.world().has_shown_a_counter())?;
-    stretch.statements = after.statements() - sim.statements();
-    stretch.steps = after.steps() - sim.steps();
-    stretch.tally = after.world().tally().since(sim.world().tally());
-    Some((after, stretch, result))
+) -> Option<(Box<Stretch>, T)> {
+    let (statements, steps, tally) = (sim.statements(), sim.steps(), *sim.world().tally());
+    let mut stretch = Box::<Stretch>::default();
+    let result =
+        work(sim, &mut stretch).filter(|_| !stretch.is_unusual && !sim.world().has_shown_a_counter())?;
+    (stretch.statements, stretch.steps) = (sim.statements() - statements, sim.steps() - steps);
+    stretch.tally = sim.world().tally().since(&tally);
+    Some((stretch, result))
 }
 
-#[derive(Default)]
-struct Graph {
+#[expect(clippy::vec_box, reason = "these are large, and are made on other threads")]
+struct Graph<'a> {
+    spec: &'a Spec,
+
+    /// What every teardown has to leave.
+    at_rest: u128,
     states: Vec<State>,
     by_fingerprint: FxHashMap<u128, usize>,
-    stretches: Vec<Stretch>,
+    stretches: Vec<Box<Stretch>>,
+
     bytes: usize,
+    /// The second copies of states, for a worker to free.
+    spent: Vec<Box<Simulation>>,
 }
 
-impl Graph {
-    fn keep(&mut self, stretch: Stretch) -> usize {
+impl Graph<'_> {
+    fn keep(&mut self, stretch: Box<Stretch>) -> usize {
         self.stretches.push(stretch);
+
         self.stretches.len() - 1
     }
 
-    fn intern(&mut self, sim: Simulation, fingerprint: u128) -> Option<usize> {
+    fn intern(&mut self, sim: Box<Simulation>, fingerprint: u128) -> Option<usize> {
         let at = *self.by_fingerprint.entry(fingerprint).or_insert(self.states.len());
         if at == self.states.len() {
             self.bytes += STATE_BYTES + sim.world().storage().total_bytes();
             self.states.push(State { sim, edges: Vec::new(), teardown: None });
+        } else {
+            self.spent.push(sim);
         }
         (self.bytes < MAX_BYTES).then_some(at)
     }
 
-    /// Takes `walk` as far as the graph goes, and says whether it has further to go.
+    /// Takes `walk` along the edge that fits it, if there is one.
     fn follow(&self, walk: &mut Walk) -> bool {
-        while let Some(edge) = self.states[walk.state].edges.iter().find(|edge| walk.fits(edge)) {
+        let edge = self.states[walk.state].edges.iter().find(|edge| walk.fits(edge));
+        edge.map(|edge| {
             walk.stretches.push(edge.stretch);
             (walk.done, walk.state) = (walk.done + edge.launches.len(), edge.to);
-        }
-        !walk.left().is_empty()
+        })
+        .is_some()
     }
 
-    /// The launches that the edge which `walk` lacks is sure to have: its next, and more while a step is known to wait.
-    fn lacking<'a>(&self, walk: &'a Walk) -> &'a [Launch] {
-        let shared = |edge: &Edge| edge.launches.iter().zip(walk.left()).take_while(|(a, b)| a == b).count();
-        let waiting = self.states[walk.state].edges.iter().map(shared).max().unwrap_or(0);
-        &walk.left()[..walk.left().len().min(waiting + 1)]
-    }
-
-    /// Runs the next steps of `walks`, on all cores, and adds them to the graph in order.
-    fn extend(&mut self, spec: &Spec, walks: &[&Walk]) -> Option<()> {
-        let run = |walk: &&Walk| {
-            branch(&self.states[walk.state].sim, |sim, out| {
-                let left = run_until_quiet(sim, spec, walk.left(), out).ok()?;
-                Some((walk.left().len() - left.len(), sim.fingerprint(|_| false)))
-            })
-        };
-        let results: Vec<_> = walks.par_iter().map(run).collect::<Option<_>>()?;
-        for (walk, (sim, stretch, (count, fingerprint))) in walks.iter().zip(results) {
-            let must_be_last = count == walk.left().len() && stretch.has_waited;
-            let (stretch, to) = (self.keep(stretch), self.intern(sim, fingerprint)?);
-            self.states[walk.state].edges.push(Edge {
-                launches: walk.left()[..count].into(),
-                must_be_last,
-                stretch,
-                to,
-            });
+    /// Does `work` for each group of `walks`, which are in the order of their states, on all cores.
+    fn for_each_state<T: Send>(
+        &mut self,
+        walks: &[&mut Walk],
+        work: impl Fn(&Simulation, &[&mut Walk]) -> Option<T> + Sync,
+        mut keep: impl FnMut(&mut Self, usize, T) -> Option<()>,
+    ) -> Option<()> {
+        let groups: Vec<_> = walks.chunk_by(|a, b| a.state == b.state).collect();
+        for batch in groups.chunks(BATCH) {
+            let spent = std::mem::take(&mut self.spent);
+            let run = || {
+                batch
+                    .par_iter()
+                    .map(|group| work(&self.states[group[0].state].sim, group))
+                    .collect::<Vec<_>>()
+            };
+            for (group, result) in batch.iter().zip(rayon::join(run, || drop(spent)).0) {
+                keep(self, group[0].state, result?)?;
+            }
         }
         Some(())
     }
 
-    /// Takes `walks` to their ends. Of those that may lack the same edge, one makes it.
-    fn complete(&mut self, spec: &Spec, walks: &mut [Walk]) -> Option<()> {
-        let mut open: Vec<_> = walks.iter_mut().collect();
-        while !open.is_empty() {
-            open.retain_mut(|walk| self.follow(walk));
-            let (mut taken, walks) = (FxHashSet::default(), open.iter().map(|walk| &**walk));
-            let ahead: Vec<_> = walks.filter(|walk| taken.insert((walk.state, self.lacking(walk)))).collect();
-            ahead.chunks(BATCH).try_for_each(|walks| self.extend(spec, walks))?;
+    /// Takes `walks` to their ends, those that are furthest behind first, so that they meet in their states.
+    fn complete(&mut self, walks: &mut [Walk]) -> Option<()> {
+        let spec = self.spec;
+        for done in 0..walks.iter().map(|walk| walk.launches.len()).max()? {
+            let here = walks.iter_mut().filter(|walk| walk.done == done && !walk.left().is_empty());
+            let mut stuck: Vec<_> = here.filter_map(|walk| (!self.follow(walk)).then_some(walk)).collect();
+            stuck.sort_by_key(|walk| walk.state);
+            self.for_each_state(
+                &stuck,
+                |sim, walks| run_edges(spec, sim, walks),
+                |graph, from, edges| {
+                    edges.into_iter().try_for_each(|(edge, stretch, sim, fingerprint)| {
+                        let edge = Edge {
+                            stretch: graph.keep(stretch),
+                            to: graph.intern(sim, fingerprint)?,
+                            ..edge
+                        };
+                        graph.states[from].edges.push(edge);
+                        Some(())
+                    })
+                },
+            )?;
+            assert!(stuck.into_iter().all(|walk| self.follow(walk)));
         }
         Some(())
     }
 
-    /// Runs the teardown in each state that a walk has ended in. It must leave the database `at_rest`.
-    fn tear_down(&mut self, spec: &Spec, walks: &mut [Walk], at_rest: u128) -> Option<()> {
-        let mut ends: Vec<_> = walks.iter().map(|walk| walk.state).collect();
-        ends.sort_unstable();
-        ends.dedup();
+    /// Runs the teardown in each state that a walk has ended in.
+    fn tear_down(&mut self, walks: &mut [Walk]) -> Option<()> {
+        let (spec, at_rest, mut ends) = (self.spec, self.at_rest, Vec::from_iter(&mut *walks));
+        ends.sort_by_key(|walk| walk.state);
         let ends_at_rest = |sim: &mut Simulation, out: &mut Stretch| {
             tear_down(sim, spec, out).ok().filter(|()| sim.world().fingerprint_at_rest() == Some(at_rest))
         };
-        let run = |&state: &usize| Some((state, branch(&self.states[state].sim, ends_at_rest)?.1));
-        for (state, stretch) in ends.par_iter().map(run).collect::<Option<Vec<_>>>()? {
-            self.states[state].teardown = Some(self.keep(stretch));
-        }
+        self.for_each_state(
+            &ends,
+            |sim, _| record(&mut sim.clone(), ends_at_rest),
+            |graph, state, (stretch, ())| {
+                graph.states[state].teardown = Some(graph.keep(stretch));
+                Some(())
+            },
+        )?;
         walks.iter_mut().for_each(|walk| walk.stretches.extend(self.states[walk.state].teardown));
         Some(())
     }
+}
+
+/// An edge that has yet to be given its place in the graph, with its stretch and the state that it leads to.
+type NewEdge = (Edge, Box<Stretch>, Box<Simulation>, u128);
+
+/// Runs from `sim` what `walks`, which are all there, need next.
+fn run_edges(spec: &Spec, sim: &Simulation, walks: &[&mut Walk]) -> Option<Vec<NewEdge>> {
+    let mut edges = Vec::<NewEdge>::new();
+    for walk in walks {
+        if edges.iter().any(|it| walk.fits(&it.0)) {
+            continue;
+        }
+        let mut next = Box::new(sim.clone());
+        let (stretch, left) =
+            record(&mut next, |sim, out| run_until_quiet(sim, spec, walk.left(), out).ok())?;
+        let launches = walk.left()[..walk.left().len() - left.len()].into();
+        let edge = Edge { launches, must_be_last: left.is_empty() && stretch.has_waited, stretch: 0, to: 0 };
+        let fingerprint = next.fingerprint(|_| false);
+        edges.push((edge, stretch, next, fingerprint));
+    }
+    Some(edges)
 }
 
 /// Runs `permutations` on `sim`, which has run one already. With `None` it has done and printed nothing.
@@ -216,21 +259,33 @@ pub(crate) fn run_shared(
     out: &mut dyn Transcript,
 ) -> Option<()> {
     let at_rest = sim.world().fingerprint_at_rest().filter(|_| sim.may_share_steps())?;
-    let mut graph = Graph::default();
-    let (start, setup, fingerprint) =
-        branch(sim, |sim, out| set_up(sim, spec, out).ok().map(|()| sim.fingerprint(|_| false)))?;
-    let (setup, state) = (graph.keep(setup), graph.intern(start, fingerprint)?);
-    let mut walks: Vec<_> =
-        permutations.map(|launches| Walk { launches, done: 0, state, stretches: vec![setup] }).collect();
-    graph.complete(spec, &mut walks)?;
-    graph.tear_down(spec, &mut walks, at_rest)?;
+    let mut start = sim.clone();
+    let (setup, fingerprint) =
+        record(&mut start, |sim, out| set_up(sim, spec, out).ok().map(|()| sim.fingerprint(|_| false)))?;
+    let (states, by_fingerprint, stretches, spent) = Default::default();
+    let mut graph = Graph { spec, at_rest, states, by_fingerprint, stretches, bytes: 0, spent };
+    let (setup, state) = (graph.keep(setup), graph.intern(Box::new(start), fingerprint)?);
+    let start_walk = |launches: Vec<Launch>| {
+        let mut stretches = Vec::with_capacity(launches.len() + 2);
+        stretches.push(setup);
+        Walk { launches, done: 0, state, stretches }
+    };
+    let mut walks: Vec<_> = permutations.map(start_walk).collect();
+    graph.complete(&mut walks)?;
+    graph.tear_down(&mut walks)?;
     let Graph { states, stretches, .. } = graph;
-    rayon::in_place_scope(|scope| {
-        scope.spawn(|_| drop(states));
-        for walk in walks {
-            announce(&walk.launches, out);
-            walk.stretches.into_iter().for_each(|stretch| stretches[stretch].replay(sim, out));
+    let mut uses = vec![0; stretches.len()];
+    rayon::spawn(|| drop(states));
+    for walk in walks {
+        announce(&walk.launches, out);
+        for stretch in walk.stretches {
+            stretches[stretch].print(out);
+            uses[stretch] += 1;
         }
-    });
+    }
+    for (stretch, times) in stretches.iter().zip(uses) {
+        sim.credit(stretch.statements * times, stretch.steps * times);
+        sim.world_mut().credit(&stretch.tally, times);
+    }
     Some(())
 }

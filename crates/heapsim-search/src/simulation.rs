@@ -68,7 +68,6 @@ struct Listener<'a> {
 impl Observer for Listener<'_> {
     #[inline]
     fn observe(&mut self, backend: BackendId, event: Event<'_>) {
-        *self.has_news |= !event.is_private();
         match event {
             Event::StatementEnded => *self.statements += 1,
             Event::Failed(error) if error.kind == ErrorKind::Unsupported => {
@@ -77,6 +76,7 @@ impl Observer for Listener<'_> {
             _ => {}
         }
         if let Some(checker) = &mut self.checker {
+            *self.has_news |= !event.is_private();
             checker.observe(backend, event);
         }
     }

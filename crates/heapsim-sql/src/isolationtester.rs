@@ -1,7 +1,6 @@
 //! Results as isolationtester prints them, which is libpq's `PQprint` with `|` between the fields.
 
 use std::fmt::Write;
-use std::iter::repeat_n;
 
 use heapsim_scenario::ResultSet;
 
@@ -28,7 +27,7 @@ pub fn write_rows(out: &mut String, result: &ResultSet) {
 
     write_line(out, &layouts, columns.iter().map(|column| column.name.as_str()));
     for layout in &layouts {
-        out.extend(repeat_n('-', layout.width));
+        push_times(out, '-', layout.width);
         out.push('+');
     }
     end_line(out);
@@ -53,17 +52,22 @@ fn looks_numeric(cell: &[u8]) -> bool {
 
 fn write_line<'a>(out: &mut String, layouts: &[Layout], cells: impl Iterator<Item = &'a str>) {
     for (cell, layout) in cells.zip(layouts) {
-        let padding = repeat_n(' ', layout.width - cell.len());
+        let padding = layout.width - cell.len();
         if layout.right {
-            out.extend(padding);
+            push_times(out, ' ', padding);
             out.push_str(cell);
         } else {
             out.push_str(cell);
-            out.extend(padding);
+            push_times(out, ' ', padding);
         }
         out.push('|');
     }
     end_line(out);
+}
+
+#[inline]
+fn push_times(out: &mut String, letter: char, times: usize) {
+    (0..times).for_each(|_| out.push(letter));
 }
 
 /// Turns the separator after the last field into a line end.

@@ -1,11 +1,13 @@
 //! What psql or isolationtester would have printed, and which query each part came from.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
-use heapsim_scenario::{Origin, Query, Reply, Spec, StepId};
+use heapsim_scenario::{Origin, Query, Reply, ResultSet, Spec, StepId};
 use heapsim_search::Entry;
 use heapsim_sql::{isolationtester, psql};
+use rustc_hash::FxHashMap;
 
 /// Where psql or isolationtester sends some text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,13 +76,15 @@ pub(crate) struct SpecPrinter<'a> {
     spec: &'a Spec,
     transcript: &'a mut Transcript,
     cause: Cause,
+    /// Where the first short results were printed. Permutations mostly repeat a few.
+    printed: FxHashMap<ResultSet, Range<usize>>,
 }
 
 impl<'a> SpecPrinter<'a> {
     pub(crate) fn start(spec: &'a Spec, transcript: &'a mut Transcript) -> Self {
         let out = transcript.begin(Stream::Output, Cause::default());
         let _ = writeln!(out, "Parsed test spec with {} sessions", spec.sessions.len());
-        Self { spec, transcript, cause: Cause::default() }
+        Self { spec, transcript, cause: Cause::default(), printed: FxHashMap::default() }
     }
 
     fn print_step(&mut self, id: StepId, with_sql: bool, suffix: &str) {
@@ -96,7 +100,16 @@ impl<'a> SpecPrinter<'a> {
         let out = self.transcript.begin(Stream::Output, self.cause.clone());
         let name = session.map_or("control connection", |session| &self.spec.sessions[session].name);
         match reply {
-            Reply::Rows(rows) => isolationtester::write_rows(out, rows),
+            Reply::Rows(rows) if let Some(text) = self.printed.get(rows) => {
+                out.extend_from_within(text.clone())
+            }
+            Reply::Rows(rows) => {
+                let start = out.len();
+                isolationtester::write_rows(out, rows);
+                if out.len() - start < 1000 && self.printed.len() < 1000 {
+                    self.printed.insert(rows.clone(), start..out.len());
+                }
+            }
             Reply::Notice(text) => out.extend([name, ": NOTICE:  ", text, "\n"]),
             Reply::Warning(text) => out.extend([name, ": WARNING:  ", text, "\n"]),
             Reply::Error(error) => out.extend(["ERROR:  ", &error.message, "\n"]),

@@ -54,6 +54,11 @@ pub(crate) struct KeyCondition {
 impl KeyCondition {
     #[inline]
     pub(crate) fn accepts(&self, index: &Index, tuple: IndexTuple<'_>) -> bool {
+        if let (0, KeyTest::Compare(op, Value::Int(number)), Type::Int4, Some(word)) =
+            (self.column, &self.test, index.stored_types[0], tuple.first_word())
+        {
+            return op.accepts(i64::from(word as i32).cmp(number));
+        }
         let datum = tuple.datums(&index.attributes).nth(self.column);
         datum.is_some_and(|datum| self.test.accepts(index.stored_types[self.column], &datum))
     }

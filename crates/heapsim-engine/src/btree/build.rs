@@ -162,8 +162,8 @@ impl Cx<'_> {
         let mut pending: Option<Merge<'_>> = None;
         for tuple in entries.iter().map(|entry| view(&entry.tuple)) {
             check_entry_size(size, table, index, tuple)?;
-            if pending.as_mut().is_none_or(|merge| merge.add(index, &tuple.to_entry(), max_list).is_err())
-                && let Some(merged) = pending.replace(Merge::start(tuple.to_entry()))
+            if pending.as_mut().is_none_or(|merge| merge.add(index, tuple, max_list).is_err())
+                && let Some(merged) = pending.replace(Merge::start(tuple))
             {
                 builder.add(0, &merged.finish());
             }

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use heapsim_page::{
-    BlockNumber, BtreeFlags, BtreeOpaque, Filler, IndexTuple, ItemPointer, LINE_POINTER_SIZE, LeafEntry,
-    MAXALIGN, PAGE_HEADER_SIZE, Page,
+    BlockNumber, BtreeFlags, BtreeOpaque, Filler, IndexTuple, ItemPointer, LINE_POINTER_SIZE, MAXALIGN,
+    PAGE_HEADER_SIZE, Page,
 };
 
 use super::key::has_same_image;
@@ -21,7 +21,7 @@ const MIN_TIDS_OF_FULL_LIST: usize = 50;
 
 /// Neighbouring tuples on their way to becoming one.
 pub(super) struct Merge<'a> {
-    first: LeafEntry<'a>,
+    first: IndexTuple<'a>,
     /// Empty until a second tuple joins.
     tids: Vec<[u8; ItemPointer::SIZE]>,
 }
@@ -33,37 +33,37 @@ pub(super) enum Rejection {
 }
 
 impl<'a> Merge<'a> {
-    pub(super) fn start(first: LeafEntry<'a>) -> Self {
+    pub(super) fn start(first: IndexTuple<'a>) -> Self {
         Self { first, tids: Vec::new() }
     }
 
     #[inline]
     fn len(&self) -> usize {
-        self.tids.len().max(self.first.tids.len())
+        self.tids.len().max(self.first.heap_tids().len())
     }
 
     #[inline(always)]
     pub(super) fn add(
         &mut self,
         index: &Index,
-        entry: &LeafEntry<'_>,
+        tuple: IndexTuple<'_>,
         max_size: usize,
     ) -> Result<(), Rejection> {
-        if !has_same_image(index, &self.first, entry) {
+        if !has_same_image(index, self.first, tuple) {
             return Err(Rejection::OtherKey);
         }
-        if self.first.tuple.size_with_posting_list(self.len() + entry.tids.len()) > max_size {
+        if self.first.size_with_posting_list(self.len() + tuple.heap_tids().len()) > max_size {
             return Err(Rejection::Full);
         }
         if self.tids.is_empty() {
-            self.tids.extend(self.first.tids);
+            self.tids.extend(self.first.heap_tid_bytes());
         }
-        self.tids.extend(entry.tids);
+        self.tids.extend(tuple.heap_tid_bytes());
         Ok(())
     }
 
     pub(super) fn finish(self) -> Cow<'a, [u8]> {
-        let first = self.first.tuple;
+        let first = self.first;
         if self.tids.is_empty() {
             return first.bytes().into();
         }
@@ -75,7 +75,7 @@ impl<'a> Merge<'a> {
     /// [`Self::finish`] onto a new page. Says whether anything was merged.
     #[inline(always)]
     fn flush(&mut self, page: &mut Filler<'_>) -> bool {
-        let first = self.first.tuple;
+        let first = self.first;
         if self.tids.is_empty() {
             page.push(first.bytes());
             return false;
@@ -101,7 +101,7 @@ impl Cx<'_> {
     ) {
         let (size, page) = (self.block_size(), self.page(index.file, leaf));
         let mut tuples = page.data_tuples();
-        let has_new_key = |tuple: IndexTuple<'_>| has_same_image(index, &new.to_entry(), &tuple.to_entry());
+        let has_new_key = |tuple: IndexTuple<'_>| has_same_image(index, new, tuple);
         let Some(first) = tuples.next() else { return };
         let single_value =
             may_prepare_split && has_new_key(first) && has_new_key(tuple_at(page, page.max_offset()));
@@ -117,17 +117,16 @@ impl Cx<'_> {
         let mut merged =
             Page::new_btree(size, BtreeOpaque { flags: opaque.flags - BtreeFlags::HAS_GARBAGE, ..opaque });
         let mut max_size = (size.max_btree_item_size() / 2).min(IndexTuple::MAX_SIZE);
-        let (mut pending, mut full_lists, mut lists) = (Merge::start(first.to_entry()), 0, 0);
+        let (mut pending, mut full_lists, mut lists) = (Merge::start(first), 0, 0);
         merged.fill(|merged| {
             page.high_key().into_iter().for_each(|high_key| merged.push(high_key.bytes()));
             for tuple in tuples {
-                let entry = tuple.to_entry();
-                let Err(rejection) = pending.add(index, &entry, max_size) else { continue };
+                let Err(rejection) = pending.add(index, tuple, max_size) else { continue };
                 full_lists += usize::from(
                     matches!(rejection, Rejection::Full) && pending.len() > MIN_TIDS_OF_FULL_LIST,
                 );
                 lists += usize::from(pending.flush(merged));
-                pending.first = entry;
+                pending.first = tuple;
                 if single_value && full_lists >= LISTS_PER_LEAF - 1 {
                     max_size = if full_lists < LISTS_PER_LEAF { max_size.saturating_sub(slack) } else { 0 };
                 }

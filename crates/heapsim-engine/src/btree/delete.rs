@@ -1,6 +1,6 @@
 //! Deleting entries from a leaf to avoid splitting it.
 
-use heapsim_page::{BlockNumber, BtreeFlags, IndexTuple, ItemPointer, LINE_POINTER_SIZE, LeafEntry, Page};
+use heapsim_page::{BlockNumber, BtreeFlags, IndexTuple, ItemPointer, LINE_POINTER_SIZE, Page};
 use heapsim_scenario::SqlResult;
 
 use super::key::has_same_image;
@@ -14,27 +14,26 @@ use crate::{Fault, FileId, Index, Mark, RecordKind, Table};
 fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
     let (mut candidates, mut any_duplicates) =
         (Vec::with_capacity(page.size().bytes() / ItemPointer::SIZE), false);
-    let mut last: Option<(LeafEntry<'_>, bool)> = None;
+    // The last tuple, where its candidates start, and whether it has voted.
+    let mut last: Option<(IndexTuple<'_>, usize, bool)> = None;
     for tuple in page.data_tuples() {
-        let (entry, first) = (tuple.to_entry(), candidates.len());
-        let is_like_last = last.as_ref().is_some_and(|(last, _)| has_same_image(index, last, &entry));
-        if let Some((last, false)) = last.as_ref().filter(|_| is_like_last) {
-            vote(&mut candidates[first - last.tids.len()..]);
+        let (tids, first) = (tuple.heap_tid_bytes(), candidates.len());
+        let worth = if tids.len() > 1 { ItemPointer::SIZE } else { tuple.bytes().len() + LINE_POINTER_SIZE };
+        let candidate = |stored| Candidate::new(ItemPointer::from_bytes(stored), worth);
+        match tids {
+            [only] => candidates.push(candidate(only)),
+            _ => candidates.extend(tids.iter().map(candidate)),
         }
-        let candidate = |stored, worth: usize| Candidate {
-            tid: ItemPointer::from_bytes(stored),
-            killed: false,
-            promising: false,
-            worth: worth as u16,
-        };
-        match entry.tids {
-            [only] => candidates.push(candidate(only, tuple.bytes().len() + LINE_POINTER_SIZE)),
-            list => list.iter().for_each(|stored| candidates.push(candidate(stored, ItemPointer::SIZE))),
+        let like = last.filter(|(last, ..)| has_same_image(index, *last, tuple));
+        if let Some((_, start, has_voted)) = like {
+            let (earlier, own) = candidates[start..].split_at_mut(first - start);
+            if !has_voted {
+                vote(earlier);
+            }
+            vote(own);
+            any_duplicates = true;
         }
-        if is_like_last {
-            vote(&mut candidates[first..]);
-        }
-        (last, any_duplicates) = (Some((entry, is_like_last)), any_duplicates || is_like_last);
+        last = Some((tuple, first, like.is_some()));
     }
     (candidates, any_duplicates)
 }
@@ -43,9 +42,9 @@ fn bottom_up_candidates(index: &Index, page: &Page) -> (Vec<Candidate>, bool) {
 /// that is at an end.
 #[inline]
 fn vote(own: &mut [Candidate]) {
-    let middle = own[own.len() / 2].tid.block;
-    if let Some(end) = [0, own.len() - 1].into_iter().find(|&end| own[end].tid.block == middle) {
-        own[end].promising = true;
+    let middle = own[own.len() / 2].block;
+    if let Some(end) = [0, own.len() - 1].into_iter().find(|&end| own[end].block == middle) {
+        own[end].set_promising();
     }
 }
 
@@ -78,7 +77,7 @@ impl Cx<'_> {
         let (mut deleted, mut shrunk, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         let (mut rewritten, mut data) = (Vec::new(), 0);
         for (offset, tuple) in page.data_offsets().zip(page.data_tuples()) {
-            let all = tuple.to_entry().tids;
+            let all = tuple.heap_tid_bytes();
             let is_doomed = |stored| doomed(tuple, ItemPointer::from_bytes(stored));
             let Some(first) = all.iter().position(is_doomed) else { continue };
             kept.clear();
@@ -125,14 +124,9 @@ impl Cx<'_> {
         blocks.push(new.raw_tid().block);
         blocks.sort_unstable();
         let all = page.data_offsets().flat_map(|offset| {
-            tids_at(offset).map(move |tid| Candidate {
-                tid,
-                killed: page.is_killed(offset),
-                promising: false,
-                worth: 0,
-            })
+            tids_at(offset).map(move |tid| Candidate::new(tid, 0).killed_if(page.is_killed(offset)))
         });
-        let mut candidates: Vec<_> = all.filter(|it| blocks.binary_search(&it.tid.block).is_ok()).collect();
+        let mut candidates: Vec<_> = all.filter(|it| blocks.binary_search(&it.block).is_ok()).collect();
         let dead = self.dead_among(table, index, &mut candidates)?;
         self.mark(Mark::SimpleDeletion);
         Ok(self.remove_tids(table, index, leaf, &dead))

@@ -3,44 +3,55 @@
 //! This is not PostgreSQL's cache of the rightmost leaf, and leaves no trace: a finger is used only where the keys on its
 //! page prove that a descent would end there. It lasts for one step, so it is no part of a world's state.
 
-use heapsim_page::{BlockNumber, OffsetNumber};
-use smallvec::SmallVec;
-
-use super::key::SearchKey;
+use super::key::{Place, SearchKey};
 use crate::FileId;
 use crate::context::Cx;
 
-/// Where this step last put an entry in each btree.
+/// How many entries past a finger are tried in turn, before the rest of the leaf is bisected.
+const NEARBY: usize = 4;
+
+/// Where this step last put an entry in each btree. Files that share a slot displace each other.
 #[derive(Debug, Default)]
-pub(crate) struct Fingers(SmallVec<[(FileId, BlockNumber, OffsetNumber); 4]>);
+pub(crate) struct Fingers([Option<(FileId, Place)>; 8]);
 
 impl Fingers {
     #[inline]
-    pub(super) fn put(&mut self, file: FileId, leaf: BlockNumber, offset: OffsetNumber) {
-        match self.0.iter_mut().find(|it| it.0 == file) {
-            Some(finger) => *finger = (file, leaf, offset),
-            None => self.0.push((file, leaf, offset)),
-        }
+    pub(super) fn put(&mut self, file: FileId, place: Place) {
+        self.0[file.slot() % 8] = Some((file, place));
     }
 }
 
 impl Cx<'_> {
-    /// The leaf where `key` belongs, and perhaps an entry there that it comes after. An empty tree gets a leaf.
-    #[inline]
-    pub(super) fn find_leaf(&mut self, key: &SearchKey<'_>) -> (BlockNumber, Option<OffsetNumber>) {
+    /// The place where `key` belongs. An empty tree gets a leaf.
+    #[inline(always)]
+    pub(super) fn find_place(&mut self, key: &SearchKey<'_>) -> Place {
+        self.place_past_finger(key).unwrap_or_else(|| self.place_from_top(key))
+    }
+
+    #[inline(always)]
+    fn place_past_finger(&self, key: &SearchKey<'_>) -> Option<Place> {
         let file = key.index.file;
-        if let Some(&(_, leaf, offset)) = self.fingers.0.iter().find(|it| it.0 == file) {
-            let page = self.page(file, leaf);
-            // If the entry has moved, whatever is there now serves. The key cannot both follow the high key and
-            // not be beyond it.
-            if page.btree_opaque().is_live_leaf()
-                && key.follows(page.btree_items(), offset)
-                && !key.is_beyond(page)
-            {
-                return (leaf, Some(offset));
-            }
+        let (_, (leaf, finger)) = self.fingers.0[file.slot() % 8].filter(|it| it.0 == file)?;
+        let page = self.page(file, leaf);
+        let (items, mut offset) = (page.btree_items(), finger);
+        // If the entry has moved, whichever is there now serves.
+        if !page.btree_opaque().is_live_leaf() || finger < page.btree_opaque().first_data_offset() {
+            return None;
         }
+        for _ in 0..=NEARBY {
+            let Some(tuple) = items.get(offset) else { break };
+            if key.compare(tuple).is_le() {
+                return (offset > finger).then_some((leaf, offset));
+            }
+            offset = offset.next();
+        }
+        (offset > finger && !key.is_beyond(page)).then(|| (leaf, key.lower_bound(page, offset)))
+    }
+
+    #[inline(never)]
+    fn place_from_top(&mut self, key: &SearchKey<'_>) -> Place {
+        let file = key.index.file;
         let top = self.btree_meta(file).fast_root.unwrap_or_else(|| self.create_first_leaf(file));
-        (self.descend(*key, top).1, None)
+        self.place_on(key, self.descend(*key, top).1)
     }
 }

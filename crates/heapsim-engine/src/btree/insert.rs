@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber};
+use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, Page};
 use heapsim_scenario::{SqlError, SqlResult, Value};
 
-use super::key::{KeyValues, SearchKey, Tiebreak, check_entry_size, key_values};
+use super::key::{Place, SearchKey, Tiebreak, check_entry_size, key_values};
 use super::{describe_key, tuple_at, view};
 use crate::context::{Cx, Run};
 use crate::heap::{Found, Route};
@@ -24,19 +24,34 @@ pub(crate) enum UniqueCheck {
     Report,
 }
 
-/// Adds one entry (`_bt_doinsert`).
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct BtreeInsert {
-    tuple: Vec<u8>,
-    key: KeyValues,
+/// An entry on its way into a btree (`_bt_doinsert`).
+#[derive(Clone, Copy)]
+pub(crate) struct NewTuple<'a> {
+    pub(crate) tuple: &'a [u8],
+    /// Its key columns.
+    pub(crate) key: &'a [Value],
     /// The version that the entry is for, which it need not name.
-    version: ItemPointer,
+    pub(crate) version: ItemPointer,
     /// The `indexUnchanged` hint.
-    unchanged: bool,
+    pub(crate) unchanged: bool,
+}
+
+/// How far an insert had got when it stopped.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub(crate) struct InsertProgress {
     /// Where the descent led.
     leaf: Option<BlockNumber>,
     /// The writer of a duplicate, whose end decides whether it is one.
     awaited: Option<Wait>,
+}
+
+/// A [`NewTuple`] that owns its bytes, and so can be kept across a stop.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct BtreeInsert {
+    tuple: Vec<u8>,
+    version: ItemPointer,
+    unchanged: bool,
+    progress: InsertProgress,
 }
 
 /// What the unique check saw.
@@ -49,12 +64,10 @@ struct Duplicates {
 }
 
 impl BtreeInsert {
-    #[inline]
-    pub(crate) fn new(index: &Index, tuple: Vec<u8>, version: ItemPointer, unchanged: bool) -> Self {
-        Self { key: key_values(index, view(&tuple)), tuple, version, unchanged, leaf: None, awaited: None }
+    pub(crate) fn new(tuple: Vec<u8>, version: ItemPointer, unchanged: bool) -> Self {
+        Self { tuple, version, unchanged, progress: InsertProgress::default() }
     }
 
-    /// Says whether the key was free of duplicates.
     pub(crate) fn run(
         &mut self,
         cx: &mut Cx<'_>,
@@ -62,57 +75,99 @@ impl BtreeInsert {
         index: &Arc<Index>,
         check: UniqueCheck,
     ) -> Run<bool> {
-        let tid = view(&self.tuple).raw_tid();
-        let checks_unique = index.unique && !self.key.iter().any(Value::is_null);
-        let exact = SearchKey::new(index, &self.key, Tiebreak::Tid(tid));
+        let Self { tuple, version, unchanged, progress } = self;
+        let key = key_values(index, view(tuple));
+        NewTuple { tuple, key: &key, version: *version, unchanged: *unchanged }
+            .insert(cx, table, index, check, progress)
+    }
+}
+
+impl NewTuple<'_> {
+    #[cold]
+    pub(crate) fn kept(&self, progress: InsertProgress) -> BtreeInsert {
+        BtreeInsert { progress, ..BtreeInsert::new(self.tuple.to_vec(), self.version, self.unchanged) }
+    }
+
+    /// Says whether the key was free of duplicates.
+    pub(crate) fn insert(
+        &self,
+        cx: &mut Cx<'_>,
+        table: &Arc<Table>,
+        index: &Arc<Index>,
+        check: UniqueCheck,
+        progress: &mut InsertProgress,
+    ) -> Run<bool> {
+        let key = SearchKey::new(index, self.key, Tiebreak::Tid(view(self.tuple).raw_tid()));
+        if index.unique && !self.key.iter().any(Value::is_null) {
+            return self.insert_unique(cx, table, index, check, progress);
+        }
+        let place = progress.arrive(cx, &key)?;
+        self.add(cx, table, &key, place, self.unchanged, false)?;
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn insert_unique(
+        &self,
+        cx: &mut Cx<'_>,
+        table: &Arc<Table>,
+        index: &Arc<Index>,
+        check: UniqueCheck,
+        progress: &mut InsertProgress,
+    ) -> Run<bool> {
         // Every inserter of one unique key goes to the first leaf that could hold it. Its lock makes the
         // check and the insert one step.
-        let sought = if checks_unique { SearchKey { tiebreak: Tiebreak::First, ..exact } } else { exact };
+        let (sought, tid) = (SearchKey::new(index, self.key, Tiebreak::First), view(self.tuple).raw_tid());
         // Each round waits for a running transaction.
-        let (first_leaf, mut passed, duplicates) = loop {
-            if let Some(wait) = self.awaited {
+        let (first, duplicates) = loop {
+            if let Some(wait) = progress.awaited {
                 cx.wait(wait)?;
-                self.awaited = None;
+                progress.awaited = None;
             }
-            let (leaf, passed) = if let Some(arrived) = self.leaf {
-                cx.pause(Point::InsertEntry)?;
-                self.leaf = None;
-                (cx.settle_on_leaf(sought, arrived)?, None)
-            } else {
-                cx.pause(Point::DescendIndex)?;
-                let (leaf, passed) = cx.find_leaf(&sought);
-                cx.pause(Point::InsertEntry).inspect_err(|_| self.leaf = Some(leaf))?;
-                (leaf, passed)
-            };
-            if !checks_unique {
-                break (leaf, passed, Duplicates::default());
-            }
-            let duplicates = cx.find_duplicates(table, sought, (leaf, passed), self.version)?;
+            let place = progress.arrive(cx, &sought)?;
+            let duplicates = cx.find_duplicates(table, sought, place, self.version)?;
             match duplicates.rival.filter(|_| check == UniqueCheck::Enforce) {
                 Some((rival, Presence::BeingInserted(xid) | Presence::BeingDeleted(xid))) => {
                     cx.mark(Mark::UniqueWait);
-                    self.awaited = Some(cx.wait_for_writer(xid, rival));
+                    progress.awaited = Some(cx.wait_for_writer(xid, rival));
                 }
                 Some(_) if cx.still_exists(table, index, tid)? => {
                     cx.mark(Mark::UniqueViolation);
-                    cx.emit(Event::DuplicateKey { table, index, tid: self.version, key: &self.key });
+                    cx.emit(Event::DuplicateKey { table, index, tid: self.version, key: self.key });
                     let message =
                         format!("duplicate key value violates unique constraint \"{}\"", index.name);
-                    let detail = format!("Key {} already exists.", describe_key(table, index, &self.key));
+                    let detail = format!("Key {} already exists.", describe_key(table, index, self.key));
                     return Err(SqlError::new(message).with_detail(detail).into());
                 }
-                _ => break (leaf, passed, duplicates),
+                _ => break (place, duplicates),
             }
         };
-        check_entry_size(cx.block_size(), table, index, view(&self.tuple))?;
-        let leaf = if checks_unique { cx.move_right(exact, first_leaf)? } else { first_leaf };
-        if cx.page(index.file, leaf).free_space() < self.tuple.len() {
-            let churn = self.unchanged || duplicates.any_entry || leaf != first_leaf;
-            self.make_room(cx, table, index, leaf, churn, checks_unique)?;
-            passed = None;
-        }
-        self.add_to_leaf(cx, table, &exact, leaf, passed.filter(|_| leaf == first_leaf))?;
+        let key = SearchKey { tiebreak: Tiebreak::Tid(tid), ..sought };
+        let leaf = cx.move_right(key, first.0)?;
+        let place = if leaf == first.0 && !duplicates.any_entry { first } else { cx.place_on(&key, leaf) };
+        self.add(cx, table, &key, place, self.unchanged || duplicates.any_entry || leaf != first.0, true)?;
         Ok(duplicates.rival.is_none())
+    }
+
+    #[inline(always)]
+    fn add(
+        &self,
+        cx: &mut Cx<'_>,
+        table: &Table,
+        key: &SearchKey<'_>,
+        (leaf, offset): Place,
+        version_churn: bool,
+        checks_unique: bool,
+    ) -> SqlResult<()> {
+        check_entry_size(cx.block_size(), table, key.index, view(self.tuple))?;
+        let page = cx.page(key.index.file, leaf);
+        if page.free_space() < self.tuple.len() {
+            self.make_room(cx, table, key.index, leaf, version_churn, checks_unique)?;
+        } else if !is_within_list(key, page, offset) {
+            put_on_leaf(cx, key.index, (leaf, offset), self.tuple, RecordKind::InsertLeaf);
+            return Ok(());
+        }
+        self.add_or_split(cx, table, key, leaf)
     }
 
     /// Tries the ways to avoid a split, cheapest first.
@@ -126,7 +181,7 @@ impl BtreeInsert {
         mut version_churn: bool,
         checks_unique: bool,
     ) -> SqlResult<()> {
-        let new = view(&self.tuple);
+        let new = view(self.tuple);
         if cx.delete_killed(table, index, leaf, new)? {
             if cx.page(index.file, leaf).free_space() >= self.tuple.len() {
                 return Ok(());
@@ -148,70 +203,76 @@ impl BtreeInsert {
         Ok(())
     }
 
-    #[inline]
-    fn add_to_leaf(
-        &self,
-        cx: &mut Cx<'_>,
-        table: &Table,
-        key: &SearchKey<'_>,
-        leaf: BlockNumber,
-        passed: Option<OffsetNumber>,
-    ) -> SqlResult<()> {
-        let page = cx.page(key.index.file, leaf);
-        let offset = key.place_on_leaf(page, passed);
-        if page.btree_items().get(offset).is_some_and(|it| it.is_posting() && key.compare(it).is_eq()) {
-            return self.add_within_list(cx, table, key, leaf, offset);
-        }
-        put_on_leaf(cx, key, (leaf, offset), &self.tuple, RecordKind::InsertLeaf)
-    }
-
-    /// Adds an entry whose TID lies within the range of the posting list at `offset`.
+    /// Adds the entry to a leaf, splitting a posting list or the page if need be.
     #[inline(never)]
-    fn add_within_list(
+    fn add_or_split(
         &self,
         cx: &mut Cx<'_>,
         table: &Table,
         key: &SearchKey<'_>,
         leaf: BlockNumber,
-        offset: OffsetNumber,
     ) -> SqlResult<()> {
-        let (index, new) = (key.index, view(&self.tuple));
-        // A live TID must not go into a list that is marked dead. Deleting takes every such list off the page.
-        if cx.page(index.file, leaf).is_killed(offset) {
+        let (index, new) = (key.index, view(self.tuple));
+        let (mut offset, page) = (cx.place_on(key, leaf).1, cx.page(index.file, leaf));
+        // A live TID must not go into a list that is marked dead.
+        if is_within_list(key, page, offset) && page.is_killed(offset) {
             cx.delete_killed(table, index, leaf, new)?;
-            return self.add_to_leaf(cx, table, key, leaf, None);
+            offset = cx.place_on(key, leaf).1;
         }
-        // The list keeps its size: it takes the new TID and gives up its last, which becomes the new entry.
-        cx.mark(Mark::PostingListSplit);
-        let list = tuple_at(cx.page(index.file, leaf), offset);
-        let mut tids: Vec<_> = list.heap_tids().collect();
-        tids.insert(tids.partition_point(|it| *it < new.raw_tid()), new.raw_tid());
-        let (kept, last) = tids.split_at(tids.len() - 1);
-        let (rewritten, displaced) = (list.with_heap_tids(kept), new.with_heap_tids(last));
-        cx.page_mut(index.file, leaf).overwrite_item(offset, &rewritten);
-        put_on_leaf(cx, key, (leaf, offset.next()), &displaced, RecordKind::InsertPost)
+        let mut displaced = None;
+        if is_within_list(key, cx.page(index.file, leaf), offset) {
+            // The list keeps its size: it takes the new TID and gives up its last, which becomes the new entry.
+            cx.mark(Mark::PostingListSplit);
+            let list = tuple_at(cx.page(index.file, leaf), offset);
+            let mut tids: Vec<_> = list.heap_tids().collect();
+            tids.insert(tids.partition_point(|it| *it < new.raw_tid()), new.raw_tid());
+            let (kept, last) = tids.split_at(tids.len() - 1);
+            let rewritten = list.with_heap_tids(kept);
+            displaced = Some(new.with_heap_tids(last));
+            cx.page_mut(index.file, leaf).overwrite_item(offset, &rewritten);
+            offset = offset.next();
+        }
+        let tuple = displaced.as_deref().unwrap_or(self.tuple);
+        if cx.page(index.file, leaf).free_space() >= tuple.len() {
+            let kind = if displaced.is_some() { RecordKind::InsertPost } else { RecordKind::InsertLeaf };
+            put_on_leaf(cx, index, (leaf, offset), tuple, kind);
+        } else {
+            let path = cx.path_to(*key, leaf)?;
+            cx.split_upwards(index, path, leaf, offset, tuple.to_vec());
+        }
+        Ok(())
     }
 }
 
-/// Stores `tuple`, splitting the leaf if it does not fit.
-#[inline(always)]
-fn put_on_leaf(
-    cx: &mut Cx<'_>,
-    key: &SearchKey<'_>,
-    (leaf, offset): (BlockNumber, OffsetNumber),
-    tuple: &[u8],
-    kind: RecordKind,
-) -> SqlResult<()> {
-    let file = key.index.file;
-    if cx.page(file, leaf).free_space() < tuple.len() {
-        let path = cx.path_to(*key, leaf)?;
-        cx.split_upwards(key.index, path, leaf, offset, tuple.to_vec());
-        return Ok(());
+impl InsertProgress {
+    /// Goes to the leaf where `key` belongs, and finds its place there.
+    #[inline(always)]
+    fn arrive(&mut self, cx: &mut Cx<'_>, key: &SearchKey<'_>) -> Run<Place> {
+        if let Some(arrived) = self.leaf {
+            cx.pause(Point::InsertEntry)?;
+            self.leaf = None;
+            let leaf = cx.settle_on_leaf(*key, arrived)?;
+            return Ok(cx.place_on(key, leaf));
+        }
+        cx.pause(Point::DescendIndex)?;
+        let place = cx.find_place(key);
+        cx.pause(Point::InsertEntry).inspect_err(|_| self.leaf = Some(place.0))?;
+        Ok(place)
     }
-    cx.logged_page(file, leaf).insert_item(offset, tuple);
+}
+
+/// Whether the key's TID lies within the range of a posting list at `offset`.
+#[inline(always)]
+fn is_within_list(key: &SearchKey<'_>, page: &Page, offset: OffsetNumber) -> bool {
+    page.btree_items().get(offset).is_some_and(|it| it.is_posting() && key.compare(it).is_eq())
+}
+
+/// Stores a tuple that fits.
+#[inline(always)]
+fn put_on_leaf(cx: &mut Cx<'_>, index: &Index, (leaf, offset): Place, tuple: &[u8], kind: RecordKind) {
+    cx.logged_page(index.file, leaf).insert_item(offset, tuple);
     cx.log(Logged::new(kind, 1, 2, tuple.len() + if kind == RecordKind::InsertPost { 2 } else { 0 }));
-    cx.fingers.put(file, leaf, offset);
-    Ok(())
+    cx.fingers.put(index.file, (leaf, offset));
 }
 
 impl Cx<'_> {
@@ -236,12 +297,12 @@ impl Cx<'_> {
         &mut self,
         table: &Table,
         key: SearchKey<'_>,
-        (mut leaf, passed): (BlockNumber, Option<OffsetNumber>),
+        (mut leaf, mut offset): Place,
         own: ItemPointer,
     ) -> SqlResult<Duplicates> {
         let (index, first_leaf) = (key.index, leaf);
         let mut duplicates = Duplicates::default();
-        let mut offset = key.place_on_leaf(self.page(index.file, leaf), passed);
+
         loop {
             let page = self.page(index.file, leaf);
             let Some(tuple) = page.index_tuple(offset) else {

@@ -2,9 +2,7 @@
 
 use std::cmp::Ordering;
 
-use heapsim_page::{
-    BlockNumber, BlockSize, BtreeItems, Datum, IndexTuple, ItemPointer, LeafEntry, OffsetNumber, Page,
-};
+use heapsim_page::{BlockNumber, BlockSize, BtreeItems, Datum, IndexTuple, ItemPointer, OffsetNumber, Page};
 use heapsim_scenario::{SqlError, SqlResult, Storage, Type, Value};
 use smallvec::SmallVec;
 
@@ -17,6 +15,9 @@ pub(super) type KeyValues = SmallVec<[Value; 2]>;
 
 /// The pages above a leaf, root first, each with the offset of the downlink that was followed.
 pub(super) type Path = SmallVec<[(BlockNumber, OffsetNumber); 4]>;
+
+/// A leaf, and the offset of its first tuple that some key does not come after.
+pub(super) type Place = (BlockNumber, OffsetNumber);
 
 /// What a search is for, beyond the key columns.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +91,7 @@ impl<'a> SearchKey<'a> {
         self.break_tie(tuple)
     }
 
+    #[inline]
     fn break_tie(&self, tuple: IndexTuple<'_>) -> Ordering {
         let order = |tid: ItemPointer, stored| tid.cmp(&ItemPointer::from_bytes(stored));
         match (self.tiebreak, tuple.heap_tid_bytes()) {
@@ -109,11 +111,9 @@ impl<'a> SearchKey<'a> {
     }
 
     /// The first offset from `low` on whose tuple this key does not come after.
-    pub(super) fn lower_bound(&self, page: &Page, low: OffsetNumber) -> OffsetNumber {
-        self.bisect(page.btree_items(), low, page.btree_items().end())
-    }
-
-    fn bisect(&self, items: BtreeItems<'_>, mut low: OffsetNumber, mut high: OffsetNumber) -> OffsetNumber {
+    pub(super) fn lower_bound(&self, page: &Page, mut low: OffsetNumber) -> OffsetNumber {
+        let items = page.btree_items();
+        let mut high = items.end();
         while low < high {
             let middle = OffsetNumber(low.0.midpoint(high.0));
             if self.follows(items, middle) {
@@ -123,22 +123,6 @@ impl<'a> SearchKey<'a> {
             }
         }
         low
-    }
-
-    /// [`Self::lower_bound`] on a leaf. If the key is known to come after the entry at `passed`, it is looked for just
-    /// beyond that first.
-    #[inline]
-    pub(super) fn place_on_leaf(&self, page: &Page, passed: Option<OffsetNumber>) -> OffsetNumber {
-        const NEARBY: usize = 4;
-        let items = page.btree_items();
-        let mut low = passed.map_or_else(|| page.btree_opaque().first_data_offset(), OffsetNumber::next);
-        for _ in 0..if passed.is_some() { NEARBY } else { 0 } {
-            if !self.follows(items, low) {
-                return low;
-            }
-            low = low.next();
-        }
-        self.bisect(items, low, items.end())
     }
 
     /// Whether the key belongs further right than `page`.
@@ -172,10 +156,10 @@ pub(super) fn same_image_columns(index: &Index, a: IndexTuple<'_>, b: IndexTuple
 
 /// Whether all key columns of two leaf tuples have the same image.
 #[inline(always)]
-pub(super) fn has_same_image(index: &Index, a: &LeafEntry<'_>, b: &LeafEntry<'_>) -> bool {
+pub(super) fn has_same_image(index: &Index, a: IndexTuple<'_>, b: IndexTuple<'_>) -> bool {
     // Other bytes can hold the same key only beside INCLUDE columns, or under another varlena header.
-    let may_hide = || index.key_count < index.columns.len() || a.tuple.has_varlena();
-    a.has_values_of(b) || (may_hide() && same_image_columns(index, a.tuple, b.tuple) == index.key_count)
+    let may_hide = || index.key_count < index.columns.len() || a.has_varlena();
+    a.has_values_of(b) || (may_hide() && same_image_columns(index, a, b) == index.key_count)
 }
 
 /// The shortest pivot that separates two neighbouring leaf tuples.
@@ -288,6 +272,12 @@ impl Cx<'_> {
             block = tuple_at(page, offset).downlink();
         }
         (path, block)
+    }
+
+    /// The place of `key` on a leaf where it belongs.
+    pub(super) fn place_on(&self, key: &SearchKey<'_>, leaf: BlockNumber) -> Place {
+        let page = self.page(key.index.file, leaf);
+        (leaf, key.lower_bound(page, page.btree_opaque().first_data_offset()))
     }
 
     /// The path from the root to `leaf`, where `key` belongs.

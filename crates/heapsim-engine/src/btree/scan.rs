@@ -12,6 +12,9 @@ use crate::context::{Cx, Run};
 use crate::storage::PinRole;
 use crate::{Count, Fault, Index, Mark, Point};
 
+/// How many entries a scan makes room for at once.
+const SHORT_SCAN: usize = 48;
+
 /// One heap TID that was copied from the leaf.
 #[derive(Clone, Copy, Debug, Hash)]
 struct Item {
@@ -143,6 +146,8 @@ impl BtreeScan {
         (self.taken, self.leaf) = (0, Some((block, page.lsn())));
         self.items.clear();
         self.tuples.clear();
+        self.items.reserve(SHORT_SCAN);
+        self.tuples.reserve(if self.copies_tuples { 16 * SHORT_SCAN } else { 0 });
         // An entry that is dead on the primary may not be on a standby.
         let is_skipped = |offset| page.is_killed(offset) && !cx.session.is_on_standby;
         for offset in first.through(page.max_offset()).filter(|&offset| !is_skipped(offset)) {
@@ -153,7 +158,7 @@ impl BtreeScan {
                     self.tuples.extend_from_slice(tuple.bytes());
                 }
                 let copy = (start, self.tuples.len() as u16);
-                self.items.extend(tuple.heap_tids().map(|tid| Item { tid, offset, tuple: copy }));
+                tuple.heap_tids().for_each(|tid| self.items.push(Item { tid, offset, tuple: copy }));
             } else if end.compare(tuple).is_lt() {
                 break;
             }

@@ -85,21 +85,24 @@ impl ModifyRun {
     /// Does the writing. The rows for RETURNING are then in `returned`.
     pub(super) fn run(&mut self, cx: &mut Cx<'_>) -> Run<()> {
         let plan = self.plan.clone();
-        while let Some(next) = self.advance(cx, &plan)? {
-            self.state = next;
+        loop {
+            if !matches!(self.state, RowState::Next) {
+                self.advance(cx, &plan)?;
+            } else if !self.next_row(cx, &plan)? {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     pub(super) fn reply(&mut self, cx: &mut Cx<'_>) {
         self.plan.reply(cx, std::mem::take(&mut self.returned));
     }
 
-    /// Finishes the present state and gives the next, unless the statement is done.
-    fn advance(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> Run<Option<RowState>> {
+    /// Finishes the present state.
+    #[inline(never)]
+    fn advance(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> Run<()> {
         let table = &plan.table;
-        Ok(Some(match &mut self.state {
-            RowState::Next => return self.next_row(cx, plan),
+        self.state = match &mut self.state {
             RowState::CheckConflict(awaited) => {
                 awaited.map_or(Ok(()), |wait| cx.wait(wait))?;
                 cx.pause(Point::CheckConflict)?;
@@ -110,11 +113,9 @@ impl ModifyRun {
                 let (values, tuple) = &mut self.proposed;
                 let tid = cx.insert_tuple(table, tuple, values, self.cid.into())?;
                 if plan.on_conflict.is_none() {
-                    return Ok(Some(RowState::Index(EntryInserts::for_row(
-                        table,
-                        tid,
-                        std::mem::take(tuple),
-                    ))));
+                    let entries = EntryInserts::for_row(table, tid, std::mem::take(tuple));
+                    self.state = RowState::Next;
+                    return self.index(cx, plan, entries);
                 }
                 cx.start_speculation(table, tid);
                 RowState::Speculate(EntryInserts::for_row(table, tid, tuple.clone()))
@@ -124,27 +125,15 @@ impl ModifyRun {
                 self.after_lock(cx, plan, asked, outcome)?
             }
             RowState::Delete(tid, delete) => match (*tid, delete.run(cx, table, self.cid)?) {
-                (tid, Ok(())) => self.finish_row(cx, plan, tid)?,
+                (tid, Ok(())) => self.finish_row(cx, plan, tid).map(|()| RowState::Next)?,
                 (tid, Err(refusal)) => after_refusal(cx, tid, refusal, RowLockMode::Update)?,
             },
-            RowState::Update(old, update, changes) => match update.run(cx, table, self.cid)? {
-                Ok(written) => {
-                    let set = if plan.triggers.is_none() && plan.on_conflict.is_none() {
-                        &plan.set[..]
-                    } else {
-                        &[]
-                    };
-                    let xid = cx.xid();
-                    cx.emit(Event::Updated { table, xid, old: *old, new: written.tid, changes, set });
-                    RowState::Index(EntryInserts::for_version(written, std::mem::take(&mut update.new.tuple)))
-                }
-                Err(refusal) => after_refusal(cx, *old, refusal, update.mode())?,
-            },
-            RowState::Index(entries) => {
-                entries.run(cx, table, &[])?;
-                let tid = entries.tid;
-                cx.emit(Event::Indexed { table, tid });
-                self.finish_row(cx, plan, tid)?
+            RowState::Next | RowState::Update(..) | RowState::Index(_) => {
+                return match std::mem::replace(&mut self.state, RowState::Next) {
+                    RowState::Update(old, update, changes) => self.update(cx, plan, old, update, changes),
+                    RowState::Index(entries) => self.index(cx, plan, entries),
+                    _ => Ok(()),
+                };
             }
             RowState::Speculate(entries) => {
                 let arbiters = plan.on_conflict.as_ref().map_or(&[][..], |conflict| &conflict.arbiters);
@@ -154,19 +143,65 @@ impl ModifyRun {
                 if !is_unique {
                     cx.mark(Mark::SpeculationWithdrawn);
                     cx.withdraw_tuple(table, tid, self.cid)?;
-                    return Ok(Some(RowState::CheckConflict(None)));
+                    self.state = RowState::CheckConflict(None);
+                    return Ok(());
                 }
                 // Without an index there is nothing to conflict in, and PostgreSQL does not speculate.
                 if !table.indexes.is_empty() {
                     cx.log(Logged::new(RecordKind::Confirm, 1, 2, 0));
                 }
                 cx.emit(Event::Indexed { table, tid });
-                self.finish_row(cx, plan, tid)?
+                self.finish_row(cx, plan, tid)?;
+                RowState::Next
             }
-        }))
+        };
+        Ok(())
     }
 
-    fn next_row(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> Run<Option<RowState>> {
+    /// Stores a row's new version and then its entries. Most rows pass here without a stop, so the machines become the
+    /// state only at one.
+    #[inline(always)]
+    fn update(
+        &mut self,
+        cx: &mut Cx<'_>,
+        plan: &ModifyPlan,
+        old: ItemPointer,
+        mut update: HeapUpdate,
+        changes: Changes,
+    ) -> Run<()> {
+        let table = &plan.table;
+        match update.run(cx, table, self.cid) {
+            Ok(Ok(written)) => {
+                let set =
+                    if plan.triggers.is_none() && plan.on_conflict.is_none() { &plan.set[..] } else { &[] };
+                let xid = cx.xid();
+                cx.emit(Event::Updated { table, xid, old, new: written.tid, changes: &changes, set });
+                self.index(cx, plan, EntryInserts::for_version(written, update.new.tuple))
+            }
+            Ok(Err(refusal)) => {
+                self.state = after_refusal(cx, old, refusal, update.mode())?;
+                Ok(())
+            }
+            Err(stop) => {
+                self.state = RowState::Update(old, update, changes);
+                Err(stop)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn index(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan, mut entries: EntryInserts) -> Run<()> {
+        let (table, tid) = (&plan.table, entries.tid);
+        if let Err(stop) = entries.run(cx, table, &[]) {
+            self.state = RowState::Index(entries);
+            return Err(stop);
+        }
+        cx.emit(Event::Indexed { table, tid });
+        Ok(self.finish_row(cx, plan, tid)?)
+    }
+
+    /// Starts on the next row, and says whether there was one.
+    fn next_row(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> Run<bool> {
         // The row that ON CONFLICT met has a slot of its own, which is cleared after each conflict.
         if plan.on_conflict.is_some() {
             [PinRole::LockSlot, PinRole::OldSlot].into_iter().for_each(|role| cx.unpin(role));
@@ -182,12 +217,12 @@ impl ModifyRun {
             (Source::Select(select), ModifyKind::Insert(Input::Select(_, columns))) => {
                 match select.next(cx)? {
                     Some(row) => evaluate(cx, columns, &row)?,
-                    None => return select.end(cx).map(|()| None),
+                    None => return select.end(cx).map(|()| false),
                 }
             }
             (Source::Scan(scan), _) => {
                 if !scan.next(cx)? {
-                    return Ok(None);
+                    return Ok(false);
                 }
                 let tid = tid_of(&plan.table, &scan.row).expect("a writing scan reads ctid");
                 self.earlier.version = None;
@@ -195,18 +230,26 @@ impl ModifyRun {
                 // A trigger must see the version that will really be replaced, so it is locked first.
                 if plan.triggers.is_some() {
                     cx.pin(PinRole::OldSlot, plan.table.file, tid.block);
-                    return Ok(Some(RowState::Lock(
+                    self.state = RowState::Lock(
                         tid,
                         RowLocker::new(tid, mode_by_set_list(plan), is_read_committed(cx)),
-                    )));
+                    );
+                } else if let ModifyKind::Delete(_) = plan.kind {
+                    self.state = RowState::Delete(tid, HeapDelete::new(tid));
+                } else {
+                    let mut changes = Changes::new();
+                    let update = cx.form_update(plan, tid, &scan.row, &mut self.earlier, &mut changes)?;
+                    self.update(cx, plan, tid, update, changes)?;
                 }
-                return Ok(Some(start_change(cx, plan, tid, &scan.row, &mut self.earlier)?));
+                return Ok(true);
             }
-            _ => return Ok(None),
+            _ => return Ok(false),
         };
         let tuple = cx.form_row(&plan.table, &values, true)?;
         self.proposed = (values, tuple);
-        Ok(Some(if plan.on_conflict.is_some() { RowState::CheckConflict(None) } else { RowState::Insert }))
+        self.state =
+            if plan.on_conflict.is_some() { RowState::CheckConflict(None) } else { RowState::Insert };
+        Ok(true)
     }
 
     fn check_conflict(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan) -> SqlResult<RowState> {
@@ -288,7 +331,8 @@ impl ModifyRun {
         }
     }
 
-    fn finish_row(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan, tid: ItemPointer) -> SqlResult<RowState> {
+    #[inline]
+    fn finish_row(&mut self, cx: &mut Cx<'_>, plan: &ModifyPlan, tid: ItemPointer) -> SqlResult<()> {
         if let Some(returning) = &plan.returning {
             let mut row = vec![Value::Null; plan.table.scope.len()];
             let columns = returning.values.iter().fold(ColumnSet::EMPTY, |all, value| all | value.columns());
@@ -299,7 +343,7 @@ impl ModifyRun {
                 returning.values.iter().map(|it| it.eval(&row, &mut env)).collect::<SqlResult<_>>()?,
             )?;
         }
-        Ok(RowState::Next)
+        Ok(())
     }
 }
 
@@ -309,8 +353,11 @@ fn is_read_committed(cx: &Cx<'_>) -> bool {
 
 /// The lock for an update whose new values are not known yet.
 fn mode_by_set_list(plan: &ModifyPlan) -> RowLockMode {
-    let sets_key = plan.set.iter().any(|(column, _)| plan.table.key_columns.contains(*column));
-    if sets_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate }
+    if plan.targets.intersects(plan.table.key_columns) {
+        RowLockMode::Update
+    } else {
+        RowLockMode::NoKeyUpdate
+    }
 }
 
 fn start_change(

@@ -47,6 +47,8 @@ pub(crate) struct ModifyPlan {
     pub(crate) kind: ModifyKind,
     /// The SET list of an UPDATE, or of ON CONFLICT, whose row has `excluded` after the table's.
     pub(crate) set: SetList,
+    /// The columns that it assigns.
+    pub(super) targets: ColumnSet,
     pub(crate) on_conflict: Option<ConflictPlan>,
     /// What the BEFORE UPDATE triggers assign, in order, over a row of `new` and then `old`.
     pub(super) triggers: Option<SetList>,
@@ -58,6 +60,10 @@ pub(super) fn set_inputs(set: &SetList) -> ColumnSet {
     let changing =
         set.iter().filter(|(column, value)| !matches!(value, Scalar::Column(source, _) if source == column));
     changing.fold(ColumnSet::EMPTY, |all, (_, value)| all | value.columns())
+}
+
+fn targets_of(set: &SetList) -> ColumnSet {
+    set.iter().map(|(column, _)| *column).collect()
 }
 
 pub(crate) fn bind_default(column: &Column) -> SqlResult<Scalar> {
@@ -202,6 +208,7 @@ impl ModifyPlan {
             alias: target.alias.clone(),
             kind,
             set: SetList::new(),
+            targets: ColumnSet::EMPTY,
             on_conflict: None,
             triggers: None,
             returning,
@@ -270,6 +277,7 @@ impl Cx<'_> {
             ];
             let arbiters = find_arbiters(&table, Scope(&scope[..1]), conflict)?;
             plan.set = bind_set(&table, Scope(&scope), &conflict.assignments)?;
+            plan.targets = targets_of(&plan.set);
             let filter =
                 conflict.filter.as_ref().map(|it| Scope(&scope).bind_condition(it, "WHERE")).transpose()?;
             plan.on_conflict = Some(ConflictPlan {
@@ -304,6 +312,7 @@ impl Cx<'_> {
         let (scan, set) = self.plan_target(&update.table, update.filter.as_ref(), &update.assignments)?;
         let triggers = self.bind_triggers(&scan.table)?;
         Ok(ModifyPlan {
+            targets: targets_of(&set),
             set,
             triggers,
             ..ModifyPlan::new(scan.table.clone(), &update.table, ModifyKind::Update(scan), &update.returning)?

@@ -1,6 +1,6 @@
 //! Forming the tuple for a new row or a new version.
 
-use heapsim_page::{Attribute, HeapTuple, HeapTupleBuilder, ItemPointer};
+use heapsim_page::{Attribute, Datum, HeapTuple, HeapTupleBuilder, ItemPointer};
 use heapsim_scenario::{ColumnSet, Scalar, SqlError, SqlResult, Value};
 use smallvec::SmallVec;
 
@@ -30,7 +30,20 @@ pub(super) struct Earlier {
     verdict: Option<(ColumnSet, ColumnSet)>,
 }
 
+/// [`changed_tuple`], if every column has a fixed width and none is null before or after.
+#[inline]
+fn patched_tuple(table: &Table, old: HeapTuple<'_>, changes: &[(usize, Value)]) -> Option<Vec<u8>> {
+    let mut tuple =
+        old.copy_up_to(*table.spots.last().filter(|_| table.spots.len() == table.columns.len())?)?;
+    for (column, value) in changes {
+        let Datum::Fixed(word) = datum_of(table.columns[*column].ty, value) else { return None };
+        table.spots[*column].write(&mut tuple, word);
+    }
+    Some(tuple)
+}
+
 /// A tuple like `old` but for `changes`, which include the columns that are `carried`.
+#[inline(never)]
 fn changed_tuple(
     table: &Table,
     old: HeapTuple<'_>,
@@ -125,9 +138,8 @@ impl Cx<'_> {
     ) -> SqlResult<HeapUpdate> {
         let table = &*plan.table;
         self.pin(PinRole::OldSlot, table.file, tid.block);
-        let (mut targets, mut carried) = (ColumnSet::EMPTY, Carried::new());
+        let mut carried = Carried::new();
         for (column, value) in &plan.set {
-            targets.insert(*column);
             match *value {
                 Scalar::Column(source, _) if source == *column => continue,
                 Scalar::Column(source, _) if source < table.columns.len() => carried.push((*column, source)),
@@ -138,10 +150,17 @@ impl Cx<'_> {
         if let Some(assignments) = &plan.triggers {
             self.fire_triggers(table, assignments, tid, changes, &mut carried)?;
         }
-        let tuple = changed_tuple(table, self.tuple(table, tid)?, changes, &carried);
+        let old = self.tuple(table, tid)?;
+        // Forming a tuple anew can give a varlena another header, which makes it differ.
+        let (tuple, may_differ) = match patched_tuple(table, old, changes) {
+            Some(tuple) => (tuple, changes.iter().map(|it| it.0).collect()),
+            None => (changed_tuple(table, old, changes, &carried), ColumnSet::from_bits(u128::MAX)),
+        };
+        let indexed = table.hot_blocking | table.summarized;
+        let modified = differing_among(table, indexed & may_differ, old, view(&tuple));
         self.check_constraints(table, &tuple)?;
-        let (modified, relevant) = self.compare_versions(plan, tid, &tuple, memory)?;
-        Ok(HeapUpdate::new(table, tid, NewVersion { tuple, targets, modified, relevant }))
+        let (modified, relevant) = self.compare_versions(plan, tid, &tuple, modified, memory)?;
+        Ok(HeapUpdate::new(table, tid, NewVersion { tuple, targets: plan.targets, modified, relevant }))
     }
 
     #[inline(never)]
@@ -168,22 +187,26 @@ impl Cx<'_> {
         Ok(())
     }
 
-    /// The indexed columns in which `new` differs from the version at `tid`, and those of them that count.
+    /// Given the indexed columns in which `new` differs from the version at `tid`, gives those and the ones that count.
+    #[inline]
     fn compare_versions(
         &mut self,
         plan: &ModifyPlan,
-        tid: ItemPointer,
+        mut tid: ItemPointer,
         new: &[u8],
+        mut modified: ColumnSet,
         earlier: &mut Earlier,
     ) -> SqlResult<(ColumnSet, ColumnSet)> {
         let (table, model, probe) = (&*plan.table, self.model(), self.probe);
-        let tid = if self.has_fault(Fault::UpdateComparesFirstVersion) {
-            *earlier.version.get_or_insert(tid)
-        } else {
-            tid
-        };
-        let modified =
-            differing_among(table, table.hot_blocking | table.summarized, self.tuple(table, tid)?, view(new));
+        if self.has_fault(Fault::UpdateComparesFirstVersion) {
+            tid = *earlier.version.get_or_insert(tid);
+            modified = differing_among(
+                table,
+                table.hot_blocking | table.summarized,
+                self.tuple(table, tid)?,
+                view(new),
+            );
+        }
         let read = &mut |columns| {
             let mut rows = [(); 2].map(|()| vec![Value::Null; table.scope.len()]);
             self.read_row(table, tid, columns, &mut rows[0])?;

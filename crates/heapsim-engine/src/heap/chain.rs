@@ -8,7 +8,7 @@ use heapsim_scenario::{ColumnSet, SqlError, SqlResult, Value};
 use super::{decode_inline, view};
 use crate::access::values_of;
 use crate::context::Cx;
-use crate::model::{Chain, Comparison, EntryFacts, Hop, Laxity, Probe, Reader, Trust};
+use crate::model::{Chain, Comparison, EntryFacts, Hop, Probe, Reader, Trust};
 use crate::storage::PinRole;
 use crate::xact::Judge;
 use crate::{ChainLink, Event, Fault, FileId, Index, Liveness, Table, entry_keys};
@@ -65,18 +65,7 @@ pub(crate) enum Found<T> {
 impl Cx<'_> {
     #[inline]
     pub(crate) fn link(&self, offset: OffsetNumber, header: TupleHeader) -> ChainLink {
-        ChainLink { offset, header, updater: self.db.multis.updater(&header), laxity: self.laxity() }
-    }
-
-    #[inline]
-    pub(super) fn laxity(&self) -> Laxity {
-        if self.has_fault(Fault::HotChainNoXminCheck) {
-            Laxity::Anything
-        } else if self.has_fault(Fault::HotChainFollowsLocker) {
-            Laxity::Locker
-        } else {
-            Laxity::None
-        }
+        ChainLink { offset, header, updater: self.db.multis.updater(&header), laxity: self.laxity }
     }
 
     /// A page that is known to exist, as the design is shown it.
@@ -87,7 +76,7 @@ impl Cx<'_> {
 
     #[inline]
     pub(super) fn chain_on<'b>(&'b self, table: &'b Table, page: &'b Page) -> Chain<'b> {
-        Chain { table, page, probe: self.probe, multis: &self.db.multis, laxity: self.laxity() }
+        Chain { table, page, probe: self.probe, multis: &self.db.multis, laxity: self.laxity }
     }
 
     /// The first hop from an entry for `entry`.
@@ -238,8 +227,29 @@ impl Cx<'_> {
     }
 
     /// Whether nobody can see any version that `index`'s entry for `entry` stands for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_chain_dead(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        entry: ItemPointer,
+        first: Hop,
+    ) -> SqlResult<bool> {
+        // Mostly the first version has no committed deleter, which settles it without a walk.
+        if !self.has_stale_entries
+            && let Some((_, liveness)) =
+                self.examine(table.file, ItemPointer::new(entry.block, first.to), |judge, it| {
+                    judge.liveness(it)
+                })
+            && !matches!(liveness, Liveness::Dead | Liveness::RecentlyDead)
+        {
+            return Ok(false);
+        }
+        self.is_every_version_dead(table, index, entry, first)
+    }
+
+    #[inline(never)]
+    fn is_every_version_dead(
         &mut self,
         table: &Table,
         index: &Index,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use heapsim_page::{BlockNumber, ItemPointer, LinePointer, TransactionId};
+use heapsim_page::{BlockNumber, ItemPointer, LinePointer, OffsetNumber, TransactionId};
 use heapsim_scenario::{SqlError, SqlResult};
 
 use crate::context::Cx;
@@ -17,13 +17,43 @@ const NEIGHBOUR_DISTANCE: u32 = 3;
 /// A heap TID on a leaf that is short of room.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Candidate {
-    pub(crate) tid: ItemPointer,
-    /// Whether its entry is already marked dead.
-    pub(crate) killed: bool,
-    /// Whether it has duplicates, and so may well be an old version.
-    pub(crate) promising: bool,
-    /// The bytes that deleting it would free.
-    pub(crate) worth: u16,
+    pub(crate) block: BlockNumber,
+    offset: OffsetNumber,
+    /// The bytes that deleting it would free, under two flags. A pass lists a whole leaf, so it is kept to one word.
+    facts: u16,
+}
+
+impl Candidate {
+    /// Its entry is already marked dead.
+    const KILLED: u16 = 1 << 14;
+    /// It has duplicates, and so may well be an old version.
+    const PROMISING: u16 = 1 << 15;
+
+    #[inline]
+    pub(crate) fn new(ItemPointer { block, offset }: ItemPointer, worth: usize) -> Self {
+        Self { block, offset, facts: worth as u16 }
+    }
+
+    pub(crate) fn killed_if(self, is_killed: bool) -> Self {
+        Self { facts: self.facts | if is_killed { Self::KILLED } else { 0 }, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn set_promising(&mut self) {
+        self.facts |= Self::PROMISING;
+    }
+
+    fn tid(self) -> ItemPointer {
+        ItemPointer::new(self.block, self.offset)
+    }
+
+    fn has(self, flag: u16) -> bool {
+        self.facts & flag != 0
+    }
+
+    fn worth(self) -> usize {
+        usize::from(self.facts & (Self::KILLED - 1))
+    }
 }
 
 /// How many candidates a heap page has.
@@ -34,26 +64,27 @@ struct Votes {
     promising: u16,
 }
 
-/// The votes for each heap page.
-fn count_votes(candidates: &[Candidate]) -> Vec<Votes> {
-    // A table of places in `votes`, from 1, that is never full.
-    let (mut votes, mut places) =
-        (Vec::<Votes>::with_capacity(32), vec![0_u16; (candidates.len() + 1).next_power_of_two()]);
-    let mask = places.len() - 1;
-    for &Candidate { tid: ItemPointer { block, .. }, promising, .. } in candidates {
-        let mut at = block.index() & mask;
-        loop {
-            match votes.get_mut(usize::from(places[at]).wrapping_sub(1)) {
-                Some(it) if it.block != block => at = (at + 1) & mask,
-                Some(it) => break (it.all, it.promising) = (it.all + 1, it.promising + u16::from(promising)),
-                None => {
-                    votes.push(Votes { block, all: 1, promising: promising.into() });
-                    break places[at] = votes.len() as u16;
-                }
+/// The votes for each heap page, if there are few enough pages for a hash table of this size.
+fn count_votes(candidates: &[Candidate], size: usize) -> Option<Vec<Votes>> {
+    let (mut table, mut room) =
+        (vec![Votes { block: BlockNumber::INVALID, all: 0, promising: 0 }; size], size / 2);
+    for candidate in candidates {
+        let mut at = candidate.block.index();
+        let votes = loop {
+            let votes = &mut table[at & (size - 1)];
+            if votes.block == candidate.block {
+                break votes;
+            } else if votes.all == 0 {
+                (votes.block, room) = (candidate.block, room.checked_sub(1)?);
+                break votes;
             }
-        }
+            at += 1;
+        };
+        votes.all += 1;
+        votes.promising += u16::from(candidate.has(Candidate::PROMISING));
     }
-    votes
+    table.retain(|it| it.all > 0);
+    Some(table)
 }
 
 #[cold]
@@ -62,15 +93,19 @@ fn bad_entry(index: &Index, tid: ItemPointer, problem: &str) -> SqlError {
 }
 
 impl Cx<'_> {
-    #[inline]
+    #[inline(always)]
     fn is_deletable(&mut self, table: &Table, index: &Index, candidate: &Candidate) -> SqlResult<bool> {
-        let tid = candidate.tid;
+        let tid = candidate.tid();
         let page = self.linked_page(table.file, tid.block)?;
         let problem = match page.line_pointer(tid.offset) {
             None => "past the end of the line pointer array",
             Some(LinePointer::Unused) => "to an unused line pointer",
             Some(pointer) => match self.model().chain_start(&self.chain_on(table, page), tid.offset) {
-                Some(first) => return Ok(candidate.killed || self.is_chain_dead(table, index, tid, first)?),
+                Some(first) => {
+                    return Ok(
+                        candidate.has(Candidate::KILLED) || self.is_chain_dead(table, index, tid, first)?
+                    );
+                }
                 None if matches!(pointer, LinePointer::Normal { .. }) => "to a heap-only tuple",
                 None => return Ok(true),
             },
@@ -117,11 +152,11 @@ impl Cx<'_> {
         index: &Index,
         candidates: &mut [Candidate],
     ) -> SqlResult<Vec<ItemPointer>> {
-        candidates.sort_unstable_by_key(|it| it.tid);
+        candidates.sort_unstable_by_key(|it| it.tid());
         let mut dead = Vec::new();
         for candidate in candidates.iter() {
             if self.is_deletable(table, index, candidate)? {
-                dead.push(candidate.tid);
+                dead.push(candidate.tid());
             }
         }
         Ok(dead)
@@ -136,7 +171,9 @@ impl Cx<'_> {
         candidates: &[Candidate],
         mut target: usize,
     ) -> SqlResult<Vec<ItemPointer>> {
-        let mut blocks = count_votes(candidates);
+        let mut sizes = (1..).map(|power| 16 << (3 * power));
+        let mut blocks =
+            sizes.find_map(|size| count_votes(candidates, size)).expect("some table is large enough");
         // Counts are rounded so that small differences leave the blocks in their physical order.
         for it in &mut blocks {
             (it.promising, it.all) = (it.promising.max(4).next_power_of_two(), it.all.next_power_of_two());
@@ -153,18 +190,19 @@ impl Cx<'_> {
         let (mut dead, mut freed) = (Vec::new(), 0);
         for (visited, votes) in blocks.into_iter().enumerate() {
             let mut group: Vec<&Candidate> = Vec::with_capacity(votes.all.into());
-            group.extend(candidates.iter().filter(|it| it.tid.block == votes.block));
-            group.sort_unstable_by_key(|it| it.tid.offset);
+            group.extend(candidates.iter().filter(|it| it.block == votes.block));
+            group.sort_unstable_by_key(|it| it.offset);
             if visited >= favourable {
                 target /= 2;
             }
             let before = freed;
             for candidate in group {
-                let is_trusted = candidate.promising && self.has_fault(Fault::BottomUpTrustsDuplicates);
+                let is_trusted =
+                    candidate.has(Candidate::PROMISING) && self.has_fault(Fault::BottomUpTrustsDuplicates);
                 if is_trusted || self.is_deletable(table, index, candidate)? {
-                    self.free_if_faulty(table, candidate.tid);
-                    dead.push(candidate.tid);
-                    freed += usize::from(candidate.worth);
+                    self.free_if_faulty(table, candidate.tid());
+                    dead.push(candidate.tid());
+                    freed += candidate.worth();
                 }
             }
             if freed == before || freed >= target {

@@ -234,8 +234,7 @@ impl Cx<'_> {
     pub(super) fn put_tuple(&mut self, file: FileId, block: BlockNumber, tuple: &[u8]) -> ItemPointer {
         let page = self.page_mut(file, block);
         let last = page.max_offset();
-        let tid = ItemPointer::new(block, page.add_heap_tuple(tuple));
-        page.set_ctid(tid.offset, tid);
+        let tid = page.add_heap_tuple(block, tuple);
         if last.max(tid.offset) == OffsetNumber::FIRST {
             self.stage(file, block, || Redo::Init);
         }

@@ -200,7 +200,7 @@ impl Cx<'_> {
     ) -> SqlResult<(Pruned, PruneRecord)> {
         // Each tuple is judged once, because the horizon may move between two looks and make them disagree.
         let mut tuples: Pruned = vec![None; self.page(table.file, block).max_offset().0.into()];
-        let laxity = self.laxity();
+        let laxity = self.laxity;
         self.examine_page(table.file, block, |judge, offset, header| {
             let liveness = judge.liveness(header);
             let link = ChainLink { offset, header: *header, updater: judge.multis.updater(header), laxity };

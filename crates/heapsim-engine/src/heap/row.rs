@@ -10,8 +10,15 @@ use crate::context::Cx;
 use crate::{Column, Table};
 
 /// The stored form of `value`.
-#[inline]
+#[inline(always)]
 pub(crate) fn datum_of(ty: Type, value: &Value) -> Datum<'_> {
+    match (value, ty) {
+        (Value::Int(number), Type::Int4) => Datum::Fixed((*number as u32).into()),
+        _ => encode(ty, value),
+    }
+}
+
+fn encode(ty: Type, value: &Value) -> Datum<'_> {
     match (value, ty.width()) {
         (Value::Null, _) => Datum::Null,
         (Value::Int(number), Some(width)) => {
@@ -31,8 +38,9 @@ pub(crate) fn datum_of(ty: Type, value: &Value) -> Datum<'_> {
     }
 }
 
+/// The number in a word, if `ty` is one of the three integer types.
 #[inline]
-fn signed(ty: Type, word: u64) -> Option<i64> {
+pub(crate) fn signed(ty: Type, word: u64) -> Option<i64> {
     match ty {
         Type::Int2 => Some((word as i16).into()),
         Type::Int4 => Some((word as i32).into()),
@@ -83,6 +91,11 @@ pub(crate) fn stored_datums<'a>(table: &'a Table, tuple: HeapTuple<'a>) -> Vec<D
 /// One of [`stored_datums`].
 #[inline(always)]
 pub(crate) fn stored_datum<'a>(table: &'a Table, tuple: HeapTuple<'a>, position: usize) -> Datum<'a> {
+    table.word_of(tuple, position).map_or_else(|| walk_to(table, tuple, position), Datum::Fixed)
+}
+
+#[inline(never)]
+fn walk_to<'a>(table: &'a Table, tuple: HeapTuple<'a>, position: usize) -> Datum<'a> {
     tuple.datums(&table.attributes).nth(position).unwrap_or_else(|| missing_datum(&table.columns[position]))
 }
 
@@ -100,20 +113,15 @@ pub(crate) fn differing_among(
     a: HeapTuple<'_>,
     b: HeapTuple<'_>,
 ) -> ColumnSet {
-    let (mut a, mut b) = (a.datums(&table.attributes), b.datums(&table.attributes));
-    let (mut differing, mut next) = (ColumnSet::EMPTY, 0);
+    let mut differing = ColumnSet::EMPTY;
     for position in columns.iter() {
-        let is_same = match (a.nth(position - next), b.nth(position - next)) {
-            (Some(Datum::Fixed(a)), Some(Datum::Fixed(b))) => a == b,
-            (a, b) => {
-                let missing = || missing_datum(&table.columns[position]);
-                a.unwrap_or_else(missing) == b.unwrap_or_else(missing)
-            }
+        let is_same = match table.word_of(a, position).zip(table.word_of(b, position)) {
+            Some((a, b)) => a == b,
+            None => walk_to(table, a, position) == walk_to(table, b, position),
         };
         if !is_same {
             differing.insert(position);
         }
-        next = position + 1;
     }
     differing
 }
@@ -123,8 +131,25 @@ fn damaged() -> SqlError {
 }
 
 /// Fills the wanted columns that are stored in line, and says whether any was not.
-#[inline]
+#[inline(always)]
 fn read_inline(table: &Table, tuple: HeapTuple<'_>, wanted: ColumnSet, row: &mut [Value]) -> SqlResult<bool> {
+    for position in wanted.iter() {
+        let Some(column) = table.columns.get(position) else { break };
+        match table.word_of(tuple, position).and_then(|word| signed(column.ty, word)) {
+            Some(number) => row[position].set_int(number),
+            None => return read_walking(table, tuple, wanted, row),
+        }
+    }
+    Ok(false)
+}
+
+#[inline(never)]
+fn read_walking(
+    table: &Table,
+    tuple: HeapTuple<'_>,
+    wanted: ColumnSet,
+    row: &mut [Value],
+) -> SqlResult<bool> {
     let (mut datums, mut next, mut any_external) = (tuple.datums(&table.attributes), 0, false);
     for position in wanted.iter().take_while(|&position| position < table.columns.len()) {
         let column = &table.columns[position];
@@ -213,18 +238,35 @@ impl Cx<'_> {
     ) -> SqlResult<bool> {
         let tuple = self.tuple(table, tid)?;
         let (header, ctid) = (tuple.header(), table.ctid_position());
-        row[ctid] = Value::Tid(tid.block.0, tid.offset.0);
+        match &mut row[ctid] {
+            Value::Tid(block, offset) => (*block, *offset) = (tid.block.0, tid.offset.0),
+            other => *other = Value::Tid(tid.block.0, tid.offset.0),
+        }
         let has_system_columns = wanted.bits() >> ctid > 1;
         if !has_system_columns && !header.has(Infomask::HASEXTERNAL) {
             return read_inline(table, tuple, wanted, row);
         }
         let copy = tuple.bytes().to_vec();
+        self.read_copy(table, &copy, wanted, peeked, row)
+    }
+
+    /// The rest of [`Self::peek_row`], for what needs more than the page.
+    #[inline(never)]
+    fn read_copy(
+        &mut self,
+        table: &Table,
+        copy: &[u8],
+        wanted: ColumnSet,
+        peeked: ColumnSet,
+        row: &mut [Value],
+    ) -> SqlResult<bool> {
+        let (header, ctid) = (super::view(copy).header(), table.ctid_position());
         let fields = [header.raw_xmin.0, header.raw_xmax.0, header.cid.0, header.cid.0];
         for (position, field) in (ctid + 1..).zip(fields).filter(|(position, _)| wanted.contains(*position)) {
             row[position] = Value::Int(field.into());
         }
         self.tally.has_shown_a_counter |= wanted.contains(ctid + 1) || wanted.contains(ctid + 2);
-        self.read_fetching(table, super::view(&copy), wanted, peeked, row)
+        self.read_fetching(table, super::view(copy), wanted, peeked, row)
             .map(|()| header.has(Infomask::HASEXTERNAL))
     }
 }

@@ -184,7 +184,7 @@ impl Cx<'_> {
             let tid = self.insert_tuple(toast, &mut tuple, &values, options)?;
             let index = &toast.indexes[0];
             let mut insert =
-                BtreeInsert::new(index, form_entry(self.block_size(), index, &datums[..2], tid)?, tid, false);
+                BtreeInsert::new(form_entry(self.block_size(), index, &datums[..2], tid)?, tid, false);
             self.atomically(|cx| insert.run(cx, toast, index, UniqueCheck::Enforce))?;
             self.emit(Event::Indexed { table: toast, tid });
         }

@@ -285,7 +285,7 @@ impl HeapUpdate {
     }
 
     /// Waits for the old version, and gives the new one its header. Returns the old one's.
-    #[inline]
+    #[inline(always)]
     fn win(
         &mut self,
         cx: &mut Cx<'_>,
@@ -365,6 +365,7 @@ impl HeapUpdate {
         let page = cx.page_mut(file, old_tid.block);
         page.set_tuple_header(old_tid.offset, &old);
         page.set_prunable(xid);
+        let is_flagged = page.flags().contains(PageFlags::ALL_VISIBLE);
         if !same_page {
             page.set_flag(PageFlags::PAGE_FULL, true);
             cx.mark(Mark::UpdateChangedPage);
@@ -373,7 +374,7 @@ impl HeapUpdate {
         cx.stage(file, old_tid.block, || Redo::Prunable(xid));
         // VACUUM may have set either flag while the pages were let go, so both are read only now.
         let looks_again = won.was_all_visible || !cx.has_fault(Fault::UpdateMissesAllVisible);
-        let mut changes_map = looks_again && cx.clear_all_visible(file, old_tid.block);
+        let mut changes_map = looks_again && is_flagged && cx.clear_all_visible(file, old_tid.block);
         changes_map |= !same_page && cx.clear_all_visible(file, block);
         if new.is_heap_only() {
             cx.mark(Mark::HotUpdate);

@@ -205,7 +205,7 @@ impl Claim {
 
 impl Cx<'_> {
     /// The xmax that adds this transaction's hold to those in `header` that still count.
-    #[inline]
+    #[inline(always)]
     pub(super) fn xmax_with_own(&mut self, header: &TupleHeader, mode: RowLockMode, updates: bool) -> Xmax {
         self.protect_multis(header);
         let own = Member { xid: self.xid(), mode, updates };

@@ -4,9 +4,10 @@ use heapsim_page::{Infomask, LinePointer, OffsetNumber, Page, Stub, TransactionI
 use heapsim_scenario::ColumnSet;
 
 use super::Probe;
+use crate::fault::FaultSet;
 use crate::footprint::Tracked;
 use crate::xact::MultiXacts;
-use crate::{Liveness, Table};
+use crate::{Fault, Liveness, Table};
 
 /// Where a design's index entries point, and what the members of a chain share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,18 @@ pub(crate) enum Laxity {
     /// A tuple that its locker made.
     Locker,
     Anything,
+}
+
+impl Laxity {
+    pub(crate) fn under(faults: FaultSet) -> Self {
+        if faults.contains(Fault::HotChainNoXminCheck) {
+            Self::Anything
+        } else if faults.contains(Fault::HotChainFollowsLocker) {
+            Self::Locker
+        } else {
+            Self::None
+        }
+    }
 }
 
 /// A version met on a walk along a chain.

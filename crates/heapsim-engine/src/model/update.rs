@@ -72,17 +72,29 @@ impl UpdateFacts<'_> {
         is_unchanged: impl Fn(&Index) -> bool,
     ) -> SmallVec<[NewEntry; 4]> {
         let mut entries = SmallVec::new();
+        self.add_entries(&mut entries, wanted, is_unchanged);
+        entries
+    }
+
+    #[inline(always)]
+    fn add_entries(
+        &self,
+        entries: &mut SmallVec<[NewEntry; 4]>,
+        wanted: impl Fn(&Index) -> bool,
+        is_unchanged: impl Fn(&Index) -> bool,
+    ) {
         for (position, index) in self.table.indexes.iter().enumerate().filter(|(_, index)| wanted(index)) {
             entries.push(NewEntry { index: position, unchanged: is_unchanged(index) });
         }
-        entries
     }
 
     /// PostgreSQL's rule: HOT if it fits and no relevant change blocks that, and else an entry in every index.
     #[inline]
     pub fn stock_plan(&self, is_unchanged: impl Fn(&Index) -> bool) -> UpdatePlan {
         if !self.same_page || self.relevant.intersects(self.table.hot_blocking) {
-            return UpdatePlan::with(self.entries(|_| true, is_unchanged));
+            let mut plan = UpdatePlan::with(SmallVec::new());
+            self.add_entries(&mut plan.entries, |_| true, is_unchanged);
+            return plan;
         }
         let summary_changed = self.modified.intersects(self.table.summarized);
         UpdatePlan::hot(self.entries(|index| summary_changed && index.is_summarizing(), is_unchanged))

@@ -75,7 +75,7 @@ impl Hash for Pins {
 
 impl Storage {
     /// Moves `holder`'s pin to `page`, or drops it. Says whether that changed anything.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_pin(&mut self, holder: PinHolder, page: Option<PageId>) -> bool {
         let owner = (holder.backend, holder.portal);
         let at = match self.pins.0.iter().position(|it| it.owner == owner) {

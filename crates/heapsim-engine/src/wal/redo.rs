@@ -1,8 +1,6 @@
 //! Applying a record to pages, in recovery and on the standby.
 
-use heapsim_page::{
-    HeapTuple, Infomask, ItemPointer, LinePointer, Page, PageFlags, TupleHeader, VmBits, maxalign,
-};
+use heapsim_page::{Infomask, LinePointer, Page, PageFlags, TupleHeader, VmBits, maxalign};
 
 use super::record::BlockChange;
 use super::{Lsn, Redo};
@@ -25,9 +23,7 @@ fn without_hints(mut header: TupleHeader) -> TupleHeader {
 fn redo_on_page(page: &mut Page, (_, block): PageId, redo: &Redo) {
     match redo {
         Redo::Tuple(bytes) if page.heap_free_space() >= maxalign(bytes.len()) => {
-            let ctid = ItemPointer::new(block, page.add_heap_tuple(bytes));
-            let header = HeapTuple::new(bytes).expect("a formed tuple").header();
-            page.set_tuple_header(ctid.offset, &TupleHeader { ctid, ..header });
+            page.add_heap_tuple(block, bytes);
         }
         Redo::Header(offset, header) if page.tuple_header(*offset).is_some() => {
             page.set_tuple_header(*offset, &without_hints(*header))
