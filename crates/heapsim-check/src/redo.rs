@@ -19,6 +19,9 @@ pub(crate) fn heap_difference(logged: Option<&Page>, redone: Option<&Page>) -> O
             page.and_then(|page| page.stub(at)),
         )
     }
+    if logged.map(Page::content) == redone.map(Page::content) {
+        return None;
+    }
     let longer = [logged, redone]
         .into_iter()
         .flatten()

@@ -25,13 +25,15 @@ const KINDS: usize = RecordKind::ALL.len();
 pub struct Tally {
     pub(crate) marks: Marks,
     pub(crate) has_shown_a_counter: bool,
+    /// How many records have a size that can depend on the OIDs in a TOAST pointer.
+    pub sized_by_oids: u64,
     /// The WAL records of each kind, their bytes, and then each [`Count`].
     counts: [u64; 2 * KINDS + Count::ALL.len()],
 }
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { marks: Marks::default(), has_shown_a_counter: false, counts: [0; _] }
+        Self { marks: Marks::default(), has_shown_a_counter: false, sized_by_oids: 0, counts: [0; _] }
     }
 }
 
@@ -60,11 +62,13 @@ impl Tally {
     /// What has been added since it was `earlier`.
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
-        Self { counts: std::array::from_fn(|at| self.counts[at] - earlier.counts[at]), ..*self }
+        let counts = std::array::from_fn(|at| self.counts[at] - earlier.counts[at]);
+        Self { counts, sized_by_oids: self.sized_by_oids - earlier.sized_by_oids, ..*self }
     }
 
     pub(crate) fn absorb(&mut self, other: &Self, times: u64) {
         self.marks |= other.marks;
+        self.sized_by_oids += other.sized_by_oids * times;
         self.counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more * times);
     }
 }

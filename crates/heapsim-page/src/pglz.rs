@@ -6,6 +6,8 @@
 //! Any valid stream would decompress, but its length decides what fits on a page. So the compressor makes
 //! the choices that PostgreSQL's does: the same hash, and the same impatience with long chains.
 
+use std::num::NonZeroU32;
+
 const MIN_INPUT: usize = 32;
 const MIN_MATCH: usize = 3;
 /// Lengths from here on take a third byte.
@@ -20,8 +22,9 @@ const FIRST_MATCH_BY: usize = 1024;
 /// Earlier positions, chained by the hash of the four bytes that start there.
 struct History<'a> {
     input: &'a [u8],
-    newest: Vec<Option<u32>>,
-    older: Vec<Option<u32>>,
+    /// Positions count from 1 here.
+    newest: Vec<Option<NonZeroU32>>,
+    older: Vec<Option<NonZeroU32>>,
 }
 
 impl<'a> History<'a> {
@@ -32,25 +35,29 @@ impl<'a> History<'a> {
 
     fn bucket(&self, at: usize) -> usize {
         // The bytes are C chars, which are signed on x86-64.
-        let char_at = |at: usize| i32::from(self.input[at].cast_signed());
-        let count = if at + 4 <= self.input.len() { 4 } else { 1 };
-        let hash = (at..at + count).fold(0, |hash, at| hash << 2 ^ char_at(at));
+        let widen = |byte: u8| i32::from(byte.cast_signed());
+        let hash = match self.input[at..].first_chunk::<4>() {
+            Some(bytes) => bytes.iter().fold(0, |hash, &byte| hash << 2 ^ widen(byte)),
+            None => widen(self.input[at]),
+        };
         hash as usize & (self.newest.len() - 1)
     }
 
     fn advance_to(&mut self, end: usize) {
         for at in self.older.len()..end {
             let bucket = self.bucket(at);
-            self.older.push(self.newest[bucket].replace(at as u32));
+            self.older.push(std::mem::replace(&mut self.newest[bucket], NonZeroU32::new(at as u32 + 1)));
         }
     }
 
     /// The length and distance of the copy to use at `at`.
     fn best_match(&self, at: usize) -> Option<(usize, usize)> {
         let ahead = &self.input[at..self.input.len().min(at + MAX_MATCH)];
-        let chain = std::iter::successors(self.newest[self.bucket(at)], |&from| self.older[from as usize]);
+        let position = |link: Option<NonZeroU32>| link.map(|it| it.get() as usize - 1);
+        let chain =
+            std::iter::successors(position(self.newest[self.bucket(at)]), |&from| position(self.older[from]));
         let (mut best, mut good_enough) = ((0, 0), GOOD_MATCH);
-        for from in chain.map(|from| from as usize).take_while(|from| at - from <= MAX_DISTANCE) {
+        for from in chain.take_while(|from| at - from <= MAX_DISTANCE) {
             let length = ahead.iter().zip(&self.input[from..]).take_while(|(a, b)| a == b).count();
             if length > best.0 {
                 best = (length, at - from);

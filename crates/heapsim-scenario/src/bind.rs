@@ -90,7 +90,7 @@ impl Scope<'_> {
     /// Binds a boolean expression.
     pub fn bind_condition(&self, expr: &Expr, clause: &'static str) -> SqlResult<Scalar> {
         let construct = if clause == "index predicates" { "WHERE" } else { clause };
-        Binder::new(*self, clause).argument(expr, Type::Bool, construct)?.folded()
+        Binder::new(*self, clause).argument(expr, Type::Bool, construct)?.folded().map(Scalar::factored)
     }
 
     /// Binds an expression that must convert to `ty` implicitly, as a function's argument must.

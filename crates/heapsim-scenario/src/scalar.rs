@@ -4,6 +4,7 @@ mod builtin;
 mod cast;
 mod eval;
 mod explain;
+mod factor;
 mod fold;
 mod function;
 mod inspect;

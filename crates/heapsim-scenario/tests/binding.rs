@@ -171,3 +171,19 @@ fn the_deepest_expressions_fit_a_small_stack() {
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
 }
+
+#[test]
+fn what_every_arm_of_an_or_has_is_taken_out_of_a_condition() {
+    for (written, planned) in [
+        ("i = 1 AND v = 'a' OR v = 'b' AND i = 1", "i = 1 AND (v = 'a' OR v = 'b')"),
+        ("i = 1 AND v = 'a' OR i = 1", "i = 1"),
+        ("i > 0 AND (v = 'a' AND i < 9 AND i <> 4 OR i < 9 AND v = 'a')", "i > 0 AND i < 9 AND v = 'a'"),
+        ("i = 1 AND v = 'a' OR i = 2 AND v = 'b'", "i = 1 AND v = 'a' OR i = 2 AND v = 'b'"),
+    ] {
+        assert_eq!(
+            with_table(|scope| scope.bind_condition(&expr(written), "WHERE")),
+            bind(planned),
+            "{written}"
+        );
+    }
+}

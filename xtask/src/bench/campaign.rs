@@ -9,7 +9,13 @@ const RUNS: u64 = 3000;
 
 pub(super) fn run(heapsim: &Heapsim, before: Option<&Heapsim>, targets: &mut Targets) -> Result<()> {
     let fuzz = |runs, jobs| measure(&mut heapsim.search(&format!("fuzz --runs {runs} --jobs {jobs}")));
-    let pairs = (0..3).map(|_| Ok([fuzz(RUNS, 1)?, fuzz(RUNS, 2)?])).collect::<Result<Vec<_>>>()?;
+    let (mut pairs, mut runs) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
+        pairs.push([fuzz(RUNS, 1)?, fuzz(RUNS, 2)?]);
+        if let Some(before) = before {
+            runs.push(measure(&mut before.search(&format!("fuzz --runs {RUNS} --jobs 1")))?);
+        }
+    }
     let [one, two] = [0, 1].map(|at| median(pairs.iter().map(|pair| pair[at].seconds).collect()));
     let report = pairs[0][0].json()?;
     ensure!(report["digest"] == pairs[0][1].json()?["digest"], "the digest depends on the number of threads");
@@ -26,9 +32,7 @@ pub(super) fn run(heapsim: &Heapsim, before: Option<&Heapsim>, targets: &mut Tar
         one / two >= 1.7,
     );
 
-    if let Some(before) = before {
-        let args = format!("fuzz --runs {RUNS} --jobs 1");
-        let runs = (0..3).map(|_| measure(&mut before.search(&args))).collect::<Result<Vec<_>>>()?;
+    if before.is_some() {
         let (earlier, seconds) = (runs[0].json()?, median(runs.iter().map(|it| it.seconds).collect()));
         println!(
             "  the earlier build, one thread: {seconds:.2} s, {:.0} statements a second, {} digest",

@@ -69,8 +69,14 @@ pub(super) fn run(
         .enumerate()
         .filter(|it| only.is_empty() || only.iter().any(|name| name == it.1))
     {
-        let search = |heapsim| (1..=seeds as u64).map(move |seed| find(heapsim, fault, seed, PATIENCE));
-        let searches = search(heapsim).collect::<Result<Vec<_>>>()?;
+        let (mut searches, mut earlier) = (Vec::new(), Vec::new());
+        // The builds take turns, so that a machine whose speed drifts treats them alike.
+        for seed in 1..=seeds as u64 {
+            searches.push(find(heapsim, fault, seed, PATIENCE)?);
+            if let Some(before) = before {
+                earlier.push(find(before, fault, seed, PATIENCE)?.map_or(f64::INFINITY, |it| it.seconds));
+            }
+        }
         let figures =
             |of: fn(&Found) -> f64| searches.iter().map(move |it| it.as_ref().map_or(f64::INFINITY, of));
         let (seconds, runs) =
@@ -83,9 +89,8 @@ pub(super) fn run(
             "  {fault:36} {:5} {seconds:9.1} {slowest:10.1} {runs:12} {statements:16} {portable:9}",
             found.len()
         );
-        if let Some(before) = before {
-            let times = search(before).map(|it| Ok(it?.map_or(f64::INFINITY, |it| it.seconds)));
-            let earlier = median(times.collect::<Result<_>>()?);
+        if before.is_some() {
+            let earlier = median(earlier);
             println!("    {:40} {earlier:9.1}", "the earlier build");
             slower.extend((seconds > NOISE.0 * earlier + NOISE.1).then_some(fault));
         }

@@ -77,7 +77,7 @@ impl Standby {
         server: ServerView<'_>,
         replayed: &[Replayed],
     ) -> Verdict {
-        for it in replayed.iter().filter(|it| it.primary != it.standby) {
+        for it in replayed {
             if let Some(offset) = heap_difference(Some(&it.primary), Some(&it.standby)) {
                 let message = format!(
                     "after replaying {}, the standby has line pointer {offset} of block {} otherwise than the primary",

@@ -408,15 +408,6 @@ impl Scan {
     }
 }
 
-/// The planner takes what all arms of an OR share out of it. This is that, if the rest need not be tested on `row`.
-fn deciding_factor(arms: &[Scalar], row: &[Value]) -> Option<Scalar> {
-    let is_shared = |part: &Scalar| arms.iter().all(|arm| arm.conjuncts().contains(part));
-    let shared: Vec<_> = arms.first()?.conjuncts().iter().filter(|it| is_shared(it)).cloned().collect();
-    let is_all = arms.iter().any(|arm| arm.conjuncts().iter().all(is_shared));
-    (is_all || shared.iter().any(|it| it.holds(row, &mut NoEnvironment) != Ok(true)))
-        .then_some(Scalar::And(shared))
-}
-
 /// The columns whose contents PostgreSQL reads to test `condition` on `row`.
 fn detoasted_by(condition: &Scalar, row: &[Value]) -> ColumnSet {
     let text = |side: &Scalar| match side {
@@ -433,7 +424,7 @@ fn detoasted_by(condition: &Scalar, row: &[Value]) -> ColumnSet {
             left,
             right,
         } if text(left).zip(text(right)).is_some_and(|(left, right)| left != right) => ColumnSet::EMPTY,
-        Scalar::Or(arms) if let Some(shared) = deciding_factor(arms, row) => detoasted_by(&shared, row),
+
         Scalar::And(parts) | Scalar::Or(parts) => {
             let decides = Ok(Value::Bool(matches!(condition, Scalar::Or(_))));
             let last = parts.iter().position(|part| part.eval(row, &mut NoEnvironment) == decides);

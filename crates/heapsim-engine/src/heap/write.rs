@@ -352,6 +352,8 @@ impl HeapUpdate {
         let extended = (!plan.trailer.is_empty()).then(|| [&tuple[..], &plan.trailer].concat());
         let stored = extended.as_ref().unwrap_or(tuple);
         let data = update_data_len(same_page.then_some(before), view(stored));
+        cx.tally.sized_by_oids +=
+            u64::from(same_page && (old.infomask | new.infomask).contains(Infomask::HASEXTERNAL));
         let tid = cx.put_tuple(file, block, stored);
         if plan.splits_locator {
             cx.db.storage.set_split(file, block, true);

@@ -8,15 +8,17 @@ const PIECE: usize = 512;
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(super) struct Image {
-    /// `None` is all zeros.
+    /// `None` is all zeros, or in the free space, which a real image leaves out too.
     pieces: Vec<Option<Arc<[u8; PIECE]>>>,
     pub(super) lsn: u64,
 }
 
 impl Image {
     pub(super) fn new(page: &Page, earlier: Option<&Self>) -> Self {
+        let free = page.lower().div_ceil(PIECE)..page.upper() / PIECE;
         let piece =
             |(at, bytes): (usize, &[u8; PIECE])| match earlier.and_then(|it| it.pieces.get(at)?.as_ref()) {
+                _ if free.contains(&at) => None,
                 Some(same) if **same == *bytes => Some(same.clone()),
                 _ => (*bytes != [0; PIECE]).then(|| Arc::new(*bytes)),
             };

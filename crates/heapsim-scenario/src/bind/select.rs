@@ -351,7 +351,7 @@ impl Scope<'_> {
         order.iter_mut().map(|key| &mut key.value).chain(&mut having).try_for_each(finish)?;
         let mut grouping = keys.map(|keys| Grouping { keys, aggregates, having });
         grouping.iter_mut().try_for_each(fold_grouping)?;
-        let filter = filter.map(Scalar::folded).transpose()?;
+        let filter = filter.map(Scalar::folded).transpose()?.map(Scalar::factored);
 
         // Folding may have removed every use of the row's number.
         let width = grouping

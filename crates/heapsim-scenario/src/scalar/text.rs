@@ -22,7 +22,11 @@ pub(super) fn length(text: &str) -> i64 {
 
 /// The characters in `range`, as far as there are any.
 pub(super) fn slice(text: &str, range: Range<i64>) -> &str {
-    let offset = |position| text.char_indices().nth(count(position)).map_or(text.len(), |(offset, _)| offset);
+    let is_ascii = text.is_ascii();
+    let offset = |position| match is_ascii {
+        true => count(position).min(text.len()),
+        false => text.char_indices().nth(count(position)).map_or(text.len(), |(offset, _)| offset),
+    };
     text.get(offset(range.start)..offset(range.end)).unwrap_or("")
 }
 

@@ -326,11 +326,7 @@ impl<'a> Lockstep<'a> {
         }
         let now = self.server.wal_position(self.sim.world().tally())?;
         let Some((from, to)) = self.wal.as_ref().zip(now) else { return Ok(()) };
-        let world = self.sim.world();
-        let mut toasts = world.catalog().all_definitions().flat_map(|it| it.with_toast().skip(1));
-        let has_toast =
-            toasts.any(|it| world.storage().get(it.file).is_some_and(|it| it.pages().next().is_some()));
-        let field = self.server.wal_difference(from, &to, has_toast, &mut self.totals.wal_records)?;
+        let field = self.server.wal_difference(from, &to, &mut self.totals.wal_records)?;
         self.wal = Some(to);
         field.map_or(Ok(()), |field| differs(Kind::Wal, field))
     }

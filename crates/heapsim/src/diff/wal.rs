@@ -45,7 +45,7 @@ impl Server {
         &mut self,
         from: &Position,
         to: &Position,
-        has_toast: bool,
+
         compared: &mut u64,
     ) -> Result<Option<Field>, Error> {
         let rows = if from.0 == to.0 { Ok(Vec::new()) } else { self.observer.query(RECORDS, &[&from.0]) };
@@ -63,7 +63,8 @@ impl Server {
             if records != model.0 {
                 return Ok(Some(Field::new(format_args!("the number of {kind} records"), records, model.0)));
             }
-            let has_oids = has_toast && matches!(kind.name(), "Heap/UPDATE" | "Heap/HOT_UPDATE");
+            let has_oids =
+                tally.sized_by_oids > 0 && matches!(kind.name(), "Heap/UPDATE" | "Heap/HOT_UPDATE");
             if image_bytes == 0 && !has_oids && bytes != model.1 {
                 return Ok(Some(Field::new(format_args!("the bytes of {kind} records"), bytes, model.1)));
             }
