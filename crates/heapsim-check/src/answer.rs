@@ -41,6 +41,8 @@ pub(crate) struct Expectation {
     due: Vec<Due>,
     /// The position after that of the last row, where most scans go on.
     next: usize,
+    /// So many of the first are known to have been returned.
+    settled: usize,
     /// Positions in `due` by the hash of their columns, made when the first row comes without a TID.
     by_value: Option<FxHashMap<u64, Vec<usize>>>,
 }
@@ -84,7 +86,7 @@ impl Expectation {
                 due.push(Due { tid, values: values.clone(), returned: Returned::No });
             }
         });
-        Self { table: table.clone(), columns, due, next: 0, by_value: None, place: "" }
+        Self { table: table.clone(), columns, due, next: 0, settled: 0, by_value: None, place: "" }
     }
 
     pub(crate) fn on_standby(self) -> Self {
@@ -95,8 +97,10 @@ impl Expectation {
     fn count_by_value(&mut self, row: &[Value]) -> bool {
         let (columns, due) = (self.columns, &mut self.due);
         if due.len() <= FEW_ROWS {
+            let is_owed = |it: &Due| it.returned == Returned::No;
+            self.settled += due[self.settled..].iter().take_while(|it| !is_owed(it)).count();
             let found =
-                due.iter_mut().find(|it| it.returned == Returned::No && agree(columns, &it.values, row));
+                due[self.settled..].iter_mut().find(|it| is_owed(it) && agree(columns, &it.values, row));
             return found.map(|it| it.returned = Returned::ByValue).is_some();
         }
         let by_value = self.by_value.get_or_insert_with(|| {

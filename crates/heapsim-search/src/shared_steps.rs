@@ -5,6 +5,9 @@
 //! would have printed had it come second. So they can all start from one state, and share a graph of states
 //! from there. If anything of that turns out false, or anything goes wrong, nothing of this is used.
 
+use std::collections::hash_map;
+use std::sync::Mutex;
+
 use heapsim_scenario::{Launch, Query, Reply, Spec, StepId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -18,12 +21,12 @@ const MAX_BYTES: usize = 1 << 30;
 /// What a state is taken to need beside its pages.
 const STATE_BYTES: usize = 16 << 10;
 
-/// How many states have their steps run between two looks at the memory that the states take.
-const BATCH: usize = 256;
+/// How many steps are run between two looks at the memory that the states take.
+const BATCH: usize = 512;
 
 /// An [`Entry`] that has been kept.
 enum Kept {
-    Block(Query),
+    Query(Query),
     Step(fn(StepId) -> Entry<'static>, StepId),
     Reply(Option<usize>, Reply),
 }
@@ -44,7 +47,7 @@ impl Transcript for Stretch {
     fn record(&mut self, entry: Entry<'_>) {
         self.has_waited |= matches!(entry, Entry::Waiting(_));
         self.entries.push(match entry {
-            Entry::Block(query) => Kept::Block(query.clone()),
+            Entry::Query(query) => Kept::Query(query.clone()),
             Entry::Ran(step) => Kept::Step(Entry::Ran, step),
             Entry::Waiting(step) => Kept::Step(Entry::Waiting, step),
             Entry::Completed(step) => Kept::Step(Entry::Completed, step),
@@ -55,14 +58,12 @@ impl Transcript for Stretch {
 }
 
 impl Stretch {
-    fn print(&self, out: &mut dyn Transcript) {
-        for kept in &self.entries {
-            out.record(match kept {
-                Kept::Block(query) => Entry::Block(query),
-                Kept::Step(entry, step) => entry(*step),
-                Kept::Reply(session, reply) => Entry::Reply(*session, reply),
-            });
-        }
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.entries.iter().map(|kept| match kept {
+            Kept::Query(query) => Entry::Query(query),
+            Kept::Step(entry, step) => entry(*step),
+            Kept::Reply(session, reply) => Entry::Reply(*session, reply),
+        })
     }
 }
 
@@ -79,8 +80,6 @@ struct Edge {
 struct State {
     sim: Box<Simulation>,
     edges: Vec<Edge>,
-    /// The stretch of the teardown from here.
-    teardown: Option<usize>,
 }
 
 /// How far a permutation has got in the graph.
@@ -117,37 +116,52 @@ fn record<T>(
     Some((stretch, result))
 }
 
+/// The states that a batch of steps has reached for the first time, each with the earliest of the jobs that did.
+#[derive(Default)]
+struct Arrivals(Mutex<FxHashMap<u128, (usize, Box<Simulation>)>>);
+
+impl Arrivals {
+    /// Keeps one copy of a state, the same whichever thread comes first, and returns the other.
+    fn add(&self, fingerprint: u128, job: usize, sim: Box<Simulation>) -> Option<Box<Simulation>> {
+        match self.0.lock().expect("nothing panics under it").entry(fingerprint) {
+            hash_map::Entry::Occupied(kept) if kept.get().0 <= job => Some(sim),
+            hash_map::Entry::Occupied(mut kept) => Some(kept.insert((job, sim)).1),
+            hash_map::Entry::Vacant(place) => {
+                place.insert((job, sim));
+                None
+            }
+        }
+    }
+
+    fn take(&mut self, fingerprint: u128) -> Option<Box<Simulation>> {
+        Some(self.0.get_mut().expect("nothing panics under it").remove(&fingerprint)?.1)
+    }
+}
+
+/// An edge that has yet to be given its place in the graph, with its stretch and the fingerprint that it leads to.
+type NewEdge = (Edge, Box<Stretch>, u128);
+
 #[expect(clippy::vec_box, reason = "these are large, and are made on other threads")]
 struct Graph<'a> {
     spec: &'a Spec,
-
     /// What every teardown has to leave.
     at_rest: u128,
     states: Vec<State>,
     by_fingerprint: FxHashMap<u128, usize>,
     stretches: Vec<Box<Stretch>>,
-
     bytes: usize,
-    /// The second copies of states, for a worker to free.
-    spent: Vec<Box<Simulation>>,
 }
 
 impl Graph<'_> {
     fn keep(&mut self, stretch: Box<Stretch>) -> usize {
         self.stretches.push(stretch);
-
         self.stretches.len() - 1
     }
 
-    fn intern(&mut self, sim: Box<Simulation>, fingerprint: u128) -> Option<usize> {
-        let at = *self.by_fingerprint.entry(fingerprint).or_insert(self.states.len());
-        if at == self.states.len() {
-            self.bytes += STATE_BYTES + sim.world().storage().total_bytes();
-            self.states.push(State { sim, edges: Vec::new(), teardown: None });
-        } else {
-            self.spent.push(sim);
-        }
-        (self.bytes < MAX_BYTES).then_some(at)
+    fn add_state(&mut self, sim: Box<Simulation>, fingerprint: u128) {
+        self.by_fingerprint.insert(fingerprint, self.states.len());
+        self.bytes += STATE_BYTES + sim.world().storage().total_bytes();
+        self.states.push(State { sim, edges: Vec::new() });
     }
 
     /// Takes `walk` along the edge that fits it, if there is one.
@@ -160,51 +174,55 @@ impl Graph<'_> {
         .is_some()
     }
 
-    /// Does `work` for each group of `walks`, which are in the order of their states, on all cores.
-    fn for_each_state<T: Send>(
-        &mut self,
-        walks: &[&mut Walk],
-        work: impl Fn(&Simulation, &[&mut Walk]) -> Option<T> + Sync,
-        mut keep: impl FnMut(&mut Self, usize, T) -> Option<()>,
-    ) -> Option<()> {
-        let groups: Vec<_> = walks.chunk_by(|a, b| a.state == b.state).collect();
-        for batch in groups.chunks(BATCH) {
-            let spent = std::mem::take(&mut self.spent);
-            let run = || {
-                batch
-                    .par_iter()
-                    .map(|group| work(&self.states[group[0].state].sim, group))
-                    .collect::<Vec<_>>()
-            };
-            for (group, result) in batch.iter().zip(rayon::join(run, || drop(spent)).0) {
-                keep(self, group[0].state, result?)?;
+    /// Runs what `walks`, which are all in one state, need next.
+    fn run_edges(&self, job: usize, walks: &[&mut Walk], arrivals: &Arrivals) -> Option<Vec<NewEdge>> {
+        let mut edges = Vec::<NewEdge>::with_capacity(1);
+        for walk in walks {
+            if edges.iter().any(|it| walk.fits(&it.0)) {
+                continue;
+            }
+            let mut next = self.states[walk.state].sim.clone();
+            let (stretch, left) =
+                record(&mut next, |sim, out| run_until_quiet(sim, self.spec, walk.left(), out).ok())?;
+            let launches = walk.left()[..walk.left().len() - left.len()].into();
+            let edge =
+                Edge { launches, must_be_last: left.is_empty() && stretch.has_waited, stretch: 0, to: 0 };
+            let fingerprint = next.fingerprint(|_| false);
+            if !self.by_fingerprint.contains_key(&fingerprint) {
+                drop(arrivals.add(fingerprint, job, next));
+            }
+            edges.push((edge, stretch, fingerprint));
+        }
+        Some(edges)
+    }
+
+    /// Adds the edges that each of `jobs` lacks, on all cores.
+    fn grow(&mut self, jobs: &[&[&mut Walk]]) -> Option<()> {
+        let mut arrivals = Arrivals::default();
+        let each = jobs.par_iter().enumerate().with_max_len(1);
+        let found: Vec<_> = each.map(|(job, walks)| self.run_edges(job, walks, &arrivals)).collect();
+        for (walks, edges) in jobs.iter().zip(found) {
+            for (edge, stretch, fingerprint) in edges? {
+                if let Some(sim) = arrivals.take(fingerprint) {
+                    self.add_state(sim, fingerprint);
+                }
+                let edge =
+                    Edge { stretch: self.keep(stretch), to: self.by_fingerprint[&fingerprint], ..edge };
+                self.states[walks[0].state].edges.push(edge);
             }
         }
-        Some(())
+        (self.bytes < MAX_BYTES).then_some(())
     }
 
     /// Takes `walks` to their ends, those that are furthest behind first, so that they meet in their states.
     fn complete(&mut self, walks: &mut [Walk]) -> Option<()> {
-        let spec = self.spec;
+        let need = |walk: &Walk| (walk.state, walk.left()[0].step);
         for done in 0..walks.iter().map(|walk| walk.launches.len()).max()? {
             let here = walks.iter_mut().filter(|walk| walk.done == done && !walk.left().is_empty());
             let mut stuck: Vec<_> = here.filter_map(|walk| (!self.follow(walk)).then_some(walk)).collect();
-            stuck.sort_by_key(|walk| walk.state);
-            self.for_each_state(
-                &stuck,
-                |sim, walks| run_edges(spec, sim, walks),
-                |graph, from, edges| {
-                    edges.into_iter().try_for_each(|(edge, stretch, sim, fingerprint)| {
-                        let edge = Edge {
-                            stretch: graph.keep(stretch),
-                            to: graph.intern(sim, fingerprint)?,
-                            ..edge
-                        };
-                        graph.states[from].edges.push(edge);
-                        Some(())
-                    })
-                },
-            )?;
+            stuck.sort_by_key(|walk| need(walk));
+            let jobs: Vec<_> = stuck.chunk_by(|a, b| need(a) == need(b)).collect();
+            jobs.chunks(BATCH).try_for_each(|batch| self.grow(batch))?;
             assert!(stuck.into_iter().all(|walk| self.follow(walk)));
         }
         Some(())
@@ -212,43 +230,21 @@ impl Graph<'_> {
 
     /// Runs the teardown in each state that a walk has ended in.
     fn tear_down(&mut self, walks: &mut [Walk]) -> Option<()> {
-        let (spec, at_rest, mut ends) = (self.spec, self.at_rest, Vec::from_iter(&mut *walks));
-        ends.sort_by_key(|walk| walk.state);
+        let mut ends: Vec<_> = walks.iter().map(|walk| walk.state).collect();
+        ends.sort_unstable();
+        ends.dedup();
         let ends_at_rest = |sim: &mut Simulation, out: &mut Stretch| {
-            tear_down(sim, spec, out).ok().filter(|()| sim.world().fingerprint_at_rest() == Some(at_rest))
+            tear_down(sim, self.spec, out).ok()?;
+            (sim.world().fingerprint_at_rest() == Some(self.at_rest)).then_some(())
         };
-        self.for_each_state(
-            &ends,
-            |sim, _| record(&mut sim.clone(), ends_at_rest),
-            |graph, state, (stretch, ())| {
-                graph.states[state].teardown = Some(graph.keep(stretch));
-                Some(())
-            },
-        )?;
-        walks.iter_mut().for_each(|walk| walk.stretches.extend(self.states[walk.state].teardown));
-        Some(())
-    }
-}
-
-/// An edge that has yet to be given its place in the graph, with its stretch and the state that it leads to.
-type NewEdge = (Edge, Box<Stretch>, Box<Simulation>, u128);
-
-/// Runs from `sim` what `walks`, which are all there, need next.
-fn run_edges(spec: &Spec, sim: &Simulation, walks: &[&mut Walk]) -> Option<Vec<NewEdge>> {
-    let mut edges = Vec::<NewEdge>::new();
-    for walk in walks {
-        if edges.iter().any(|it| walk.fits(&it.0)) {
-            continue;
+        let each = ends.par_iter().with_max_len(1);
+        let stretches: Vec<_> =
+            each.map(|&end| record(&mut self.states[end].sim.clone(), ends_at_rest)).collect();
+        for walk in walks {
+            walk.stretches.push(self.stretches.len() + ends.partition_point(|&end| end < walk.state));
         }
-        let mut next = Box::new(sim.clone());
-        let (stretch, left) =
-            record(&mut next, |sim, out| run_until_quiet(sim, spec, walk.left(), out).ok())?;
-        let launches = walk.left()[..walk.left().len() - left.len()].into();
-        let edge = Edge { launches, must_be_last: left.is_empty() && stretch.has_waited, stretch: 0, to: 0 };
-        let fingerprint = next.fingerprint(|_| false);
-        edges.push((edge, stretch, next, fingerprint));
+        stretches.into_iter().try_for_each(|it| it.map(|(stretch, ())| self.stretches.push(stretch)))
     }
-    Some(edges)
 }
 
 /// Runs `permutations` on `sim`, which has run one already. With `None` it has done and printed nothing.
@@ -262,24 +258,24 @@ pub(crate) fn run_shared(
     let mut start = sim.clone();
     let (setup, fingerprint) =
         record(&mut start, |sim, out| set_up(sim, spec, out).ok().map(|()| sim.fingerprint(|_| false)))?;
-    let (states, by_fingerprint, stretches, spent) = Default::default();
-    let mut graph = Graph { spec, at_rest, states, by_fingerprint, stretches, bytes: 0, spent };
-    let (setup, state) = (graph.keep(setup), graph.intern(Box::new(start), fingerprint)?);
+    let (states, by_fingerprint, stretches) = Default::default();
+    let mut graph = Graph { spec, at_rest, states, by_fingerprint, stretches, bytes: 0 };
+    let setup = graph.keep(setup);
+    graph.add_state(Box::new(start), fingerprint);
     let start_walk = |launches: Vec<Launch>| {
         let mut stretches = Vec::with_capacity(launches.len() + 2);
         stretches.push(setup);
-        Walk { launches, done: 0, state, stretches }
+        Walk { launches, done: 0, state: 0, stretches }
     };
     let mut walks: Vec<_> = permutations.map(start_walk).collect();
-    graph.complete(&mut walks)?;
-    graph.tear_down(&mut walks)?;
+    // From inside the pool, a round of jobs starts and ends without a thread having to be woken.
+    rayon::scope(|_| graph.complete(&mut walks).and_then(|()| graph.tear_down(&mut walks)))?;
     let Graph { states, stretches, .. } = graph;
     let mut uses = vec![0; stretches.len()];
-    rayon::spawn(|| drop(states));
     for walk in walks {
         announce(&walk.launches, out);
         for stretch in walk.stretches {
-            stretches[stretch].print(out);
+            out.record_repeated(stretch, &mut stretches[stretch].entries());
             uses[stretch] += 1;
         }
     }
@@ -287,5 +283,6 @@ pub(crate) fn run_shared(
         sim.credit(stretch.statements * times, stretch.steps * times);
         sim.world_mut().credit(&stretch.tally, times);
     }
+    rayon::spawn(|| drop((states, stretches)));
     Some(())
 }

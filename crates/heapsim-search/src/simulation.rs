@@ -85,7 +85,7 @@ impl Observer for Listener<'_> {
 /// What a backend was last sent.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sent {
-    query: Query,
+    pub(crate) query: Query,
     pub(crate) step: Option<StepId>,
     pub(crate) has_run: bool,
 }

@@ -24,8 +24,8 @@ const PATIENCE_MILLIS: u64 = 360_000;
 pub enum Entry<'a> {
     /// A permutation starts.
     Permutation(&'a [StepId]),
-    /// A setup or teardown block starts.
-    Block(&'a Query),
+    /// The replies that follow answer this: a setup or teardown block, or a step that has yet to be reported.
+    Query(&'a Query),
     /// A step ended without having been reported before.
     Ran(StepId),
     /// A step has to wait.
@@ -46,6 +46,11 @@ pub enum Entry<'a> {
 pub trait Transcript {
     /// Called for each entry, in order.
     fn record(&mut self, entry: Entry<'_>);
+
+    /// Called for entries that are the same each time that they come with this `number`, which is small.
+    fn record_repeated(&mut self, _number: usize, entries: &mut dyn Iterator<Item = Entry<'_>>) {
+        entries.for_each(|entry| self.record(entry));
+    }
 }
 
 /// The transcript that keeps nothing.
@@ -75,7 +80,7 @@ fn run_block(
     out: &mut dyn Transcript,
 ) -> Result<Option<Reply>, Halt> {
     let backend = session.map_or(CONTROL, backend_of);
-    out.record(Entry::Block(query));
+    out.record(Entry::Query(query));
     let mut replies = sim.execute_in_detail(backend, query)?;
     let error = replies.pop_if(|(_, reply)| matches!(reply, Reply::Error(_))).map(|(_, error)| error);
     for (position, reply) in &replies {
@@ -228,6 +233,7 @@ impl<'a> Tester<'a> {
             let is_notice = matches!(reply, Reply::Notice(_) | Reply::Warning(_));
             self.notices[session] += u32::from(is_notice);
             if is_notice && position == 0 {
+                self.out.record(Entry::Query(&self.sim.sent(backend_of(session)).query));
                 self.out.record(Entry::Reply(Some(session), &reply));
             } else {
                 self.active[session].as_mut().expect("replies belong to a step").replies.push(reply);

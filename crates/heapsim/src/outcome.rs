@@ -51,7 +51,7 @@ impl Outcome {
 
     /// All that psql or isolationtester would have printed, in order.
     pub fn transcript(&self) -> impl Iterator<Item = (Stream, &str)> {
-        self.transcript.pieces().map(|(stream, _, text)| (stream, text))
+        self.transcript.pieces().map(|piece| (piece.stream, piece.text))
     }
 
     fn printed_to(&self, stream: Stream) -> String {

@@ -25,11 +25,11 @@ pub struct SizeDependence {
 pub fn size_dependences(outcomes: &[Outcome]) -> Vec<SizeDependence> {
     let mut printed = BTreeMap::new();
     for (at, outcome) in outcomes.iter().enumerate() {
-        for (_, cause, text) in outcome.transcript.pieces() {
-            let Some(origin) = &cause.origin else { continue };
+        for piece in outcome.transcript.pieces() {
+            let Some(origin) = piece.cause else { continue };
             let line = origin.lines.first().copied().unwrap_or(origin.last_line);
-            let texts = printed.entry((cause.permutation, line, &origin.text));
-            texts.or_insert_with(|| vec![String::new(); outcomes.len()])[at].push_str(text);
+            let texts = printed.entry((piece.permutation, line, &origin.text));
+            texts.or_insert_with(|| vec![String::new(); outcomes.len()])[at].push_str(piece.text);
         }
     }
     let dependences = printed.into_iter().map(|((permutation, line, sql), texts)| {

@@ -19,50 +19,80 @@ pub enum Stream {
     Messages,
 }
 
-/// The query that some text answers.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Cause {
-    /// From 1; 0 in a script.
-    pub(crate) permutation: u64,
-    /// `None` for what no single query caused.
-    pub(crate) origin: Option<Arc<Origin>>,
-}
+/// The query that some text answers, or `None` for what no single query caused.
+type Cause = Option<Arc<Origin>>;
 
 /// A stretch of the text, which runs up to the next.
 #[derive(Clone, Debug)]
-struct Piece {
+struct Stored {
     start: usize,
     stream: Stream,
     cause: Cause,
 }
 
+/// Some stored pieces, in their place in the output.
+#[derive(Clone, Debug)]
+struct Passage {
+    permutation: u64,
+    pieces: Range<usize>,
+}
+
+/// Some text of the output.
+pub(crate) struct Piece<'a> {
+    pub(crate) stream: Stream,
+    /// From 1; 0 in a script.
+    pub(crate) permutation: u64,
+    pub(crate) cause: Option<&'a Origin>,
+    pub(crate) text: &'a str,
+}
+
+/// What many permutations print alike is stored once.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transcript {
     text: String,
-    pieces: Vec<Piece>,
+    stored: Vec<Stored>,
+    passages: Vec<Passage>,
+    permutation: u64,
 }
 
 impl Transcript {
+    fn append(&mut self, pieces: Range<usize>) {
+        match self.passages.last_mut() {
+            Some(last) if (last.permutation, last.pieces.end) == (self.permutation, pieces.start) => {
+                last.pieces.end = pieces.end
+            }
+            _ => self.passages.push(Passage { permutation: self.permutation, pieces }),
+        }
+    }
+
     fn begin(&mut self, stream: Stream, cause: Cause) -> &mut String {
-        self.pieces.push(Piece { start: self.text.len(), stream, cause });
+        self.append(self.stored.len()..self.stored.len() + 1);
+        self.stored.push(Stored { start: self.text.len(), stream, cause });
         &mut self.text
     }
 
-    pub(crate) fn pieces(&self) -> impl Iterator<Item = (Stream, &Cause, &str)> {
-        let ends = self.pieces.iter().skip(1).map(|next| next.start).chain([self.text.len()]);
-        self.pieces
-            .iter()
-            .zip(ends)
-            .map(|(piece, end)| (piece.stream, &piece.cause, &self.text[piece.start..end]))
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        self.passages.iter().flat_map(move |Passage { permutation, pieces }| {
+            pieces.clone().map(move |at| {
+                let Stored { start, stream, ref cause } = self.stored[at];
+                let end = self.stored.get(at + 1).map_or(self.text.len(), |next| next.start);
+                Piece {
+                    stream,
+                    permutation: *permutation,
+                    cause: cause.as_deref(),
+                    text: &self.text[start..end],
+                }
+            })
+        })
     }
 
     pub(crate) fn print_echo(&mut self, text: &str) {
-        self.begin(Stream::Output, Cause::default()).extend([text, "\n"]);
+        self.begin(Stream::Output, None).extend([text, "\n"]);
     }
 
     pub(crate) fn print_query(&mut self, file: &str, query: &Query, replies: &[Reply], expanded: bool) {
         for reply in replies {
-            let cause = Cause { permutation: 0, origin: query.origin.clone() };
+            let cause = query.origin.clone();
             match reply {
                 Reply::Rows(rows) => psql::write_rows(self.begin(Stream::Output, cause), rows, expanded),
                 _ => psql::write_message(self.begin(Stream::Messages, cause), file, query, reply),
@@ -78,18 +108,20 @@ pub(crate) struct SpecPrinter<'a> {
     cause: Cause,
     /// Where the first short results were printed. Permutations mostly repeat a few.
     printed: FxHashMap<ResultSet, Range<usize>>,
+    /// The pieces that each number's repeated entries were printed as.
+    repeated: Vec<Option<Range<usize>>>,
 }
 
 impl<'a> SpecPrinter<'a> {
     pub(crate) fn start(spec: &'a Spec, transcript: &'a mut Transcript) -> Self {
-        let out = transcript.begin(Stream::Output, Cause::default());
+        let out = transcript.begin(Stream::Output, None);
         let _ = writeln!(out, "Parsed test spec with {} sessions", spec.sessions.len());
-        Self { spec, transcript, cause: Cause::default(), printed: FxHashMap::default() }
+        Self { spec, transcript, cause: None, printed: FxHashMap::default(), repeated: Vec::new() }
     }
 
     fn print_step(&mut self, id: StepId, with_sql: bool, suffix: &str) {
         let step = self.spec.step(id);
-        self.cause.origin.clone_from(&step.query.origin);
+        self.cause.clone_from(&step.query.origin);
         let sql = step.query.origin.as_ref().filter(|_| with_sql).map_or("", |origin| &origin.text);
         self.transcript
             .begin(Stream::Output, self.cause.clone())
@@ -118,15 +150,25 @@ impl<'a> SpecPrinter<'a> {
 }
 
 impl heapsim_search::Transcript for SpecPrinter<'_> {
+    fn record_repeated(&mut self, number: usize, entries: &mut dyn Iterator<Item = Entry<'_>>) {
+        self.repeated.resize(self.repeated.len().max(number + 1), None);
+        if let Some(pieces) = self.repeated[number].clone() {
+            return self.transcript.append(pieces);
+        }
+        let first = self.transcript.stored.len();
+        entries.for_each(|entry| self.record(entry));
+        self.repeated[number] = Some(first..self.transcript.stored.len());
+    }
+
     fn record(&mut self, entry: Entry<'_>) {
         match entry {
             Entry::Permutation(steps) => {
-                self.cause = Cause { permutation: self.cause.permutation + 1, origin: None };
-                let out = self.transcript.begin(Stream::Output, self.cause.clone());
+                self.transcript.permutation += 1;
+                let out = self.transcript.begin(Stream::Output, None);
                 out.push_str("\nstarting permutation:");
                 out.extend(steps.iter().flat_map(|id| [" ", &self.spec.step(*id).name]).chain(["\n"]));
             }
-            Entry::Block(query) => self.cause.origin.clone_from(&query.origin),
+            Entry::Query(query) => self.cause.clone_from(&query.origin),
             Entry::Ran(step) => self.print_step(step, true, ""),
             Entry::Waiting(step) => self.print_step(step, true, " <waiting ...>"),
             Entry::Paused(step, point) => self.print_step(step, true, &format!(" <paused at {point} ...>")),

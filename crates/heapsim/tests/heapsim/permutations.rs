@@ -63,3 +63,21 @@ fn what_one_permutation_leaves_behind_the_next_one_meets() {
     );
     assert!(run(&Simulator::new(), &spec).output().trim_end().ends_with("off            \n(1 row)"));
 }
+
+#[test]
+fn a_warning_is_laid_to_the_step_that_drew_it() {
+    // Only at 8k does the first step fail before its BEGIN.
+    let spec = format!(
+        "{TABLE} session a
+         step begin {{ SELECT 1 / (pg_relation_size('t') - 8192); BEGIN; }}
+         step idle {{ SET enable_sort = on; }}
+         step commit {{ COMMIT; }}
+         {}",
+        "permutation begin idle commit ".repeat(10)
+    );
+    let outcomes = ["4k", "8k"].map(|size| run(&Simulator::new().block_size(size.parse().unwrap()), &spec));
+    let dependences = heapsim::size_dependences(&outcomes);
+    let warned = dependences.iter().filter(|it| it.outputs[1].1.contains("WARNING"));
+    let expected: Vec<_> = (1..=10).map(|number| (Some(number), "COMMIT;")).collect();
+    assert_eq!(Vec::from_iter(warned.map(|it| (it.permutation, it.sql.trim()))), expected);
+}

@@ -33,10 +33,18 @@ pub(crate) struct Args {
 }
 
 fn print_transcript(outcome: &Outcome) -> Result<(), Failure> {
-    let pieces: Vec<_> = outcome.transcript().collect();
-    for run in pieces.chunk_by(|a, b| a.0 == b.0) {
-        let text: String = run.iter().map(|(_, text)| *text).collect();
-        if run[0].0 == Stream::Output { print(text)? } else { note(text) }
+    /// Output goes out in parts of about this many bytes.
+    const PART: usize = 32 << 10;
+    let (mut pieces, mut part) = (outcome.transcript().peekable(), String::new());
+    while let Some((stream, text)) = pieces.next() {
+        part.push_str(text);
+        let is_last = pieces.peek().is_none_or(|next| next.0 != stream);
+        match stream {
+            Stream::Output if is_last || part.len() >= PART => print(&part)?,
+            _ if is_last => note(&part),
+            _ => continue,
+        }
+        part.clear();
     }
     Ok(())
 }
