@@ -237,15 +237,24 @@ impl Json {
         Ok(result)
     }
 
-    /// Appends every key and scalar, as text that equal scalars share.
+    /// Appends every key and scalar, as text that equal scalars share. A string is marked, so `"2"` is not `2`.
+    /// As in `jsonb_ops`, a string counts as a key unless it is an object's value.
     pub(crate) fn collect_keys(&self, keys: &mut Vec<Value>) {
+        let key = |text: &str| Value::text(format!("key {text}"));
         match self {
-            Self::String(text) => keys.push(Value::text(text.as_str())),
-            Self::Object(pairs) => keys.extend(pairs.iter().map(|pair| Value::text(pair.0.as_str()))),
-            Self::Array(_) => {}
+            Self::String(text) => keys.push(key(text)),
+            Self::Array(elements) => elements.iter().for_each(|element| element.collect_keys(keys)),
+            Self::Object(pairs) => {
+                for (name, value) in pairs {
+                    keys.push(key(name));
+                    match value {
+                        Self::String(text) => keys.push(Value::text(format!("string {text}"))),
+                        _ => value.collect_keys(keys),
+                    }
+                }
+            }
             scalar => keys.push(Value::text(scalar.trimmed().to_string())),
         }
-        self.children().for_each(|child| child.collect_keys(keys));
     }
 }
 
