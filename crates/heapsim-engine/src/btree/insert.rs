@@ -238,7 +238,7 @@ impl NewTuple<'_> {
             put_on_leaf(cx, index, (leaf, offset), tuple, kind);
         } else {
             let path = cx.path_to(*key, leaf)?;
-            cx.split_upwards(index, path, leaf, offset, tuple.to_vec());
+            cx.split_upwards(index, path, leaf, offset, tuple.to_vec(), displaced.is_some());
         }
         Ok(())
     }

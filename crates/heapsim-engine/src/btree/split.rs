@@ -10,7 +10,8 @@ use crate::wal::Logged;
 use crate::{Index, Mark, RecordKind};
 
 impl Cx<'_> {
-    /// Adds `tuple` at `offset` of a leaf where it does not fit. `path` leads to that leaf.
+    /// Adds `tuple` at `offset` of a leaf where it does not fit. `path` leads to that leaf. With `is_displaced`, the
+    /// tuple is what the posting list before it has just given up.
     pub(super) fn split_upwards(
         &mut self,
         index: &Index,
@@ -18,11 +19,12 @@ impl Cx<'_> {
         mut block: BlockNumber,
         mut offset: OffsetNumber,
         mut tuple: Vec<u8>,
+        mut is_displaced: bool,
     ) {
         let file = index.file;
         loop {
             let before = self.page(file, block).btree_opaque();
-            tuple = self.split(index, block, offset, view(&tuple));
+            tuple = self.split(index, block, offset, view(&tuple), std::mem::take(&mut is_displaced));
             let level = before.level + 1;
             let Some((parent, downlink)) = path.pop() else {
                 let opaque = BtreeOpaque { level, flags: BtreeFlags::ROOT, ..BtreeOpaque::default() };
@@ -59,6 +61,7 @@ impl Cx<'_> {
         block: BlockNumber,
         offset: OffsetNumber,
         new: IndexTuple<'_>,
+        is_displaced: bool,
     ) -> Vec<u8> {
         let (file, size, page) = (index.file, self.block_size(), self.page(index.file, block).clone());
         let old = page.btree_opaque();
@@ -92,11 +95,9 @@ impl Cx<'_> {
             first.bytes().to_vec()
         };
         right.fill(|right| tuples[first_right + 1..].iter().for_each(|tuple| right.push(tuple.bytes())));
-        let (kind, left_item) = if new_at < first_right {
-            (RecordKind::SplitLeft, new.bytes().len())
-        } else {
-            (RecordKind::SplitRight, 0)
-        };
+        let kind = if new_at < first_right { RecordKind::SplitLeft } else { RecordKind::SplitRight };
+        // Redo rebuilds the left half, and needs the new item for that if it is there or changed a list that is.
+        let left_item = if new_at < first_right + usize::from(is_displaced) { new.bytes().len() } else { 0 };
         let blocks = 2 + usize::from(old.next.is_some()) + usize::from(old.level > 0);
         let logged =
             Logged::new(kind, blocks, 10, left_item + high_key.len() + right.special() - right.upper());

@@ -44,6 +44,12 @@ fn copy_freeze_logs_the_map_in_a_record_of_its_own() {
 }
 
 #[test]
+fn a_split_record_has_the_item_that_split_a_list_on_the_left() {
+    let script = include_str!("../mechanisms/a-split-logs-the-item-that-split-a-list.sql");
+    assert_eq!(measure(&run(&design("pg18"), script), "wal_bytes", Some("Btree/SPLIT_R")), 136);
+}
+
+#[test]
 fn a_read_on_the_primary_disturbs_the_standby_only_with_the_insert_hint_and_no_feedback() {
     for (name, damage) in
         [("cancels-query", "conflict with recovery"), ("invalidates-slot", "can no longer access")]
