@@ -139,11 +139,14 @@ impl<'a> Cx<'a> {
     }
 
     fn request(&mut self, tag: LockTag, mode: LockMode, depth: usize, may_wait: bool) -> Grant {
-        // A standby must hear of this lock, and the record that tells it needs an xid.
-        if mode == LockMode::AccessExclusive && matches!(tag, LockTag::Table(_)) {
+        let grant = self.db.locks.acquire(Request { backend: self.id, tag, mode, depth }, may_wait);
+        // A standby must hear of this lock, once, and the record that tells it needs an xid.
+        if grant != Grant::AlreadyHeld
+            && mode == LockMode::AccessExclusive
+            && matches!(tag, LockTag::Table(_))
+        {
             self.xid();
         }
-        let grant = self.db.locks.acquire(Request { backend: self.id, tag, mode, depth }, may_wait);
         if grant == Grant::Granted && matches!(tag, LockTag::Table(_)) {
             self.accept_invalidations();
         }

@@ -23,7 +23,16 @@ use crate::context::{Cx, Run};
 use crate::exec::Cursors;
 use crate::lock::LockTag;
 use crate::schema::Trigger;
-use crate::{Catalog, Table};
+use crate::{Catalog, Index, Table};
+
+fn refuse_if_required(table: &Table, index: &Index) -> SqlResult<()> {
+    if index.constraint.is_none() {
+        return Ok(());
+    }
+    let constraint = format!("constraint {} on table {}", index.name, table.name);
+    Err(SqlError::new(format!("cannot drop index {} because {constraint} requires it", index.name))
+        .with_hint(format!("You can drop {constraint} instead.")))
+}
 
 impl Cx<'_> {
     /// Runs a DDL statement, all but the later phases of a concurrent index build.
@@ -145,16 +154,13 @@ impl Cx<'_> {
                         .with_hint("Use DROP INDEX to remove an index.")
                         .into());
                 }
-                (Some(Named::Index(table, index)), _) if index.constraint.is_some() => {
-                    let constraint = format!("constraint {name} on table {}", table.name);
-                    return Err(SqlError::new(format!(
-                        "cannot drop index {name} because {constraint} requires it"
-                    ))
-                    .with_hint(format!("You can drop {constraint} instead."))
-                    .into());
-                }
                 (Some(named), _) => {
                     self.lock(LockTag::Table(named.table().oid), LockMode::AccessExclusive)?;
+                    if let Named::Index(table, index) = &named {
+                        // The index is locked too, which takes an xid even if the table's lock was held.
+                        self.xid();
+                        refuse_if_required(table, index)?;
+                    }
                     for partition in self.partitions_of(named.table()) {
                         self.lock(LockTag::Table(partition.oid), LockMode::AccessExclusive)?;
                         Self::refuse_if_in_use(partition.file, &partition.name, command, cursors)?;
