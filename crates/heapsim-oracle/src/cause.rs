@@ -100,16 +100,18 @@ impl Oracle {
             || self.may_block(session, other, event)
     }
 
-    fn possible_blockers(&self, session: SessionId) -> impl Iterator<Item = SessionId> {
+    /// Those who may have a heavyweight lock that `session` needs. One that `has_waited` may be in a wait that began earlier.
+    fn possible_blockers(&self, session: SessionId, has_waited: bool) -> impl Iterator<Item = SessionId> {
+        let blocks = if has_waited { Self::may_still_block } else { Self::may_block };
         let events = [WaitEvent::Relation, WaitEvent::Transaction];
         self.others(session)
-            .filter(move |&other| events.iter().any(|&event| self.may_still_block(session, other, event)))
+            .filter(move |&other| events.iter().any(|&event| blocks(self, session, other, event)))
     }
 
     fn may_be_deadlocked(&self, session: SessionId) -> bool {
         let (mut reached, mut frontier) = (Vec::new(), vec![session]);
         while let Some(waiter) = frontier.pop() {
-            for blocker in self.possible_blockers(waiter) {
+            for blocker in self.possible_blockers(waiter, true) {
                 if !reached.contains(&blocker) {
                     reached.push(blocker);
                     frontier.push(blocker);
@@ -197,7 +199,8 @@ impl Oracle {
             }
             // Without NOWAIT this is `lock_timeout`.
             SqlState::LockNotAvailable
-                if !(is_nowait || has_stopped) || self.possible_blockers(session).next().is_none() =>
+                if !(is_nowait || has_stopped)
+                    || self.possible_blockers(session, !is_nowait).next().is_none() =>
             {
                 "a statement failed to get a lock, although it could wait or nobody holds a conflicting one"
             }

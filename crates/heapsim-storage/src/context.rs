@@ -360,6 +360,13 @@ impl<'a> Cx<'a> {
         self.db.storage.set_pin(holder, Some((file, block)))
     }
 
+    /// Moves the pin of a read stream, which stays one page ahead of its reader, to `block`. With none the stream has ended.
+    #[inline]
+    pub fn read_ahead(&mut self, file: FileId, block: Option<BlockNumber>) {
+        let holder = PinHolder { backend: self.id, portal: self.session.portal, role: PinRole::ReadAhead };
+        self.db.storage.set_pin(holder, block.map(|block| (file, block)));
+    }
+
     /// Drops this portal's pin for `role`.
     #[inline(always)]
     pub fn unpin(&mut self, role: PinRole) {

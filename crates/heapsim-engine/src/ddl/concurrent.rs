@@ -38,11 +38,7 @@ impl Pass {
         cx.unpin(PinRole::Page);
         cx.pause(Point::BuildReadPage)?;
         let Some(block) = self.blocks.next().map(BlockNumber) else { return Ok(None) };
-        // The read stream stays one page ahead.
-        match self.blocks.clone().next() {
-            Some(ahead) => _ = cx.pin(PinRole::ReadAhead, table.file, BlockNumber(ahead)),
-            None => cx.unpin(PinRole::ReadAhead),
-        }
+        cx.read_ahead(table.file, self.blocks.clone().next().map(BlockNumber));
         let rows = indexable_by(cx, table, index, block, &self.snapshot)?;
         cx.pin(PinRole::Page, table.file, block);
         Ok(Some(rows))

@@ -12,7 +12,7 @@ use crate::heap::{
 };
 use crate::model::{Caller, Phase, VacuumPlan};
 use crate::wal::{PageEdit, RecordHeader, stage_edit, xlog_insert};
-use crate::xact::Liveness;
+use crate::xact::{Liveness, note_multixact_read};
 use crate::{Cx, Fault, FileId, Mark, PinRole, Point, Run, Table, Wait};
 
 /// How far the read stream has got. It stays one page ahead, as it does when every page is in shared buffers.
@@ -108,10 +108,7 @@ impl LvRelState {
         let chosen = waiting.or_else(|| self.blocks.choose(cx)).expect("the scan is not complete");
         cx.pin(PinRole::Page, file, chosen.block);
         let ahead = self.blocks.choose(cx);
-        match ahead {
-            Some(ahead) => _ = cx.pin(PinRole::ReadAhead, file, ahead.block),
-            None => cx.unpin(PinRole::ReadAhead),
-        }
+        cx.read_ahead(file, ahead.map(|it| it.block));
         self.stream = Stream::Scanning(chosen, ahead);
         Ok(())
     }
@@ -225,6 +222,9 @@ impl LvRelState {
         for offset in cx.page(table.file, block).offsets() {
             let tid = ItemPointer::new(block, offset);
             let Some(header) = cx.header(table.file, tid) else { continue };
+            if let Some(multi) = header.multi() {
+                note_multixact_read(cx, multi);
+            }
             if heap_tuple_should_freeze(cx, &header, &self.plan.cutoffs, &mut kept) && self.plan.is_aggressive
             {
                 cx.mark(Mark::VacuumWaitedForHeapPin);

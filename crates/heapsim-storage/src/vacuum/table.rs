@@ -228,12 +228,8 @@ impl HeapVacuumRel {
 /// The second pass, of which so many dead TIDs have been `freed`.
 fn lazy_vacuum_heap_rel(cx: &mut Cx<'_>, table: &Table, scan: &mut LvRelState, freed: &mut usize) -> Run<()> {
     while let Some(slots) = scan.dead[*freed..].chunk_by(|a, b| a.block == b.block).next() {
-        // The read stream stays one page ahead.
         cx.pin(PinRole::Page, table.file, slots[0].block);
-        match scan.dead.get(*freed + slots.len()) {
-            Some(ahead) => _ = cx.pin(PinRole::ReadAhead, table.file, ahead.block),
-            None => cx.unpin(PinRole::ReadAhead),
-        }
+        cx.read_ahead(table.file, scan.dead.get(*freed + slots.len()).map(|it| it.block));
         cx.pause(Point::VacuumFreeSlots)?;
         let lock = cx.model().buffer_lock(Phase::SecondPass, cx.probe);
         if cx.lock_buffer((table.file, slots[0].block), lock)? {

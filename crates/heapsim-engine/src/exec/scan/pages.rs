@@ -93,11 +93,7 @@ impl PageScan {
                     (self.unread, self.next) = (tids.len(), after);
                     continue;
                 }
-                // The read stream stays one page ahead.
-                match self.page_at(after) {
-                    Some((ahead, ..)) => drop(cx.pin(PinRole::ReadAhead, table.file, ahead)),
-                    None => cx.unpin(PinRole::ReadAhead),
-                }
+                cx.read_ahead(table.file, self.page_at(after).map(|it| it.0));
                 visit_page(cx, PinRole::Page, table, block, shape.caller)?;
                 self.visited = true;
                 continue;
