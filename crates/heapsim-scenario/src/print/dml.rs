@@ -175,11 +175,20 @@ impl Display for Delete {
 }
 
 /// The command alone. Its data follows it only in a [`Script`](crate::Script).
+impl CopyFrom {
+    /// The statement, with `source` after its FROM.
+    pub fn reading(&self, source: impl Display) -> impl Display {
+        fmt::from_fn(move |f| {
+            write!(f, "COPY {}", Ident(&self.table))?;
+            name_list(f, " ", &self.columns)?;
+            write!(f, " FROM {source}{}", when(self.freeze, " WITH (FREEZE)"))
+        })
+    }
+}
+
 impl Display for CopyFrom {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "COPY {}", Ident(&self.table))?;
-        name_list(f, " ", &self.columns)?;
-        write!(f, " FROM stdin{}", when(self.freeze, " WITH (FREEZE)"))
+        self.reading("stdin").fmt(f)
     }
 }
 

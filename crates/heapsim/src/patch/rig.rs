@@ -62,7 +62,7 @@ pub(super) struct Rig {
     pub(super) links: Connections,
     standby: Option<Standby>,
     runs: u32,
-    cluster: Cluster,
+    pub(super) cluster: Cluster,
 }
 
 fn session_config(cluster: &Cluster) -> Config {

@@ -282,10 +282,14 @@ impl Trial<'_> {
         let is_concurrent = matches!(&statement, Statement::CreateIndex(index) if index.concurrently);
         let earlier_index =
             is_concurrent.then(|| self.rig.links.inspector.number(NEWEST_INVALID_INDEX)).transpose()?;
+        let file = match &statement {
+            Statement::Copy(copy) => self.rig.cluster.share_file(&format!("copy-{lane}"), &copy.data())?,
+            _ => String::new(),
+        };
 
         let own = &mut self.lanes[lane];
         let (sent, is_in_block) = (statement.clone(), own.is_in_block);
-        let result = own.link().start(move |client| wire::execute(client, &sent, is_in_block));
+        let result = own.link().start(move |client| wire::execute(client, &sent, is_in_block, &file));
         own.running =
             Some(Running { statement, result, ending: None, rest: None, is_cancelled: false, earlier_index });
         Ok(())

@@ -4,8 +4,6 @@
 //! a write stores the ctid in a setting, and `RETURNING` reads it. A write takes one row at a time, and a recheck tests the
 //! conditions again, so the setting always names the version that was replaced.
 
-use std::io::Write;
-
 use heapsim_oracle::{Catalog, Receipt, Table, Tuple};
 use heapsim_scenario::{
     CopyFrom, Expr, IsTest, Scope, Select, SelectItem, Source, Statement, TableRef, Type, Value,
@@ -95,12 +93,10 @@ fn query(client: &mut Client, sql: &str) -> Result<Reply, postgres::Error> {
     Ok(reply)
 }
 
-/// COPY has no `RETURNING`, so its rows are read back before the commit: they are its transaction's latest.
-fn copy(client: &mut Client, statement: &Statement, copy: &CopyFrom) -> Result<Reply, postgres::Error> {
-    let mut writer = client.copy_in(&statement.to_string())?;
-    // An error in the data comes back from `finish`.
-    let _ = writer.write_all(copy.data().as_bytes());
-    let count = writer.finish()?;
+/// COPY has no `RETURNING`, so its rows are read back before the commit: they are its transaction's latest. Its data is in a
+/// `file`, because the client library loses its connection if a COPY from the client fails before it has asked for any.
+fn copy(client: &mut Client, copy: &CopyFrom, file: &str) -> Result<Reply, postgres::Error> {
+    let count = query(client, &copy.reading(Expr::text(file)).to_string())?.count;
     let read_back = format!(
         "SELECT tableoid::regclass, '', '', *, ctid FROM {}
          WHERE xmax = 0 AND txid_status(xmin::text::int8) = 'in progress' ORDER BY cmin::text::int8 DESC LIMIT {count}",
@@ -109,16 +105,17 @@ fn copy(client: &mut Client, statement: &Statement, copy: &CopyFrom) -> Result<R
     Ok(Reply { count, ..query(client, &read_back)? })
 }
 
-/// Runs a statement in a session that `is_in_block` or not.
+/// Runs a statement in a session that `is_in_block` or not. The data of a COPY is in `file`.
 pub(super) fn execute(
     client: &mut Client,
     statement: &Statement,
     is_in_block: bool,
+    file: &str,
 ) -> Result<Reply, postgres::Error> {
     let reply = match statement {
-        Statement::Copy(it) if is_in_block => copy(client, statement, it),
+        Statement::Copy(it) if is_in_block => copy(client, it, file),
         Statement::Copy(it) => {
-            let reply = client.batch_execute("BEGIN").and_then(|()| copy(client, statement, it));
+            let reply = client.batch_execute("BEGIN").and_then(|()| copy(client, it, file));
             let ended = client.batch_execute("COMMIT");
             reply.and_then(|reply| ended.map(|()| reply))
         }

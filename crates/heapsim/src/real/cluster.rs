@@ -1,6 +1,6 @@
 //! A private PostgreSQL cluster that listens only on a unix socket, and is removed when dropped.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -68,8 +68,7 @@ impl Cluster {
     fn in_new_folder(bin: PathBuf, settings: &'static str) -> Result<Self, Error> {
         let folder = tempfile::Builder::new().prefix("heapsim-").tempdir().map_err(cannot_set_up)?;
         // Whoever can reach the socket is a superuser.
-        std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .map_err(cannot_set_up)?;
+        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o700)).map_err(cannot_set_up)?;
         let is_root = folder.path().metadata().map_err(cannot_set_up)?.uid() == 0;
         if is_root {
             std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).map_err(cannot_set_up)?;
@@ -99,6 +98,14 @@ impl Cluster {
     pub(crate) fn crash(&self) -> Result<(), Error> {
         self.run("pg_ctl", &["stop", "--wait", "--mode", "immediate"])?;
         self.run("pg_ctl", &["start", "--wait", "--log", "log"])
+    }
+
+    /// Puts `text` in a file that the server can read, and returns its path from the data directory.
+    pub(crate) fn share_file(&self, name: &str, text: &str) -> Result<String, Error> {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, text).map_err(cannot_set_up)?;
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644)).map_err(cannot_set_up)?;
+        Ok(format!("../{name}"))
     }
 
     /// All that the server has logged.

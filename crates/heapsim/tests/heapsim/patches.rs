@@ -61,6 +61,16 @@ fn a_live_replay_fails_while_the_bug_is_there_and_refuses_a_pause_that_it_cannot
     assert!(ran.err.contains("has no pause points"), "{}", ran.err);
 }
 
+#[test]
+#[ignore = "needs a server"]
+fn a_live_copy_that_fails_before_its_data_is_no_finding() {
+    let folder = Folder::new().with(
+        "copy.sql",
+        "COPY t FROM stdin;\n1\n\\.\nCREATE TABLE t (a int);\nCOPY t FROM stdin;\n2\n\\.\n",
+    );
+    folder.heapsim(&format!("replay copy.sql --pg-bin {}", bin())).exits(0);
+}
+
 /// A server that makes every transaction REPEATABLE READ gives wrong answers, as a patch might.
 #[test]
 #[ignore = "needs a server"]
