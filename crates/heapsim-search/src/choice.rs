@@ -44,22 +44,23 @@ impl Choices for Unstructured<'_> {
 
 impl dyn Choices + '_ {
     /// A number from `low` to `high`, both included.
-    pub(crate) fn between(&mut self, low: u32, high: u32) -> u32 {
+    pub fn between(&mut self, low: u32, high: u32) -> u32 {
         low + self.below(high.max(low) - low + 1)
     }
 
     /// True once in `times`. An exhausted source says false, which is always the plainer choice.
-    pub(crate) fn one_in(&mut self, times: u32) -> bool {
+    pub fn one_in(&mut self, times: u32) -> bool {
         self.below(times) == times - 1
     }
 
     /// A number from 1 to `most`, with each order of magnitude as likely as the next.
-    pub(crate) fn scaled(&mut self, most: u32) -> u32 {
+    pub fn scaled(&mut self, most: u32) -> u32 {
         let magnitude = self.below(most.max(1).ilog2() + 1);
         self.between(1 << magnitude, ((2 << magnitude) - 1).min(most))
     }
 
-    pub(crate) fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+    /// One of `items`, which is not empty.
+    pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.below(items.len() as u32) as usize].clone()
     }
 

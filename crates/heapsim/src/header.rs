@@ -44,6 +44,8 @@ pub(crate) struct Header {
     /// The invariant that it breaks, if any.
     pub(crate) expected: Option<Invariant>,
     pub(crate) moves: Vec<Move>,
+    /// Whether on a real server its sessions run freely, again and again.
+    pub(crate) is_race: bool,
 }
 
 /// The header lines of `text`, each with its number and without its tag.
@@ -141,6 +143,10 @@ impl Header {
                     Invariant::from_name(name).ok_or_else(|| unknown("invariant", name, Invariant::ALL))?;
                 return set_once(&mut self.expected, key, invariant);
             }
+            ["race"] if spec.is_some() => {
+                self.is_race = true;
+                return Ok(());
+            }
             ["run", step] => (step, Until::End),
             ["run", step, "until", point, ref nth @ ..] if nth.len() <= 1 => {
                 let point =
@@ -168,6 +174,7 @@ impl Header {
         lines.extend(self.seed.map(|seed| format!("seed {seed}")));
         lines
             .push(self.expected.map_or("expect holds".into(), |broken| format!("expect violation {broken}")));
+        lines.extend(self.is_race.then(|| "race".into()));
         lines.extend(self.moves.iter().map(|turn| {
             let name = &spec.step(turn.step).name;
             match turn.until {

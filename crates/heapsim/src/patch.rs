@@ -18,6 +18,7 @@ mod judge;
 mod kept;
 mod link;
 mod problem;
+mod race;
 mod rig;
 mod trial;
 mod twin;
@@ -36,7 +37,8 @@ use heapsim_engine::Rules;
 pub use rig::Build;
 
 use self::problem::Halt;
-use self::worker::Worker;
+use self::race::Race;
+use self::worker::{REPLAYS, Worker};
 use crate::header::Header;
 use crate::real::Sends;
 use crate::{Error, Fuzz, Scenario, Simulator};
@@ -143,7 +145,7 @@ impl ServerFuzz {
                 (self.start_worker(bin, rules)?, Sends::runs_of(&finding.case).next().unwrap_or_default());
             // A baseline that cannot follow the schedule would seem to be sound.
             refuse_pauses(&baseline, &sends, "the baseline").map_err(Error::new)?;
-            finding.is_in_baseline = Some(baseline.has_too(&sends, &finding.problem)?);
+            finding.is_in_baseline = Some(baseline.has_too(finding)?);
         }
         Ok(())
     }
@@ -174,6 +176,18 @@ impl ServerFuzz {
                 "it is for a block size of {size}, and the server has {}",
                 worker.build.block_size
             )));
+        }
+        if let Some(race) = Race::of(scenario) {
+            for _ in 0..REPLAYS {
+                if self.settings.is_stopped() {
+                    return Err(Error::new("interrupted"));
+                }
+                if let Some(problem) = worker.race(&race, 1, &|_| true)? {
+                    let mut finding = worker.describe_race(&race, problem, "replayed");
+                    return self.try_on_baseline(rules, &mut finding).map(|()| Some(finding));
+                }
+            }
+            return Ok(None);
         }
         for sends in Sends::runs_of(scenario) {
             if self.settings.is_stopped() {

@@ -119,6 +119,7 @@ impl Scenario {
             _ => None,
         };
         let obstacles = [
+            header.is_race.then(|| "a race".into()),
             (!header.moves.is_empty()).then(|| "the schedule in its header".into()),
             header
                 .model

@@ -10,12 +10,15 @@ use heapsim_search::{Choices, Limit, Profile, Seeded, nth_seed};
 
 use super::aim::{ROUND, Round};
 use super::problem::Problem;
+use super::race::Race;
 use super::worker::{Outcome, Worker};
 use super::{Build, ServerFinding, ServerFuzz, kept};
 use crate::Error;
 use crate::real::Sends;
 use crate::simulator::threads;
 
+/// One generated scenario in so many is a race.
+const RACE_INTERVAL: u64 = 32;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a campaign on a real server did and found.
@@ -31,6 +34,8 @@ pub struct ServerCampaign {
     pub kept_cases: u64,
     /// The generated scenarios that it ran.
     pub runs: u64,
+    /// Those of them that were races, whose sessions run freely.
+    pub races: u64,
     /// The statements of both, with those of their audits.
     pub statements: u64,
     /// The runs of the model from which the scenarios were chosen.
@@ -66,6 +71,12 @@ struct Board<'a> {
     campaign: Mutex<ServerCampaign>,
 }
 
+#[derive(Clone, Copy)]
+enum Job<'a> {
+    Scheduled(&'a Sends),
+    Race(&'a Race),
+}
+
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("a worker has panicked")
 }
@@ -84,7 +95,7 @@ impl Board<'_> {
     fn check(
         &self,
         worker: &mut Worker<'_>,
-        sends: &Sends,
+        job: Job<'_>,
         name: &str,
         count: impl FnOnce(&mut ServerCampaign),
     ) -> Result<(), Error> {
@@ -95,7 +106,10 @@ impl Board<'_> {
             claimed.extend(is_new.then(|| mine.get_or_init(|| problem.clone()).clone()));
             is_new
         };
-        let mut outcome = worker.check(sends, name, &is_new, &|| self.is_stopped())?;
+        let mut outcome = match job {
+            Job::Scheduled(sends) => worker.check(sends, name, &is_new, &|| self.is_stopped())?,
+            Job::Race(race) => worker.check_race(race, name, &is_new, &|| self.is_stopped())?,
+        };
         match (&mut outcome, mine.get()) {
             (Outcome::Found(finding), _) => self.fuzz.try_on_baseline(self.rules, finding)?,
             (_, Some(mine)) => lock(&self.claimed).retain(|it| !it.repeats(mine)),
@@ -136,9 +150,17 @@ impl Board<'_> {
             if self.is_done() || matches!(settings.limit, Limit::Runs(runs) if run >= runs) {
                 return Ok(false);
             }
+            let name = format!("{}-{run}", settings.seed);
+            if run % RACE_INTERVAL == RACE_INTERVAL - 1 {
+                let race = Race::draw(worker.build.block_size, choices);
+                self.check(worker, Job::Race(&race), &name, |it| {
+                    (it.runs, it.races) = (it.runs + 1, it.races + 1)
+                })?;
+                continue;
+            }
             let (before, case) = (round.model_runs, round.next().expect("a round has so many"));
             let sends = Sends::of_schedule(&case.spec, &case.schedule.unwrap_or_default());
-            self.check(worker, &sends, &format!("{}-{run}", settings.seed), |it| {
+            self.check(worker, Job::Scheduled(&sends), &name, |it| {
                 (it.runs, it.model_runs) = (it.runs + 1, it.model_runs + round.model_runs - before);
             })?;
         }
@@ -151,7 +173,9 @@ impl Board<'_> {
             let unit = self.next.fetch_add(1, Relaxed);
             match (self.kept.get(unit as usize), unit.checked_sub(kept).unwrap_or(unit)) {
                 (_, number) if number % shard.count != shard.index => {}
-                (Some((name, sends)), _) => self.check(&mut worker, sends, name, |it| it.kept_cases += 1)?,
+                (Some((name, sends)), _) => {
+                    self.check(&mut worker, Job::Scheduled(sends), name, |it| it.kept_cases += 1)?
+                }
                 (None, number) if self.run_round(&mut worker, number)? => {}
                 (None, _) => break,
             }
@@ -189,7 +213,7 @@ impl ServerFuzz {
                 ));
             }
         }
-        let (kept_cases, runs, statements, model_runs, unjudged, unsteady, known_bugs, findings) =
+        let (kept_cases, runs, races, statements, model_runs, unjudged, unsteady, known_bugs, findings) =
             Default::default();
         let (build, seed) = (first.build.clone(), self.settings.seed);
         let board = &Board {
@@ -205,6 +229,7 @@ impl ServerFuzz {
                 seed,
                 kept_cases,
                 runs,
+                races,
                 statements,
                 model_runs,
                 unjudged,

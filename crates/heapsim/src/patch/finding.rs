@@ -79,7 +79,7 @@ impl ServerFinding {
         self.problem.invariant.name()
     }
 
-    /// What noticed it: `oracle`, `pages`, `extension`, `report`, `crash` or `hang`.
+    /// What noticed it: `oracle`, `race`, `pages`, `extension`, `report`, `crash` or `hang`.
     pub fn witness(&self) -> &'static str {
         self.problem.witness.name()
     }

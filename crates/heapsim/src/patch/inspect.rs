@@ -7,6 +7,7 @@ use heapsim_page::{
     BlockNumber, BlockSize, BtreeMeta, LinePointer, MultiXactId, Page, PageFlags, TransactionId,
     VisibilityMap, VmBits,
 };
+use heapsim_scenario::{Expr, Name};
 use postgres::Client;
 use postgres::error::SqlState;
 
@@ -37,6 +38,28 @@ struct Checker {
 const fn checker(method: &'static str, invariant: Invariant, since: u32, sql: &'static str) -> Checker {
     Checker { method, invariant, since, is_gentle: false, sql }
 }
+
+impl Checker {
+    fn ask(&self, client: &mut Client, relation: &str) -> Result<Judged, postgres::Error> {
+        let report = match client.query(self.sql, &[&relation]) {
+            Ok(rows) => rows.first().map(|row| row.get::<_, String>(0)),
+            Err(error) => match error.as_db_error().filter(|it| it.code().code().starts_with("XX")) {
+                Some(report) => Some(format!("amcheck reports: {}", report.message())),
+                None => return Err(error),
+            },
+        };
+        let found =
+            |report| Halt::found(self.invariant, Witness::Extension, format!("for {relation}, {report}"));
+        Ok(report.map(found).map_or(Ok(()), Err))
+    }
+}
+
+const HEAP_ALL_INDEXED: Checker = checker(
+    "btree",
+    Invariant::IndexComplete,
+    0,
+    "SELECT '' WHERE bt_index_check($1::text::regclass, true) IS NULL",
+);
 
 const CHECKERS: [Checker; 7] = [
     Checker {
@@ -69,12 +92,7 @@ const CHECKERS: [Checker; 7] = [
         0,
         "SELECT '' WHERE bt_index_parent_check($1::text::regclass, false, true) IS NULL",
     ),
-    checker(
-        "btree",
-        Invariant::IndexComplete,
-        0,
-        "SELECT '' WHERE bt_index_check($1::text::regclass, true) IS NULL",
-    ),
+    HEAP_ALL_INDEXED,
     checker(
         "btree",
         Invariant::Unique,
@@ -171,23 +189,24 @@ impl Inspection {
         };
         for checker in CHECKERS.iter().filter(is_due) {
             for Relation { name, .. } in relations.iter().filter(|it| it.method == checker.method) {
-                let report = match client.query(checker.sql, &[name]) {
-                    Ok(rows) => rows.first().map(|row| row.get::<_, String>(0)),
-                    Err(error) => match error.as_db_error().filter(|it| it.code().code().starts_with("XX")) {
-                        Some(report) => Some(format!("amcheck reports: {}", report.message())),
-                        None => return Err(error),
-                    },
-                };
-                if let Some(report) = report {
-                    return Ok(Err(Halt::found(
-                        checker.invariant,
-                        Witness::Extension,
-                        format_args!("for {name}, {report}"),
-                    )));
+                if let Err(halt) = checker.ask(client, name)? {
+                    return Ok(Err(halt));
                 }
             }
         }
         Ok(Ok(()))
+    }
+
+    /// Asks whether a btree has every row, while others go on writing.
+    pub(super) fn check_new_btree(
+        &self,
+        client: &mut Client,
+        name: &Name,
+    ) -> Result<Judged, postgres::Error> {
+        if !self.applies(HEAP_ALL_INDEXED.invariant) {
+            return Ok(Ok(()));
+        }
+        HEAP_ALL_INDEXED.ask(client, &Expr::column(name).to_string())
     }
 
     fn check_pages(

@@ -15,6 +15,8 @@ const SOUND_WARNINGS: [&str; 5] =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Witness {
     Oracle,
+    /// A query whose answer changed during a race.
+    Race,
     Pages,
     /// amcheck or pg_visibility.
     Extension,
@@ -28,6 +30,7 @@ impl Witness {
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Oracle => "oracle",
+            Self::Race => "race",
             Self::Pages => "pages",
             Self::Extension => "extension",
             Self::Report => "report",

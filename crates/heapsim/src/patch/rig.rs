@@ -185,11 +185,16 @@ impl Rig {
         if let Some(link) = self.links.idle.pop() {
             return Ok(link);
         }
-        let link = Link::open(session_config(&self.cluster))?;
+        let link = self.connect_freely()?;
         if self.build.has_pause_points {
             link.execute(ENLIST)?;
         }
         Ok(link)
+    }
+
+    /// A new connection to the primary, whose backend is never held.
+    pub(super) fn connect_freely(&self) -> Judged<Link> {
+        Ok(Link::open(session_config(&self.cluster))?)
     }
 
     /// Takes back a connection to the primary that is in no transaction.

@@ -131,12 +131,8 @@ pub(super) fn run(rig: &mut Rig, inspection: &Inspection, sends: &Sends) -> Reco
 
     let ending = trial.play();
     let played = trial.made.clone();
-    let mut ending = ending.and_then(|()| trial.audit()).and_then(|()| trial.disconnect());
-    if let Err(Halt::Found(problem)) = &mut ending
-        && problem.is_fatal()
-    {
-        problem.log = trial.rig.log_of_failure();
-    } else {
+    let ending = ending.and_then(|()| trial.audit()).and_then(|()| trial.disconnect());
+    if !matches!(&ending, Err(Halt::Found(problem)) if problem.is_fatal()) {
         // If this fails, so does the next run's reset.
         for lane in trial.lanes.iter().filter(|it| it.running.is_some() && !it.is_on_standby) {
             let _ = trial.rig.links.watcher.terminate(lane.link().pid);
@@ -288,8 +284,8 @@ impl Trial<'_> {
         };
 
         let own = &mut self.lanes[lane];
-        let (sent, is_in_block) = (statement.clone(), own.is_in_block);
-        let result = own.link().start(move |client| wire::execute(client, &sent, is_in_block, &file));
+        let (sent, major, is_in_block) = (statement.clone(), self.rig.build.major, own.is_in_block);
+        let result = own.link().start(move |client| wire::execute(client, &sent, major, is_in_block, &file));
         own.running =
             Some(Running { statement, result, ending: None, rest: None, is_cancelled: false, earlier_index });
         Ok(())

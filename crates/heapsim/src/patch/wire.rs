@@ -6,14 +6,15 @@
 
 use heapsim_oracle::{Catalog, Receipt, Table, Tuple};
 use heapsim_scenario::{
-    CopyFrom, Expr, IsTest, Scope, Select, SelectItem, Source, Statement, TableRef, Type, Value,
+    AlterTable, ColumnDef, CopyFrom, Expr, IsTest, Scope, Select, SelectItem, Source, Statement, TableRef,
+    Type, Value,
 };
 use postgres::{Client, SimpleQueryMessage};
 
 const UPDATED: &str = "heapsim_ctid.updated";
 const CONFLICTING: &str = "heapsim_ctid.conflicting";
 
-type Cells = Vec<Option<String>>;
+pub(super) type Cells = Vec<Option<String>>;
 
 /// What a statement that succeeded gave, as text.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +51,7 @@ fn add_receipt(returning: &mut Vec<SelectItem>, [old, afterwards]: [Expr; 2], st
     returning.splice(..0, [table, old, afterwards].map(item).into_iter().chain(new));
 }
 
-fn to_sql(statement: &Statement) -> String {
+fn to_sql(statement: &Statement, major: u32) -> String {
     let (mut sent, nothing) = (statement.clone(), || Expr::text(""));
     match &mut sent {
         Statement::Select(query) | Statement::Declare { query, .. } if query.locking.is_some() => {
@@ -72,6 +73,15 @@ fn to_sql(statement: &Statement) -> String {
                 None => add_receipt(&mut insert.returning, [nothing(), nothing()], true),
             }
         }
+        // Before 16, a column's definition cannot say how it is stored.
+        Statement::CreateTable(create) if major < 16 => {
+            let set = |it: &mut ColumnDef| Some(AlterTable::SetStorage(it.name.clone(), it.storage.take()?));
+            let (table, actions) =
+                (create.name.clone(), create.columns.iter_mut().filter_map(set).collect::<Vec<_>>());
+            if !actions.is_empty() {
+                return format!("{sent}; {}", Statement::AlterTable { table, actions });
+            }
+        }
         // The extensions are there already.
         Statement::CreateExtension { if_not_exists, .. } => *if_not_exists = true,
         _ => {}
@@ -79,7 +89,7 @@ fn to_sql(statement: &Statement) -> String {
     sent.to_string()
 }
 
-fn query(client: &mut Client, sql: &str) -> Result<Reply, postgres::Error> {
+pub(super) fn query(client: &mut Client, sql: &str) -> Result<Reply, postgres::Error> {
     let mut reply = Reply::default();
     for message in client.simple_query(sql)? {
         match message {
@@ -105,10 +115,11 @@ fn copy(client: &mut Client, copy: &CopyFrom, file: &str) -> Result<Reply, postg
     Ok(Reply { count, ..query(client, &read_back)? })
 }
 
-/// Runs a statement in a session that `is_in_block` or not. The data of a COPY is in `file`.
+/// Runs a statement on a server of this `major` version, in a session that `is_in_block` or not. The data of a COPY is in `file`.
 pub(super) fn execute(
     client: &mut Client,
     statement: &Statement,
+    major: u32,
     is_in_block: bool,
     file: &str,
 ) -> Result<Reply, postgres::Error> {
@@ -119,7 +130,7 @@ pub(super) fn execute(
             let ended = client.batch_execute("COMMIT");
             reply.and_then(|reply| ended.map(|()| reply))
         }
-        _ => query(client, &to_sql(statement)),
+        _ => query(client, &to_sql(statement, major)),
     };
     // An error is sent before its transaction is aborted, and the next query is read only afterwards.
     reply.inspect_err(|_| drop(client.batch_execute("")))

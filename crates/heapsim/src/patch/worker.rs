@@ -1,14 +1,18 @@
 //! One cluster's share of the work: running a scenario, and making a finding of what goes wrong.
 
+mod races;
+
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use heapsim_engine::{Point, Rules};
 use heapsim_search::minimize;
 
+pub(super) use self::races::REPLAYS;
 use super::finding::{Rehearsal, ServerFinding};
 use super::inspect::Inspection;
-use super::problem::{Halt, Problem, Witness};
+use super::problem::{Halt, Judged, Problem, Witness};
+use super::race::Race;
 use super::rig::{Build, Rig};
 use super::trial::{self, Record};
 use crate::Error;
@@ -50,15 +54,22 @@ impl<'a> Worker<'a> {
         Ok(Self { bin, rig: Some(rig), build, points, inspection, statements: 0 })
     }
 
-    pub(super) fn run(&mut self, sends: &Sends) -> Result<Record, Error> {
-        let rig = match &mut self.rig {
-            Some(rig) => rig,
-            None => self.rig.insert(Rig::start(self.bin)?),
-        };
-        let record = trial::run(rig, &self.inspection, sends);
-        if matches!(&record.ending, Err(Halt::Found(problem)) if problem.is_fatal()) {
-            self.rig = None;
+    fn take_rig(&mut self) -> Result<Rig, Error> {
+        self.rig.take().map_or_else(|| Rig::start(self.bin), Ok)
+    }
+
+    /// Keeps the cluster for the next run, unless this `ending` has left it unfit. Then its log says why.
+    fn keep_rig(&mut self, rig: Rig, ending: &mut Judged) {
+        match ending {
+            Err(Halt::Found(problem)) if problem.is_fatal() => problem.log = rig.log_of_failure(),
+            _ => self.rig = Some(rig),
         }
+    }
+
+    pub(super) fn run(&mut self, sends: &Sends) -> Result<Record, Error> {
+        let mut rig = self.take_rig()?;
+        let mut record = trial::run(&mut rig, &self.inspection, sends);
+        self.keep_rig(rig, &mut record.ending);
         Ok(record)
     }
 
@@ -80,8 +91,13 @@ impl<'a> Worker<'a> {
         Ok(None)
     }
 
-    pub(super) fn has_too(&mut self, sends: &Sends, problem: &Problem) -> Result<bool, Error> {
-        Ok(self.repeat(sends, problem, RERUNS)?.is_some())
+    /// Whether this build goes wrong in the same way in a finding's case.
+    pub(super) fn has_too(&mut self, finding: &ServerFinding) -> Result<bool, Error> {
+        if let Some(race) = Race::of(&finding.case) {
+            return Ok(self.race(&race, REPLAYS, &|it| it.is_like(&finding.problem))?.is_some());
+        }
+        let sends = Sends::runs_of(&finding.case).next().unwrap_or_default();
+        Ok(self.repeat(&sends, &finding.problem, RERUNS)?.is_some())
     }
 
     fn shrink(

@@ -95,6 +95,11 @@ impl Progress {
         Self { spinner, started: Instant::now(), logged: Instant::now() }
     }
 
+    /// Prints a line that stays.
+    pub(crate) fn announce(&self, news: &str) {
+        self.spinner.suspend(|| note(format_args!("{} s: {news}", self.started.elapsed().as_secs())));
+    }
+
     pub(crate) fn show(&mut self, done: String) {
         let line = format!("{} s: {done}", self.started.elapsed().as_secs());
         if std::io::stderr().is_terminal() {

@@ -1,6 +1,6 @@
 //! `heapsim fuzz --pg-bin` and `heapsim replay --pg-bin`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -121,6 +121,7 @@ struct FuzzJson<'a> {
     seed: u64,
     kept_cases: u64,
     runs: u64,
+    races: u64,
     statements: u64,
     model_runs: u64,
     unjudged: u64,
@@ -163,9 +164,23 @@ fn work_done(it: &ServerCampaign) -> String {
     )
 }
 
+/// A line for each known bug and each finding so far.
+fn news_of(it: &ServerCampaign) -> impl Iterator<Item = String> {
+    let found = |it: &ServerFinding| match it.lookalikes() {
+        [] => format!("found a violation of {}: {}", it.invariant(), it.message()),
+        faults => format!("found a violation of {}, as with {}", it.invariant(), faults.join(" or ")),
+    };
+    it.known_bugs.keys().map(|bug| format!("met the known bug {bug}")).chain(it.findings.iter().map(found))
+}
+
 fn summary(it: &ServerCampaign, seconds: f64) -> String {
     let mut text = format!("{}: {} in {seconds:.1} s; seed {}\n", name_of(&it.build), work_done(it), it.seed);
-    let _ = writeln!(text, "the scenarios were chosen from {} of the model", count(it.model_runs, "run"));
+    let _ = writeln!(
+        text,
+        "{} among them; the others were chosen from {} of the model",
+        count(it.races, "race"),
+        count(it.model_runs, "run")
+    );
     if it.unjudged + it.unsteady > 0 {
         let _ = writeln!(
             text,
@@ -190,7 +205,11 @@ pub(crate) fn fuzz(
     base: &Simulator,
 ) -> Ending {
     let (started, mut progress) = (Instant::now(), Progress::start());
-    let campaign = fuzz.run_with_progress(|it| progress.show(work_done(it)))?;
+    let mut announced = BTreeSet::new();
+    let campaign = fuzz.run_with_progress(|it| {
+        news_of(it).filter(|news| announced.insert(news.clone())).for_each(|news| progress.announce(&news));
+        progress.show(work_done(it));
+    })?;
     let seconds = started.elapsed().as_secs_f64();
     drop(progress);
 
@@ -219,6 +238,7 @@ pub(crate) fn fuzz(
             seed: campaign.seed,
             kept_cases: campaign.kept_cases,
             runs: campaign.runs,
+            races: campaign.races,
             statements: campaign.statements,
             model_runs: campaign.model_runs,
             unjudged: campaign.unjudged,
