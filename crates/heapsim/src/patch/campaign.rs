@@ -68,6 +68,8 @@ struct Board<'a> {
     is_over: AtomicBool,
     /// The problems that are being shrunk or have been reported.
     claimed: Mutex<Vec<Problem>>,
+    /// Damage to the catalogs of a cluster. No case shows it, so it is reported only if nothing else is found.
+    damage: Mutex<Option<ServerFinding>>,
     campaign: Mutex<ServerCampaign>,
 }
 
@@ -114,6 +116,11 @@ impl Board<'_> {
             (Outcome::Found(finding), _) => self.fuzz.try_on_baseline(self.rules, finding)?,
             (_, Some(mine)) => lock(&self.claimed).retain(|it| !it.repeats(mine)),
             _ => {}
+        }
+        if let Job::Scheduled(sends) = job
+            && let Some(damage) = worker.take_damage(sends, name)
+        {
+            lock(&self.damage).get_or_insert(damage);
         }
         let campaign = &mut *lock(&self.campaign);
         count(campaign);
@@ -224,6 +231,7 @@ impl ServerFuzz {
             started: Instant::now(),
             is_over: AtomicBool::new(false),
             claimed: Mutex::default(),
+            damage: Mutex::default(),
             campaign: Mutex::new(ServerCampaign {
                 build,
                 seed,
@@ -256,7 +264,10 @@ impl ServerFuzz {
                 .into_iter()
                 .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect();
-            let campaign = lock(&board.campaign).clone();
+            let mut campaign = lock(&board.campaign).clone();
+            if campaign.findings.is_empty() {
+                campaign.findings.extend(lock(&board.damage).take());
+            }
             // What was found is not lost because a cluster then failed, and a signal also ends a cluster that is being made.
             let error = endings
                 .into_iter()

@@ -135,8 +135,7 @@ impl Race {
     }
 
     /// Runs it in an empty database, and adds to the count of `statements`.
-    pub(super) fn run(&self, rig: &mut Rig, inspection: &Inspection, statements: &mut u64) -> Judged {
-        rig.reset(false)?;
+    pub(super) fn run(&self, rig: &Rig, inspection: &Inspection, statements: &mut u64) -> Judged {
         let control = rig.connect_freely()?;
         self.0.setup.iter().try_for_each(|it| control.execute(it.to_string()))?;
         let steps = self.0.step_ids().flat_map(|it| self.0.step(it).query.statements.iter());

@@ -115,7 +115,7 @@ struct Trial<'a> {
     tests_redo: bool,
 }
 
-fn has_call(sends: &Sends, wanted: &ServerCall) -> bool {
+pub(super) fn has_call(sends: &Sends, wanted: &ServerCall) -> bool {
     sends.statements().any(|it| matches!(it, Statement::Server(call) if call == wanted))
 }
 
@@ -143,7 +143,6 @@ pub(super) fn run(rig: &mut Rig, inspection: &Inspection, sends: &Sends) -> Reco
 
 impl Trial<'_> {
     fn play(&mut self) -> Judged {
-        self.rig.reset(has_call(self.sends, &ServerCall::UseStandby))?;
         // Recovery is to replay this run alone.
         if has_call(self.sends, &ServerCall::Crash) {
             self.rig.links.inspector.execute("CHECKPOINT")?;

@@ -2,6 +2,7 @@
 
 mod races;
 
+use heapsim_scenario::ServerCall;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,8 @@ pub(super) struct Worker<'a> {
     pub(super) points: Vec<Point>,
     inspection: Inspection,
     pub(super) statements: u64,
+    /// Why a cluster had to be replaced.
+    damage: Option<Problem>,
 }
 
 impl<'a> Worker<'a> {
@@ -51,11 +54,45 @@ impl<'a> Worker<'a> {
         let (build, points) =
             (rig.build.clone(), Point::ALL.iter().copied().filter(|it| rig.can_pause_at(*it)).collect());
         let inspection = Inspection::new(rules, reads_pages, build.major, build.block_size);
-        Ok(Self { bin, rig: Some(rig), build, points, inspection, statements: 0 })
+        Ok(Self { bin, rig: Some(rig), build, points, inspection, statements: 0, damage: None })
     }
 
-    fn take_rig(&mut self) -> Result<Rig, Error> {
-        self.rig.take().map_or_else(|| Rig::start(self.bin), Ok)
+    /// A cluster with an empty database, which `needs_standby` or not. One whose catalogs earlier runs have damaged is replaced.
+    fn take_rig(&mut self, needs_standby: bool) -> Result<Rig, Error> {
+        if let Some(mut rig) = self.rig.take() {
+            match rig.reset(needs_standby) {
+                Err(Halt::Found(problem)) => {
+                    self.damage = Some(Problem { log: rig.log_of_failure(), ..*problem })
+                }
+                _ => return Ok(rig),
+            }
+        }
+        let mut rig = Rig::start(self.bin)?;
+        match rig.reset(needs_standby) {
+            Err(Halt::Found(problem)) => {
+                Err(Error::new([vec![problem.message], rig.log_of_failure()].concat().join("\n")))
+            }
+            _ => Ok(rig),
+        }
+    }
+
+    /// A finding for a cluster that could not be made ready for `sends`, if there has been one. No one scenario is to blame for that.
+    pub(super) fn take_damage(&mut self, sends: &Sends, name: &str) -> Option<ServerFinding> {
+        let problem = self.damage.take()?;
+        let problem = Problem {
+            message: format!("between two runs, in the system catalogs, {}", problem.message),
+            ..problem
+        };
+        let case = Rehearsal::new(sends, self.build.block_size)
+            .keep(&format!("server-{}-{name}", problem.invariant));
+        Some(ServerFinding {
+            problem,
+            case,
+            known_bug: None,
+            lookalikes: Vec::new(),
+            repeats: false,
+            is_in_baseline: None,
+        })
     }
 
     /// Keeps the cluster for the next run, unless this `ending` has left it unfit. Then its log says why.
@@ -67,7 +104,7 @@ impl<'a> Worker<'a> {
     }
 
     pub(super) fn run(&mut self, sends: &Sends) -> Result<Record, Error> {
-        let mut rig = self.take_rig()?;
+        let mut rig = self.take_rig(trial::has_call(sends, &ServerCall::UseStandby))?;
         let mut record = trial::run(&mut rig, &self.inspection, sends);
         self.keep_rig(rig, &mut record.ending);
         Ok(record)

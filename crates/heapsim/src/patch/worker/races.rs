@@ -23,8 +23,8 @@ impl Worker<'_> {
         is_wanted: &dyn Fn(&Problem) -> bool,
     ) -> Result<Option<Problem>, Error> {
         for _ in 0..runs {
-            let mut rig = self.take_rig()?;
-            let mut ending = race.run(&mut rig, &self.inspection, &mut self.statements);
+            let rig = self.take_rig(false)?;
+            let mut ending = race.run(&rig, &self.inspection, &mut self.statements);
             self.keep_rig(rig, &mut ending);
             if let Err(Halt::Found(problem)) = ending
                 && is_wanted(&problem)
