@@ -57,11 +57,17 @@ pub(super) struct Connections {
     idle: Vec<Link>,
 }
 
+/// How `mask_unused_space` fails on a page of zeros. Crash recovery rightly has such pages where the file was later truncated, but
+/// the consistency check of 18.6 does not allow for them. A standby has none, so the check is whole there.
+const EMPTY_PAGE_MASKED: &str = "invalid page pd_lower 0 pd_upper 0 pd_special 0";
+
 pub(super) struct Rig {
     pub(super) build: Build,
     pub(super) links: Connections,
     standby: Option<Standby>,
     runs: u32,
+    /// Whether it has failed to recover.
+    pub(super) is_down: bool,
     pub(super) cluster: Cluster,
 }
 
@@ -151,6 +157,7 @@ impl Rig {
             links,
             standby: None,
             runs: 0,
+            is_down: false,
             cluster,
         })
     }
@@ -235,7 +242,14 @@ impl Rig {
 
     /// Stops the primary at once and recovers it. Every connection to it is lost.
     pub(super) fn crash(&mut self) -> Judged {
-        self.cluster.crash().map_err(|_| failed_redo("the server does not recover from a crash"))?;
+        if self.cluster.crash().is_err() {
+            self.is_down = true;
+            return Err(if self.cluster.log().contains(EMPTY_PAGE_MASKED) {
+                Halt::Unjudged("wal_consistency_checking met a page that a later truncation had emptied")
+            } else {
+                failed_redo("the server does not recover from a crash")
+            });
+        }
         self.links = Connections::open(&self.cluster)?;
         Ok(())
     }

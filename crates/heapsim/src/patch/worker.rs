@@ -99,6 +99,7 @@ impl<'a> Worker<'a> {
     fn keep_rig(&mut self, rig: Rig, ending: &mut Judged) {
         match ending {
             Err(Halt::Found(problem)) if problem.is_fatal() => problem.log = rig.log_of_failure(),
+            _ if rig.is_down => {}
             _ => self.rig = Some(rig),
         }
     }
