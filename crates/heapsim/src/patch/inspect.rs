@@ -84,7 +84,10 @@ const CHECKERS: [Checker; 7] = [
         "heap",
         Invariant::Page,
         0,
-        "SELECT format('verify_heapam reports at (%s,%s): %s', blkno, offnum, msg) FROM verify_heapam($1::text::regclass, check_toast => true)",
+        // It takes a locker for an updater, and so sees a chain in the t_ctid that an aborted update has left.
+        "SELECT format('verify_heapam reports at (%s,%s): %s', blkno, offnum, msg) FROM verify_heapam($1::text::regclass, check_toast => true) \
+         WHERE CASE WHEN msg !~ 'also points there|update produced|was updated to produce' THEN true ELSE NOT EXISTS ( \
+             SELECT FROM heap_page_items(get_raw_page($1::text, blkno)) WHERE t_infomask & 128 <> 0 AND t_ctid <> format('(%s,%s)', blkno, lp)::tid) END",
     ),
     checker(
         "btree",

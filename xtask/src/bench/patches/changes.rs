@@ -95,7 +95,7 @@ pub(super) const BUGS: &[Change] = &[
 pub(super) const HARMLESS: &[Change] = &[
     change("no-hot", HEAPAM, Never("!bms_overlap(modified_attrs, hot_attrs)")),
     change("no-pruning-on-access", PRUNE, Never("PageIsFull(page) || PageGetHeapFreeSpace(page) < minfree")),
-    change("no-array-truncation", VACUUM, Skip("PageTruncateLinePointerArray(page)")),
+    change("no-array-truncation", "storage/page/bufpage.c", Never("!countdone && i > FirstOffsetNumber")),
     change("no-deduplication", NBTINSERT, Never("BTGetDeduplicateItems(rel)")),
     change("no-kill-hints", "access/index/indexam.c", Skip("scan->kill_prior_tuple = all_dead")),
 ];
