@@ -1,7 +1,9 @@
 //! What follows a scenario's last step, to bring out the damage that its own queries have not.
 
 use heapsim_oracle::SessionId;
-use heapsim_scenario::{ServerCall, Statement, Vacuum};
+use heapsim_scenario::{
+    Expr, RowLockMode, Select, SelectItem, ServerCall, Source, Statement, TableRef, Vacuum, WaitPolicy,
+};
 use heapsim_search::Until;
 
 use super::{Trial, has_call};
@@ -47,10 +49,28 @@ impl Trial<'_> {
         }
     }
 
+    /// Tries to lock every row while transactions are still open. A lock that is missing, or that is on the wrong row, shows no other way.
+    fn probe_locks(&mut self, auditor: usize) -> Judged {
+        let locks_rows = |it: &Statement| matches!(it, Statement::Select(query) | Statement::Declare { query, .. } if query.locking.is_some());
+        if !self.sends.statements().any(locks_rows) || self.lanes.iter().all(|it| !it.is_in_block) {
+            return Ok(());
+        }
+        let probe = |name: &str| {
+            let from = Some(Source::Table(TableRef::named(name)));
+            let locking = Some((RowLockMode::Update, WaitPolicy::Skip));
+            let items = vec![SelectItem::Expr(Expr::column("ctid"), None)];
+            Statement::Select(Select { items, from, locking, ..Select::default() }.into())
+        };
+        let probes: Vec<_> =
+            self.judge.catalog(SessionId(auditor as u8)).0.iter().map(|it| probe(&it.name)).collect();
+        self.send_each(auditor, probes)
+    }
+
     pub(super) fn audit(&mut self) -> Judged {
         self.inspect(Depth::Gentle)?;
-        self.end_transactions()?;
         let auditor = self.lanes.len() - 1;
+        self.probe_locks(auditor)?;
+        self.end_transactions()?;
         self.inspect(Depth::Pages)?;
         self.send_each(auditor, self.audit.statements(true))?;
         self.inspect(Depth::Full)?;
