@@ -99,7 +99,7 @@ fn a_spec_matches_any_of_its_outputs_or_is_refused_or_differs() {
     for (name, text) in [
         ("specs/differs.spec", SPEC),
         ("expected/differs.out", &OUTPUT.replace("BEGIN", "END")),
-        ("specs/refused.spec", &SPEC.replace("BEGIN", "ANALYZE")),
+        ("specs/refused.spec", &SPEC.replace("BEGIN", "LISTEN it")),
         ("expected/refused.out", ""),
         ("specs/variant.spec", SPEC),
         ("expected/variant.out", ""),
@@ -110,5 +110,5 @@ fn a_spec_matches_any_of_its_outputs_or_is_refused_or_differs() {
         fs::write(path, text).unwrap();
     }
     let fates: Vec<_> = judge_all(source.path()).unwrap().into_iter().map(|it| it.1).collect();
-    assert_eq!(fates, [Fate::Differs("in line 4".into()), Fate::Refused("ANALYZE".into()), Fate::Matches]);
+    assert_eq!(fates, [Fate::Differs("in line 4".into()), Fate::Refused("LISTEN".into()), Fate::Matches]);
 }

@@ -41,6 +41,8 @@ pub(crate) struct Expectation {
     due: Vec<Due>,
     /// The position after that of the last row, where most scans go on.
     next: usize,
+    /// The position of the last row.
+    last: usize,
     /// So many of the first are known to have been returned.
     settled: usize,
     /// Positions in `due` by the hash of their columns, made when the first row comes without a TID.
@@ -86,7 +88,7 @@ impl Expectation {
                 due.push(Due { tid, values: values.clone(), returned: Returned::No });
             }
         });
-        Self { table: table.clone(), columns, due, next: 0, settled: 0, by_value: None, place: "" }
+        Self { table: table.clone(), columns, due, next: 0, last: 0, settled: 0, by_value: None, place: "" }
     }
 
     pub(crate) fn on_standby(self) -> Self {
@@ -99,9 +101,9 @@ impl Expectation {
         if due.len() <= FEW_ROWS {
             let is_owed = |it: &Due| it.returned == Returned::No;
             self.settled += due[self.settled..].iter().take_while(|it| !is_owed(it)).count();
-            let found =
-                due[self.settled..].iter_mut().find(|it| is_owed(it) && agree(columns, &it.values, row));
-            return found.map(|it| it.returned = Returned::ByValue).is_some();
+            let found = (self.settled..due.len())
+                .find(|&at| is_owed(&due[at]) && agree(columns, &due[at].values, row));
+            return found.map(|at| (due[at].returned, self.last) = (Returned::ByValue, at)).is_some();
         }
         let by_value = self.by_value.get_or_insert_with(|| {
             let mut map = FxHashMap::<_, Vec<_>>::default();
@@ -112,9 +114,9 @@ impl Expectation {
         });
         let Some(candidates) = by_value.get_mut(&hash_of(columns, row)) else { return false };
         while let Some(position) = candidates.iter().rposition(|&at| agree(columns, &due[at].values, row)) {
-            let found = &mut due[candidates.swap_remove(position)];
-            if found.returned == Returned::No {
-                found.returned = Returned::ByValue;
+            self.last = candidates.swap_remove(position);
+            if due[self.last].returned == Returned::No {
+                due[self.last].returned = Returned::ByValue;
                 return true;
             }
         }
@@ -142,7 +144,10 @@ impl Expectation {
                 "values that this version does not have"
             }
             Some(Ok(at)) => match std::mem::replace(&mut self.due[at].returned, Returned::ByTid) {
-                Returned::No => return Ok(()),
+                Returned::No => {
+                    self.last = at;
+                    return Ok(());
+                }
                 Returned::ByValue if self.count_by_value(row) => return Ok(()),
                 _ => "a row twice",
             },
@@ -160,6 +165,20 @@ impl Expectation {
                 self.columns.iter().map(|column| (column, row[column].clone())),
             ),
         })
+    }
+
+    /// What lay behind the scan is now before it.
+    pub(crate) fn turn(&mut self, is_on_row: bool) {
+        for (at, due) in self.due.iter_mut().enumerate() {
+            let is_owed = due.returned != Returned::No && !(is_on_row && at == self.last);
+            due.returned = if is_owed { Returned::No } else { Returned::ByValue };
+        }
+        (self.settled, self.by_value) = (0, None);
+    }
+
+    pub(crate) fn rewind(&mut self) {
+        self.due.iter_mut().for_each(|due| due.returned = Returned::No);
+        (self.settled, self.by_value) = (0, None);
     }
 
     pub(crate) fn exhausted(&self) -> Verdict {

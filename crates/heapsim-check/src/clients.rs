@@ -28,6 +28,8 @@ struct Unanswered {
     written: Vec<Receipt>,
     locked: Vec<Value>,
     toast: ToastLedger,
+    /// Each subtransaction that has begun to write in it: its depth, and how the two above were then.
+    subtransactions: Vec<(usize, usize, ToastLedger)>,
 }
 
 /// The statement whose turn it is.
@@ -197,6 +199,41 @@ impl Clients {
                 .oracle
                 .write()
                 .stopped(self.turn.request(backend), Stop::Waiting(wait_event(event), &sessions(blockers))),
+            Event::XidAssigned { depth: depth @ 2.., .. } => {
+                let shown = self.unanswered(backend);
+                shown.subtransactions.push((depth, shown.written.len(), shown.toast.clone()));
+                Ok(())
+            }
+            Event::Released { depth } | Event::RolledBack { depth }
+                if self.unanswered.iter().any(|it| it.0 == backend) =>
+            {
+                let shown = self.unanswered(backend);
+                let ended =
+                    shown.subtransactions.split_off(shown.subtransactions.partition_point(|it| it.0 < depth));
+                if let (Event::RolledBack { .. }, Some((_, written, toast))) =
+                    (event, ended.into_iter().next())
+                {
+                    shown.written.truncate(written);
+                    shown.toast = toast;
+                }
+                Ok(())
+            }
+            Event::Rewritten { from, table, moves } => {
+                let moves = moves.iter().map(|(old, new)| (ctid_value(*old), ctid_value(*new))).collect();
+                self.oracle.write().rewritten(
+                    SessionId(backend.0),
+                    [from, table.file].map(|it| FileNode(it.number())),
+                    &moves,
+                );
+                // The copies have taken their values along.
+                let shown = self.unanswered(backend);
+                shown.toast = ToastLedger::default();
+                Ok(())
+            }
+            Event::CatalogChanged(catalog) => {
+                self.turn.catalog = self.descriptions.of(catalog, backend);
+                Ok(())
+            }
             Event::LockedRowReturned { tid } => {
                 self.unanswered(backend).locked.push(ctid_value(tid));
                 Ok(())

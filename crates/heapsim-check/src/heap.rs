@@ -2,6 +2,7 @@
 
 mod chain;
 
+use heapsim_engine::MOVED_PARTITIONS;
 use heapsim_engine::{BackendId, ClassStats, Relation, Table, World};
 use heapsim_page::{
     BlockNumber, Infomask, ItemPointer, LinePointer, MAXALIGN, OffsetNumber, Page, PageFlags, TransactionId,
@@ -366,7 +367,9 @@ impl<'a> PageCheck<'a> {
                 "has an xmax that disagrees with who deleted it",
             ),
             (
-                deleter.is_some_and(|(_, next)| header.ctid != next.unwrap_or(own_tid)),
+                deleter.is_some_and(|(_, next)| {
+                    next.map_or(![own_tid, MOVED_PARTITIONS].contains(&header.ctid), |it| it != header.ctid)
+                }),
                 Invariant::Chain,
                 "has a t_ctid that does not lead to the row's next version",
             ),

@@ -3,6 +3,8 @@
 //! It has no hint bits, command ids or xid arithmetic. A snapshot is the number of commits before it, and a
 //! TID is only the label under which a version is filed.
 
+use heapsim_engine::Unhashed;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -22,6 +24,29 @@ pub(crate) fn ctid_value(tid: ItemPointer) -> Value {
 /// How many writing transactions have committed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Tick(u32);
+
+/// How many writes there have been. It tells which of its own a snapshot sees. That follows from each backend's place in its
+/// statement, and so it is no part of a fingerprint.
+pub(crate) type Stamp = Unhashed<u64>;
+
+/// The commits and the own writes that a statement sees.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sight {
+    tick: Tick,
+    stamp: Stamp,
+}
+
+impl std::hash::Hash for Sight {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.tick.hash(state);
+    }
+}
+
+impl PartialEq for Sight {
+    fn eq(&self, other: &Self) -> bool {
+        self.tick == other.tick
+    }
+}
 
 /// Names a row through all its versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,6 +88,8 @@ pub(crate) struct Version {
     pub(crate) deleter: Option<(TransactionId, Option<ItemPointer>)>,
     /// Whether its writer has finished with the indexes.
     pub(crate) is_indexed: bool,
+    /// When it was made, and when it was last deleted.
+    pub(crate) stamps: (u64, u64),
 }
 
 /// The versions of one table that have not been removed.
@@ -139,8 +166,11 @@ impl Versions {
             return;
         }
         let pairs = self.table.columns.iter().zip(&table.columns);
-        let same =
-            pairs.take_while(|(a, b)| (&a.name, a.ty, &a.missing) == (&b.name, b.ty, &b.missing)).count();
+        let same = pairs
+            .take_while(|(a, b)| {
+                (a.name == b.name || a.is_dropped || b.is_dropped) && (a.ty, &a.missing) == (b.ty, &b.missing)
+            })
+            .count();
         if same < self.table.columns.len().max(table.columns.len()) {
             for version in self.by_label.iter_mut().flatten().flatten() {
                 let added = table.columns[same..].iter().map(|column| &column.missing);
@@ -162,9 +192,15 @@ struct Connection {
     /// Its running xids, each with the savepoint depth that owns it.
     xids: SmallVec<[(TransactionId, usize); 2]>,
     transaction_snapshot: Option<Tick>,
-    statement_snapshot: Option<Tick>,
-    portal_snapshots: SmallVec<[(PortalId, Tick); 2]>,
+    statement_snapshot: Option<Sight>,
+    /// Those of the statements that the present one runs inside.
+    outer_snapshots: Vec<Option<Sight>>,
+    portal_snapshots: SmallVec<[(PortalId, Sight); 2]>,
     in_statement: bool,
+    /// Whether a statement has just failed while a cursor and the transaction's snapshot were open, and whether that has aborted the
+    /// transaction. PostgreSQL may then keep the xmin until the client ends the block.
+    fails_with_cursor: bool,
+    may_keep_xmin: bool,
     /// Whether its commit would outlast a crash, although nobody sees it yet.
     has_recorded_commit: bool,
     rows_asked_for: BTreeSet<RowId>,
@@ -172,8 +208,10 @@ struct Connection {
 
 impl Connection {
     fn snapshots(&self) -> impl Iterator<Item = Tick> {
-        let portals = self.portal_snapshots.iter().map(|(_, tick)| *tick);
-        self.transaction_snapshot.into_iter().chain(self.statement_snapshot).chain(portals)
+        let portals = self.portal_snapshots.iter().map(|it| &it.1);
+        let sights =
+            self.statement_snapshot.iter().chain(self.outer_snapshots.iter().flatten()).chain(portals);
+        self.transaction_snapshot.into_iter().chain(sights.map(|it| it.tick))
     }
 }
 
@@ -181,6 +219,7 @@ impl Connection {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct History {
     now: Tick,
+    writes: u64,
     first_xid: Option<TransactionId>,
     /// By distance from the first xid.
     fates: Vec<Fate>,
@@ -230,6 +269,10 @@ impl History {
         self.end(backend, 1, Fate::Committed(self.now));
     }
 
+    pub(crate) fn has_written(&self, backend: BackendId) -> bool {
+        self.connections.get(backend.index()).is_some_and(|it| !it.xids.is_empty())
+    }
+
     pub(crate) fn record_commit(&mut self, backend: BackendId) {
         self.connection(backend).has_recorded_commit = true;
     }
@@ -246,6 +289,12 @@ impl History {
         self.connections.clear();
     }
 
+    pub(crate) fn fail(&mut self, backend: BackendId) {
+        let connection = self.connection(backend);
+        let has_cursor = connection.portal_snapshots.iter().any(|it| it.0.outermost() != PortalId::STATEMENT);
+        connection.fails_with_cursor = has_cursor && connection.transaction_snapshot.is_some();
+    }
+
     /// Ends the levels from `depth` on.
     pub(crate) fn end(&mut self, backend: BackendId, depth: usize, fate: Fate) {
         while let Some(&(xid, _)) = self.connection(backend).xids.last().filter(|(_, owner)| *owner >= depth)
@@ -255,6 +304,7 @@ impl History {
             self.fates[position] = fate;
         }
         let connection = self.connection(backend);
+        connection.may_keep_xmin = std::mem::take(&mut connection.fails_with_cursor) && depth == 1;
         if depth == 1 {
             (connection.transaction_snapshot, connection.statement_snapshot) = (None, None);
             connection.rows_asked_for.clear();
@@ -263,27 +313,63 @@ impl History {
     }
 
     pub(crate) fn take_snapshot(&mut self, backend: BackendId, isolation: Isolation) {
-        let (now, connection) = (self.now, self.connection(backend));
+        let (now, stamp, connection) = (self.now, Unhashed(self.writes), self.connection(backend));
         connection.in_statement = true;
-        connection.statement_snapshot = Some(match isolation {
+        let tick = match isolation {
             Isolation::ReadCommitted => now,
             Isolation::RepeatableRead => *connection.transaction_snapshot.get_or_insert(now),
-        });
+        };
+        connection.statement_snapshot = Some(Sight { tick, stamp });
+    }
+
+    /// The stamp for a write.
+    pub(crate) fn stamp(&mut self) -> u64 {
+        self.writes += 1;
+        self.writes
+    }
+
+    /// Notes that a statement begins inside the one in `portal`.
+    pub(crate) fn enter(&mut self, backend: BackendId, portal: PortalId) {
+        let connection = self.connection(backend);
+        connection.outer_snapshots.push(connection.statement_snapshot);
+        let cursor = connection
+            .portal_snapshots
+            .iter()
+            .find(|it| it.0 == portal.outermost() && connection.outer_snapshots.len() == 1);
+        connection.statement_snapshot = connection.statement_snapshot.or(cursor.map(|it| it.1));
+    }
+
+    pub(crate) fn leave(&mut self, backend: BackendId) {
+        let connection = self.connection(backend);
+        connection.statement_snapshot = connection.outer_snapshots.pop().flatten();
+    }
+
+    /// What concerns `table`. Nobody but its owner sees a temporary one.
+    pub(crate) fn concerning(&self, table: &Table) -> Cow<'_, Self> {
+        let is_stranger = |at: usize| table.extras.owner.is_some_and(|it| it.index() != at);
+        let mut history = Cow::Borrowed(self);
+        for at in (0..self.connections.len())
+            .filter(|&at| is_stranger(at) && self.connections[at].snapshots().next().is_some())
+        {
+            history.to_mut().connections[at] = Connection::default();
+        }
+        history
     }
 
     pub(crate) fn end_statement(&mut self, backend: BackendId) {
         let connection = self.connection(backend);
         (connection.statement_snapshot, connection.in_statement) = (None, false);
+        connection.outer_snapshots.clear();
     }
 
-    pub(crate) fn statement_snapshot(&self, backend: BackendId) -> Tick {
+    pub(crate) fn statement_snapshot(&self, backend: BackendId) -> Sight {
         self.connections[backend.index()]
             .statement_snapshot
             .expect("a statement takes a snapshot before it scans")
     }
 
     /// Gives `portal` the statement's snapshot to keep, and returns it.
-    pub(crate) fn open_portal(&mut self, backend: BackendId, portal: PortalId) -> Tick {
+    pub(crate) fn open_portal(&mut self, backend: BackendId, portal: PortalId) -> Sight {
         let snapshot = self.statement_snapshot(backend);
         self.connection(backend).portal_snapshots.push((portal, snapshot));
         snapshot
@@ -304,7 +390,9 @@ impl History {
     /// Whether everyone but `backend` is outside any statement, and has written and is seeing nothing.
     pub(crate) fn is_alone(&self, backend: BackendId) -> bool {
         let mut others = self.connections.iter().enumerate().filter(|(at, _)| *at != backend.index());
-        others.all(|(_, it)| !it.in_statement && it.xids.is_empty() && it.snapshots().next().is_none())
+        others.all(|(_, it)| {
+            !it.in_statement && !it.may_keep_xmin && it.xids.is_empty() && it.snapshots().next().is_none()
+        })
     }
 
     fn snapshots(&self) -> impl Iterator<Item = Tick> {
@@ -345,6 +433,17 @@ impl History {
             Fate::Aborted => false,
         };
         counts(self.making(version)) && !counts(self.deletion(version))
+    }
+
+    /// The same for a scan whose snapshot may be older than some of `backend`'s own writes.
+    #[inline]
+    pub(crate) fn shows(&self, backend: BackendId, sight: Sight, version: &Version) -> bool {
+        let counts = |fate, stamp| match fate {
+            Fate::Running(writer) => writer == backend && stamp <= sight.stamp.0,
+            Fate::Committed(at) => at <= sight.tick,
+            Fate::Aborted => false,
+        };
+        counts(self.making(version), version.stamps.0) && !counts(self.deletion(version), version.stamps.1)
     }
 
     /// Whether someone sees the version, or may yet come to.

@@ -1,5 +1,6 @@
 //! Feeding the history from events, and choosing which tables to check after a step.
 
+mod keys;
 mod recovery;
 mod watched;
 
@@ -35,6 +36,8 @@ pub(crate) struct Internals {
     /// The backend whose VACUUM has had the database to itself so far.
     quiet_vacuum: Option<BackendId>,
     catalog_version: u64,
+    /// Whether a transaction that wrote has committed in this step.
+    has_unchecked_commit: bool,
     /// Absent unless the WAL is kept.
     recovery: Option<Box<Recovery>>,
     /// The first thing that an event showed to be wrong.
@@ -94,13 +97,34 @@ impl Internals {
                     format!("a statement failed with an internal error: {error}"),
                 ));
             }
-            Event::Failed(_) | Event::Answered { .. } | Event::LockedRowReturned { .. } => {}
+            Event::Failed(_) => history.fail(backend),
+            Event::Answered { .. } | Event::LockedRowReturned { .. } => {}
             Event::TurnBegan { .. } | Event::Paused(_) | Event::Blocked { .. } => {}
             Event::XidAssigned { xid, depth } => history.start_writing(backend, xid, depth),
             Event::Released { depth } => history.release(backend, depth),
             Event::RolledBack { depth } => history.end(backend, depth, Fate::Aborted),
             Event::CommitRecorded => history.record_commit(backend),
-            Event::Committed => history.commit(backend),
+            Event::Committed => {
+                let has_written = history.has_written(backend);
+                history.commit(backend);
+                self.has_unchecked_commit |= has_written;
+            }
+            Event::SnapshotKept { portal } => _ = history.open_portal(backend, portal),
+            Event::Entered { portal } => history.enter(backend, portal),
+            Event::Left => history.leave(backend),
+            Event::CatalogChanged(_) => {}
+            Event::Rewritten { from, table, moves } => {
+                let old =
+                    tables.iter().find(|it| it.versions.table.file == from).map(|it| it.versions.clone());
+                if let Some(mut old) = old {
+                    old.redefine(&Table { file: from, ..Table::clone(table) }.into());
+                    waivers.filter(watch(tables, table).write().adopt(
+                        &history.concerning(table),
+                        &old,
+                        moves,
+                    ))?;
+                }
+            }
             Event::Crashed => self.go_back_to_flush(),
             Event::MovedToStandby | Event::CommitReplayed { .. } | Event::Cancelled => {}
 
@@ -108,9 +132,10 @@ impl Internals {
                 let snapshot = history.open_portal(backend, scan.portal);
                 let versions = watch(tables, table).versions.iter();
                 let seen = versions
-                    .filter(|(_, it)| history.sees(backend, snapshot, it))
+                    .filter(|(_, it)| history.shows(backend, snapshot, it))
                     .map(|(tid, it)| (tid, &it.values));
                 let expectation = Expectation::new(table, seen, filter, columns);
+
                 self.scans.push(((backend, scan), table.file, expectation));
             }
             Event::ScanRow { scan, tid, row } => {
@@ -124,6 +149,12 @@ impl Internals {
                 let watched = tables.iter().find(|it| it.versions.table.file == file);
                 waivers.filter(watched.map_or(Ok(()), |it| check_link(&it.versions, from, to)))?;
             }
+            Event::ScanTurned { scan, is_on_row } => {
+                self.scans.iter_mut().filter(|it| it.0 == (backend, scan)).for_each(|it| it.2.turn(is_on_row))
+            }
+            Event::ScanRewound { scan } => {
+                self.scans.iter_mut().filter(|it| it.0 == (backend, scan)).for_each(|it| it.2.rewind())
+            }
             Event::ScanExhausted { scan } => {
                 self.scans.iter().filter(|it| it.0 == (backend, scan)).try_for_each(|it| it.2.exhausted())?
             }
@@ -136,9 +167,14 @@ impl Internals {
                 self.rows += 1;
                 let (row, maker) = (RowId(self.rows), xid.map_or(Maker::Frozen, Maker::Xid));
                 let watched = watch(tables, table).write();
-                waivers.filter(remove_version(history, &mut watched.versions, tid))?;
-                let version =
-                    watched.store(tid, row, maker, values.iter().cloned(), pointers_in(table, tuple));
+                waivers.filter(remove_version(&history.concerning(table), &mut watched.versions, tid))?;
+                let version = watched.store(
+                    tid,
+                    row,
+                    (maker, history.stamp()),
+                    values.iter().cloned(),
+                    pointers_in(table, tuple),
+                );
                 clients.wrote(backend, table, None, Some((tid, version)));
             }
             Event::Updated { table, xid, old, new, changes, tuple } => {
@@ -148,9 +184,14 @@ impl Internals {
                     changes.iter().find(|it| it.0 == column).map_or(&before.values[column], |it| &it.1)
                 };
                 let values = (0..table.columns.len()).map(value).cloned();
-                waivers.filter(remove_version(history, &mut watched.versions, new))?;
-                let after =
-                    watched.store(new, before.row, Maker::Xid(xid), values, pointers_in(table, tuple));
+                waivers.filter(remove_version(&history.concerning(table), &mut watched.versions, new))?;
+                let after = watched.store(
+                    new,
+                    before.row,
+                    (Maker::Xid(xid), history.stamp()),
+                    values,
+                    pointers_in(table, tuple),
+                );
                 clients.wrote(backend, table, Some((old, &before)), Some((new, after)));
             }
             Event::Deleted { table, xid, tid } => {
@@ -206,6 +247,9 @@ impl Internals {
             watched.check(step, changed)?;
             step.waivers.filter(watched.check_links(clients))?;
         }
+        if std::mem::take(&mut self.has_unchecked_commit) {
+            self.check_foreign_keys(world)?;
+        }
         if world.has_flushed() {
             self.note_flush();
         }
@@ -238,6 +282,8 @@ impl Internals {
                     );
                 let it = &mut watched.indexes[at];
                 let ledger = Arc::make_mut(&mut it.ledger);
+                // One that is being dropped is not followed, and is read afresh if a crash brings it back.
+                it.is_new |= index.state == IndexState::Dead;
                 it.is_newly_valid |= std::mem::replace(&mut ledger.index, index.clone()).state != index.state;
                 let mut committed = world
                     .catalog()

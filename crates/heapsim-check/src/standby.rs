@@ -7,11 +7,11 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use heapsim_engine::{BackendId, Event, FileId, ScanId, Table};
-use heapsim_page::{ItemPointer, TransactionId};
+use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber, TransactionId};
 use heapsim_scenario::{Isolation, Value};
 
 use crate::answer::Expectation;
-use crate::history::{Maker, Version};
+use crate::history::{Maker, Version, ctid_value};
 use crate::violation::Verdict;
 
 #[derive(Clone, Debug)]
@@ -41,6 +41,25 @@ impl Archive {
     pub(crate) fn add(&mut self, file: FileId, tid: ItemPointer, version: &Version) {
         let archived = Archived { tid, values: version.values.clone(), maker: version.maker, deleter: None };
         Arc::make_mut(self.0.entry(file).or_default()).push(archived);
+    }
+
+    /// Takes in a rewrite. A snapshot on the standby may still need a version that was left out, so that gets a place where no tuple is.
+    pub(crate) fn copy(&mut self, from: FileId, to: FileId, moves: &[(ItemPointer, ItemPointer)]) {
+        let mut places: BTreeMap<_, _> = moves.iter().copied().collect();
+        let mut nowhere = (0..BlockNumber::INVALID.0)
+            .rev()
+            .map(|block| ItemPointer::new(BlockNumber(block), OffsetNumber(1)));
+        let moved = |it: &Archived| {
+            let tid = places
+                .remove(&it.tid)
+                .or_else(|| nowhere.next())
+                .expect("there are fewer versions than blocks");
+            let values = it.values[..it.values.len() - 1].iter().cloned().chain([ctid_value(tid)]).collect();
+            Archived { tid, values, ..it.clone() }
+        };
+        // Of the versions that have had one TID, the last is the one that was there.
+        let copies = self.0.get(&from).into_iter().flat_map(|it| it.iter().rev()).map(moved).collect();
+        self.0.insert(to, Arc::new(copies));
     }
 
     /// Notes that `xid` deleted the last version stored at `tid`, or with `None` that it was withdrawn.
@@ -136,6 +155,7 @@ impl Standby {
                 seen.sort_unstable_by_key(|it| it.0);
                 let expectation =
                     Expectation::new(table, seen.iter().map(|(tid, values)| (*tid, values)), filter, columns);
+
                 reader.scans.push((scan, expectation.on_standby(), snapshot));
             }
             Event::ScanRow { scan, tid, row } => {
@@ -144,6 +164,12 @@ impl Standby {
                     .iter_mut()
                     .filter(|it| it.0 == scan)
                     .try_for_each(|it| it.1.row(None, tid, row));
+            }
+            Event::ScanTurned { scan, is_on_row } => {
+                reader.scans.iter_mut().filter(|it| it.0 == scan).for_each(|it| it.1.turn(is_on_row))
+            }
+            Event::ScanRewound { scan } => {
+                reader.scans.iter_mut().filter(|it| it.0 == scan).for_each(|it| it.1.rewind())
             }
             Event::ScanExhausted { scan } => {
                 return reader.scans.iter().filter(|it| it.0 == scan).try_for_each(|it| it.1.exhausted());

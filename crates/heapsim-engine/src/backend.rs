@@ -1,9 +1,10 @@
 //! A backend's way through a query: transaction blocks, cursors, and what an error undoes.
 
+use heapsim_page::TransactionId;
 use std::sync::Arc;
 
 use heapsim_scenario::{
-    ErrorKind, Isolation, LockMode, Name, Parameter, Query, Reply, Select, ServerCall, SqlError, SqlState,
+    Command, ErrorKind, Frame, Isolation, LockMode, Parameter, Query, Reply, ServerCall, SqlError, SqlState,
     Statement,
 };
 use heapsim_storage::heap::abandon_speculation;
@@ -12,9 +13,10 @@ use heapsim_storage::xact::{
     commit_transaction, get_transaction_snapshot, record_transaction_abort, snapshot_reset_xmin,
     start_subtransaction, start_transaction,
 };
-use heapsim_storage::{Cx, Event, Fault, LockTag, Point, PortalId, Run, SESSION_DEPTH, Session, Stop};
+use heapsim_storage::{Cx, Event, Fault, LockTag, Point, PortalId, Run, Session, Stop};
 
-use crate::exec::{Cursors, Machine, plan_select};
+use crate::exec::{Cursors, Machine, plan_select, release_session_locks, resolve_current_of, show};
+use crate::plan::leaves_of;
 use crate::server_call::CallProgress;
 use crate::world::Progress;
 
@@ -38,13 +40,15 @@ pub(crate) struct Backend {
     query: Option<Arc<[Statement]>>,
     phase: Phase,
     cursors: Cursors,
+    /// The xmin that a failed transaction keeps until it is ended.
+    lingering_xmin: Option<TransactionId>,
     /// The error that its next step raises.
     pub(crate) interrupted: Option<SqlError>,
     pub(crate) call: CallProgress,
 }
 
 /// Fails if `statement` cannot run on a standby.
-fn refuse_in_recovery(statement: &Statement) -> Result<(), SqlError> {
+pub(crate) fn refuse_in_recovery(statement: &Statement) -> Result<(), SqlError> {
     let command = match statement {
         Statement::Select(query) | Statement::Declare { query, .. } if query.locking.is_none() => {
             return Ok(());
@@ -55,6 +59,9 @@ fn refuse_in_recovery(statement: &Statement) -> Result<(), SqlError> {
         }
         Statement::Vacuum(_) => return Err(SqlError::new("cannot execute VACUUM during recovery")),
         Statement::Explain(_) | Statement::Close(_) => return Ok(()),
+        Statement::Utility(_) if statement.takes_snapshot() => {
+            return Err(SqlError::unsupported("this statement on the standby"));
+        }
         _ if !statement.takes_snapshot() => return Ok(()),
         _ => statement.to_string().split(' ').next().unwrap_or_default().to_owned(),
     };
@@ -128,6 +135,7 @@ impl Backend {
             }
             let _span = tracing::debug_span!("statement", backend = cx.id.0, sql = %statement).entered();
             let (position, catalog) = (cx.session.position, cx.db.catalog.unnoted());
+            let version = catalog.version();
             cx.observer.observe(cx.id, Event::TurnBegan { position, catalog });
             let result = match self.interrupted.take() {
                 Some(error) => Err(error.into()),
@@ -136,6 +144,9 @@ impl Backend {
             let progress = match result {
                 Ok(count) => {
                     tracing::debug!("done");
+                    if cx.db.catalog.unnoted().version() != version && statement.runs_others() {
+                        cx.observer.observe(cx.id, Event::CatalogChanged(cx.db.catalog.unnoted()));
+                    }
                     let rows = match cx.session.replies.last() {
                         Some((at, Reply::Rows(result))) if *at == position => &result.rows[..],
                         _ => &[],
@@ -182,6 +193,7 @@ impl Backend {
         }
         if let Phase::Done(count) = self.phase {
             cx.close_portal(PortalId::STATEMENT);
+            cx.session.active_snapshot = None;
             let is_last = cx.session.position + 1 == in_query;
             let txn = &mut cx.session.txn;
             txn.command_counter_increment();
@@ -199,8 +211,9 @@ impl Backend {
     }
 
     fn end_statement(&mut self, cx: &mut Cx<'_>) {
-        (self.phase, self.call) = Default::default();
-        snapshot_reset_xmin(cx, self.cursors.xmins());
+        (self.phase, self.call, cx.session.active_snapshot) = Default::default();
+        self.lingering_xmin.take_if(|_| cx.session.txn.block != TBlockState::Failed);
+        snapshot_reset_xmin(cx, self.cursors.xmins().chain(self.lingering_xmin));
         cx.emit(Event::StatementEnded);
     }
 
@@ -209,11 +222,22 @@ impl Backend {
         cx.reply(Reply::Error(error));
         cx.session.paused_at = None;
         abandon_speculation(cx);
+        // An abort releases the cursors' snapshots after it has cleared the xmin. Unless a snapshot is active, `SnapshotResetXmin` then
+        // puts back that of the transaction's.
+        if cx.session.txn.depth() == 1
+            && cx.session.active_snapshot.is_none()
+            && self.cursors.xmins().next().is_some()
+        {
+            self.lingering_xmin = cx.session.txn.snapshot.as_ref().map(|it| it.xmin);
+        }
         let portal = std::mem::take(&mut cx.session.portal);
+        // A cancelled wait does not unwind the statements that it was inside.
+        let inner: Vec<_> = cx.session.in_use.0.iter().map(|it| it.0).filter(|it| it.nesting() > 0).collect();
+        inner.into_iter().for_each(|it| cx.close_portal(it));
         self.cursors.spoil(cx, portal);
 
         cx.close_portal(PortalId::STATEMENT);
-        cx.db.locks.release(cx.id, |lock| lock.depth == SESSION_DEPTH);
+        release_session_locks(cx, |_| true);
         match cx.session.txn.block {
             TBlockState::Failed => {}
             TBlockState::Explicit => {
@@ -274,21 +298,53 @@ impl Backend {
         if cx.has_fault(Fault::SnapshotBeforeLockWait) {
             self.phase = Phase::Reopen(snapshot.clone());
         }
+        let may_run_queries =
+            is_planned(statement) || matches!(statement, Statement::Utility(_) | Statement::Copy(_));
+        if may_run_queries || !self.cursors.is_empty() {
+            cx.session.active_snapshot = Some(snapshot.clone());
+        }
         match statement {
-            Statement::Declare { cursor, query } => self.declare(cx, cursor, query, snapshot).map(|()| None),
+            Statement::Declare { cursor, query, scroll } => {
+                if let Some((mode, _)) = query.locking.filter(|_| *scroll == Some(true)) {
+                    let message = format!("DECLARE SCROLL CURSOR ... {} is not supported", mode.sql());
+                    return Err(SqlError::new(message)
+                        .with_detail("Scrollable cursors must be READ ONLY.")
+                        .into());
+                }
+                let plan = plan_select(cx, query, &Frame::default(), &[])?;
+                if cx.session.txn.block == TBlockState::None {
+                    return Err(SqlError::new(only_in_blocks("DECLARE CURSOR")).into());
+                }
+                self.cursors.declare(cx, cursor, plan, snapshot, *scroll)?;
+                Ok(None)
+            }
             Statement::Close(name) => {
                 self.cursors.close(cx, name.as_deref()).map(|()| None).map_err(Stop::from)
             }
-            _ => Machine::open(cx, statement, snapshot, &self.cursors),
+            _ => {
+                let resolved = resolve_current_of(cx, statement, &snapshot, &mut self.cursors)?;
+                // `WHERE CURRENT OF` has a TID scan, whatever the settings say.
+                let settings = cx.session.settings;
+                if resolved.is_some() {
+                    cx.session.settings.set(Parameter::EnableTidScan, 1, true);
+                }
+                let opened = Machine::open(
+                    cx,
+                    resolved.as_ref().unwrap_or(statement),
+                    &Frame::default(),
+                    snapshot,
+                    &self.cursors,
+                );
+                if resolved.is_some() {
+                    cx.session.settings = settings;
+                }
+                let mut machine = opened?;
+                if let (Some(Machine::Modify(modify)), Some(_)) = (&mut machine, resolved) {
+                    modify.note_positioned();
+                }
+                Ok(machine)
+            }
         }
-    }
-
-    fn declare(&mut self, cx: &mut Cx<'_>, name: &Name, query: &Select, snapshot: Snapshot) -> Run<()> {
-        let plan = plan_select(cx, query, &[])?;
-        if cx.session.txn.block == TBlockState::None {
-            return Err(SqlError::new(only_in_blocks("DECLARE CURSOR")).into());
-        }
-        Ok(self.cursors.declare(cx, name, plan, snapshot)?)
     }
 
     /// Runs a statement that takes no snapshot.
@@ -345,34 +401,56 @@ impl Backend {
             Statement::Lock { .. } if block == TBlockState::None => {
                 return Err(SqlError::new(only_in_blocks("LOCK TABLE")).into());
             }
-            Statement::Lock { tables, mode, nowait } => {
-                for name in tables {
-                    let tag = LockTag::Table(cx.find_table(name).map_err(SqlError::without_position)?.oid);
-                    if *nowait && !cx.try_lock(tag, *mode) {
-                        let error = SqlError::new(format!("could not obtain lock on relation \"{name}\""));
-                        return Err(error.with_state(SqlState::LockNotAvailable).into());
-                    }
-                    cx.lock(tag, *mode)?;
-                }
-            }
-            Statement::Set { parameter, value, local } => {
-                if *local && block == TBlockState::None {
-                    cx.reply(Reply::Warning(only_in_blocks("SET LOCAL")));
-                }
-                cx.session.settings.set(*parameter, value.unwrap_or(parameter.default_value()), *local);
-            }
-            Statement::ResetAll => {
-                for &parameter in Parameter::ALL.iter() {
-                    cx.session.settings.set(parameter, parameter.default_value(), false);
-                }
-            }
             Statement::Fetch { cursor, count, discard } => {
                 return Ok(Some(self.cursors.fetch(cursor, *count, *discard)?));
             }
-            _ => {}
+            Statement::Scroll { cursor, motion, discard } => {
+                return Ok(Some(self.cursors.scroll(cursor, *motion, *discard)?));
+            }
+            _ => run_setting(cx, statement)?,
         }
         Ok(None)
     }
+}
+
+/// Runs a statement that takes no snapshot, and that a function may run too.
+pub(crate) fn run_setting(cx: &mut Cx<'_>, statement: &Statement) -> Run<()> {
+    let is_alone = cx.session.txn.block == TBlockState::None && cx.session.portal.nesting() == 0;
+    match statement {
+        Statement::Lock { tables, mode, nowait } => {
+            for name in tables {
+                let table = cx.find_table(name).map_err(SqlError::without_position)?;
+                let tag = LockTag::Table(table.oid);
+                if *nowait && !cx.try_lock(tag, *mode) {
+                    let error = SqlError::new(format!("could not obtain lock on relation \"{name}\""));
+                    return Err(error.with_state(SqlState::LockNotAvailable).into());
+                }
+                cx.lock(tag, *mode)?;
+                leaves_of(cx, &table, None, *mode)?;
+            }
+        }
+        Statement::Set { parameter, value, local } => {
+            if *local && is_alone {
+                cx.reply(Reply::Warning(only_in_blocks("SET LOCAL")));
+            }
+            cx.session.settings.set(*parameter, value.unwrap_or(parameter.default_value()), *local);
+        }
+        Statement::ResetAll => {
+            for &parameter in Parameter::ALL.iter() {
+                cx.session.settings.set(parameter, parameter.default_value(), false);
+            }
+        }
+        Statement::Utility(utility) if let Command::Show(name) = &utility.command => show(cx, name)?,
+        Statement::Rejected { error, .. } => return Err(error.clone().into()),
+        Statement::Inert(_) => {}
+        Statement::Server(_) if cx.session.portal.nesting() == 0 => {}
+        _ => {
+            return Err(
+                SqlError::unsupported("transaction control, cursors and CHECKPOINT in a function").into()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Whether a statement gets its table locks in parse analysis, before the snapshot that it runs with.

@@ -3,68 +3,126 @@
 //! PostgreSQL's DDL writes catalog rows over several commands, so it takes an xid and uses up command ids.
 //! Both show in the tuples that the same transaction writes afterwards, and are counted here as it counts them.
 
+mod alter;
+mod cluster;
 mod concurrent;
+mod constraint;
+mod drop;
 mod index;
 mod names;
+mod object;
 mod partition;
+mod reindex;
 mod rows;
 mod table;
+mod trigger;
 
 use std::sync::Arc;
 
 use heapsim_page::Oid;
-use heapsim_scenario::{LockMode, Name, ObjectKind, Reply, SqlError, SqlResult, Statement, TriggerFunction};
-use heapsim_storage::xact::{CatalogRow, get_current_transaction_id};
-use heapsim_storage::{Catalog, Cx, FileId, Index, LockTag, RelationRef, Run, Table, Trigger};
+use heapsim_scenario::{
+    Command, LockMode, ObjectKind, Operation, Persistence, Reply, SqlError, SqlResult, Statement, TriggerDef,
+};
+use heapsim_storage::xact::get_current_transaction_id;
+use heapsim_storage::{Catalog, Cx, FileId, RelationRef, Run, Table};
 
+use self::alter::alter_table;
+use self::cluster::cluster;
+pub(crate) use self::cluster::rebuild_relation;
+use self::concurrent::ConcurrentBuild;
+use self::drop::remove_relations;
 use self::index::define_index;
-use self::rows::{delete_catalog_row, update_catalog_row};
-use self::table::{alter_table, define_relation, execute_truncate};
+pub(crate) use self::names::claim_name;
+use self::object::{
+    alter_sequence, create_function, create_routine, define_sequence, define_view, drop_routine,
+};
+pub(crate) use self::partition::{find_partition, fits_partition, partitions_of};
+pub(crate) use self::reindex::ConcurrentDdl;
+use self::reindex::{drop_index_concurrently, reindex};
+pub(crate) use self::table::define_relation;
+use self::table::execute_truncate;
+use self::trigger::{create_trigger, drop_trigger};
 use crate::exec::Cursors;
-
-pub(crate) use self::concurrent::ConcurrentBuild;
-pub(crate) use self::partition::partitions_of;
-
-fn refuse_if_required(table: &Table, index: &Index) -> SqlResult<()> {
-    if index.constraint.is_none() {
-        return Ok(());
-    }
-    let constraint = format!("constraint {} on table {}", index.name, table.name);
-    Err(SqlError::new(format!("cannot drop index {} because {constraint} requires it", index.name))
-        .with_hint(format!("You can drop {constraint} instead.")))
-}
+use crate::plan::leaves_of;
 
 /// `standard_ProcessUtility`: runs a DDL statement, all but the later phases of a concurrent index build.
 pub(crate) fn process_utility(
     cx: &mut Cx<'_>,
     statement: &Statement,
     cursors: &Cursors,
-) -> Run<Option<ConcurrentBuild>> {
+) -> Run<Option<ConcurrentDdl>> {
     match statement {
         Statement::CreateTable(create) => define_relation(cx, create)?,
         Statement::CreateIndex(create) if create.concurrently => {
-            return ConcurrentBuild::start(cx, create);
+            return Ok(ConcurrentBuild::start(cx, create)?.map(ConcurrentDdl::building));
         }
         Statement::CreateIndex(create) => {
             let table = open_for_ddl(cx, &create.table, LockMode::Share, "CREATE INDEX", cursors)?;
+            leaves_of(cx, &table, None, LockMode::Share)?;
             define_index(cx, &table, create, None)?;
         }
         Statement::AlterTable { table, actions } => alter_table(cx, table, actions, cursors)?,
         Statement::Truncate(names) => execute_truncate(cx, names, cursors)?,
         Statement::Drop { kind: ObjectKind::Function, names, if_exists, cascade } => {
-            names.iter().try_for_each(|name| drop_function(cx, name, *if_exists, *cascade))?;
+            names.iter().try_for_each(|name| drop_routine(cx, name, None, *if_exists, *cascade))?
         }
-        Statement::Drop { kind, names, if_exists, .. } => {
-            remove_relations(cx, *kind, names, *if_exists, cursors)?
+        Statement::Drop { kind: ObjectKind::Extension, .. } => catalog_commands(cx, 1),
+        Statement::Drop { kind, names, if_exists, cascade } => {
+            remove_relations(cx, *kind, names, (*if_exists, *cascade), cursors)?
         }
         Statement::CreateFunction(function) => create_function(cx, function)?,
-        Statement::CreateTrigger { name, table, function } => create_trigger(cx, name, table, function)?,
+        Statement::CreateTrigger { name, table, function } => {
+            let trigger = TriggerDef {
+                name: name.clone(),
+                is_before: true,
+                operations: vec![Operation::Update],
+                for_each_row: true,
+                when: None,
+                function: function.clone(),
+            };
+            create_trigger(cx, table, &trigger)?;
+        }
         // Every modelled extension counts as installed, so there is nothing to write.
         Statement::CreateExtension { extension, if_not_exists: true } => {
             cx.reply(Reply::Notice(format!("extension \"{}\" already exists, skipping", extension.name())));
         }
         Statement::CreateExtension { .. } => catalog_commands(cx, 1),
         _ => return Err(SqlError::unsupported(format!("this use of: {statement}")).into()),
+    }
+    Ok(None)
+}
+
+/// The same for a statement that only people write.
+pub(crate) fn process_command(
+    cx: &mut Cx<'_>,
+    command: &Command,
+    cursors: &Cursors,
+) -> Run<Option<ConcurrentDdl>> {
+    match command {
+        Command::CreateRoutine { routine, or_replace } => create_routine(cx, routine, *or_replace)?,
+        Command::DropRoutines { routines, if_exists, cascade } => routines
+            .iter()
+            .try_for_each(|(name, types)| drop_routine(cx, name, types.as_deref(), *if_exists, *cascade))?,
+        Command::CreateTrigger { table, trigger } => create_trigger(cx, table, trigger)?,
+        Command::DropTrigger { table, name, if_exists } => drop_trigger(cx, table, name, *if_exists)?,
+        Command::CreateSequence { name, if_not_exists, options } => {
+            if claim_name(cx, name, *if_not_exists)? {
+                define_sequence(cx, name, options, None)?;
+            }
+        }
+        Command::AlterSequence { name, options } => alter_sequence(cx, name, options)?,
+        Command::CreateView { name, or_replace, columns, query } => {
+            define_view(cx, name, *or_replace, columns, query)?
+        }
+        Command::Cluster { table, index } => cluster(cx, table, index.as_deref(), cursors)?,
+        Command::Reindex { name, is_table, concurrently } => {
+            return reindex(cx, name, *is_table, *concurrently, cursors);
+        }
+        Command::DropIndexConcurrently { name, if_exists } => {
+            return drop_index_concurrently(cx, name, *if_exists);
+        }
+        Command::Annotate => catalog_commands(cx, 1),
+        _ => unreachable!("it changes no catalog"),
     }
     Ok(None)
 }
@@ -88,6 +146,15 @@ fn catalog_mut<'a>(cx: &'a mut Cx<'_>) -> &'a mut Catalog {
 fn define_table(cx: &mut Cx<'_>, mut table: Table) -> SqlResult<Arc<Table>> {
     table.indexes_changed();
     let table = Arc::new(table);
+    if table.extras.persistence != Persistence::Permanent {
+        let files =
+            table.with_toast().flat_map(|it| it.indexes.iter().map(|index| index.file).chain([it.file]));
+        let unlogged = &mut cx.db.unlogged.0;
+        unlogged.extend(files);
+        unlogged.retain(|file| cx.db.storage.get(*file).is_some());
+        unlogged.sort_unstable();
+        unlogged.dedup();
+    }
     put_table(cx, table.oid, Some(table.clone()))?;
     note_redefined(cx, table.file);
     Ok(table)
@@ -105,8 +172,18 @@ fn put_table(cx: &mut Cx<'_>, oid: Oid, table: Option<Arc<Table>>) -> SqlResult<
     catalog_mut(cx).put_table(id, depth, oid, table)
 }
 
-fn refuse_if_in_use(file: FileId, name: &str, command: &str, cursors: &Cursors) -> SqlResult<()> {
-    if cursors.any_reads(file) {
+/// `CheckTableNotInUse`, for a cursor or for a statement that this one runs inside.
+fn refuse_if_in_use(
+    cx: &Cx<'_>,
+    named: &RelationRef,
+    name: &str,
+    command: &str,
+    cursors: &Cursors,
+) -> SqlResult<()> {
+    let portal = cx.session.portal;
+    let is_read_outside = portal.nesting() > 0
+        && cx.session.in_use.0.iter().any(|it| it.0 != portal && it.1 == named.table().oid);
+    if is_read_outside || cursors.any_reads(named.file()) {
         let message =
             format!("cannot {command} \"{name}\" because it is being used by active queries in this session");
         return Err(SqlError::new(message));
@@ -123,125 +200,9 @@ fn open_for_ddl(
 ) -> Run<Arc<Table>> {
     cx.find_table(name).map_err(SqlError::without_position)?;
     let table = cx.open_table(name, mode)?;
-    refuse_if_in_use(table.file, name, command, cursors)?;
+    refuse_if_in_use(cx, &RelationRef::Table(table.clone()), name, command, cursors)?;
+    if table.is_toast {
+        return Err(SqlError::unsupported(format!("{command} of a TOAST table")).into());
+    }
     Ok(table)
-}
-
-fn remove_relations(
-    cx: &mut Cx<'_>,
-    kind: ObjectKind,
-    names: &[Name],
-    if_exists: bool,
-    cursors: &Cursors,
-) -> Run<()> {
-    let is_table = kind == ObjectKind::Table;
-    let (noun, command) = if is_table { ("table", "DROP TABLE") } else { ("index", "DROP INDEX") };
-    let mut notices = Vec::new();
-    // Every lock is taken before anything is dropped, because a wait starts the statement again.
-    for name in names {
-        let missing = format!("{noun} \"{name}\" does not exist");
-        match (cx.db.catalog.find(cx.id, name), is_table) {
-            (None, _) if if_exists => notices.push(Reply::Notice(format!("{missing}, skipping"))),
-            (None, _) => return Err(SqlError::new(missing).into()),
-            (Some(RelationRef::Table(_)), false) => {
-                return Err(SqlError::new(format!("\"{name}\" is not an index"))
-                    .with_hint("Use DROP TABLE to remove a table.")
-                    .into());
-            }
-            (Some(RelationRef::Index(..)), true) => {
-                return Err(SqlError::new(format!("\"{name}\" is not a table"))
-                    .with_hint("Use DROP INDEX to remove an index.")
-                    .into());
-            }
-            (Some(named), _) => {
-                cx.lock(LockTag::Table(named.table().oid), LockMode::AccessExclusive)?;
-                if let RelationRef::Index(table, index) = &named {
-                    // The index is locked too, which takes an xid even if the table's lock was held.
-                    get_current_transaction_id(cx);
-                    refuse_if_required(table, index)?;
-                }
-                for partition in partitions_of(cx, named.table()) {
-                    cx.lock(LockTag::Table(partition.oid), LockMode::AccessExclusive)?;
-                    refuse_if_in_use(partition.file, &partition.name, command, cursors)?;
-                }
-                refuse_if_in_use(named.file(), name, command, cursors)?;
-            }
-        }
-    }
-    notices.into_iter().for_each(|notice| cx.reply(notice));
-    for name in names {
-        match cx.db.catalog.find(cx.id, name) {
-            Some(RelationRef::Table(table)) => {
-                partitions_of(cx, &table).iter().try_for_each(|it| put_table(cx, it.oid, None))?;
-                put_table(cx, table.oid, None)?;
-                cx.db.counters.tables.retain(|(oid, _)| *oid != table.oid);
-                catalog_commands(cx, table::objects_in(&table));
-            }
-            Some(RelationRef::Index(table, index)) => {
-                let indexes = table.indexes.iter().filter(|it| it.file != index.file).cloned().collect();
-                define_table(cx, Table { indexes, ..Table::clone(&table) })?;
-                let attributes = (0..index.columns.len()).map(CatalogRow::Attribute);
-                for row in attributes.chain([CatalogRow::Class, CatalogRow::Index, CatalogRow::Dependency]) {
-                    delete_catalog_row(cx, name, row);
-                }
-                catalog_commands(cx, 1);
-            }
-            None => {}
-        }
-    }
-    Ok(())
-}
-
-fn put_function(cx: &mut Cx<'_>, name: &str, function: Option<Arc<TriggerFunction>>) -> SqlResult<()> {
-    let (id, depth) = (cx.id, cx.session.txn.depth());
-    catalog_commands(cx, 1);
-    catalog_mut(cx).put_function(id, depth, name, function)
-}
-
-fn create_function(cx: &mut Cx<'_>, function: &TriggerFunction) -> SqlResult<()> {
-    let name = &function.name;
-    if !function.or_replace && cx.db.catalog.function(cx.id, name).is_some() {
-        return Err(SqlError::new(format!("function \"{name}\" already exists with same argument types")));
-    }
-    put_function(cx, name, Some(Arc::new(function.clone())))
-}
-
-fn drop_function(cx: &mut Cx<'_>, name: &str, if_exists: bool, cascade: bool) -> SqlResult<()> {
-    let in_use = cx.db.catalog.tables(cx.id).flat_map(|table| &table.triggers).any(|it| it.function == name);
-    let missing = format!("function {name}() does not exist");
-    match (cx.db.catalog.function(cx.id, name).is_some(), in_use) {
-        (false, _) if if_exists => cx.reply(Reply::Notice(format!("{missing}, skipping"))),
-        (false, _) => return Err(SqlError::new(missing)),
-        (true, true) if cascade => return Err(SqlError::unsupported("dropping a trigger by CASCADE")),
-        (true, true) => {
-            return Err(SqlError::new(format!(
-                "cannot drop function {name}() because other objects depend on it"
-            ))
-            .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
-        }
-        (true, false) => put_function(cx, name, None)?,
-    }
-    Ok(())
-}
-
-fn create_trigger(cx: &mut Cx<'_>, name: &Name, table: &str, function: &Name) -> Run<()> {
-    cx.find_table(table).map_err(SqlError::without_position)?;
-    let mut table = Table::clone(&*cx.open_table(table, LockMode::ShareRowExclusive)?);
-    if cx.db.catalog.function(cx.id, function).is_none() {
-        return Err(SqlError::new(format!("function {function}() does not exist")).into());
-    }
-    let Err(place) = table.triggers.binary_search_by(|trigger| trigger.name.cmp(name)) else {
-        return Err(SqlError::new(format!(
-            "trigger \"{name}\" for relation \"{}\" already exists",
-            table.name
-        ))
-        .into());
-    };
-    table.triggers.insert(place, Trigger { name: name.clone(), function: function.clone() });
-    if table.triggers.len() == 1 {
-        update_catalog_row(cx, &table.name, CatalogRow::Class);
-        catalog_commands(cx, 1);
-    }
-    catalog_commands(cx, 1);
-    Ok(define_table(cx, table).map(drop)?)
 }

@@ -8,6 +8,7 @@ mod index_clause;
 mod index_path;
 mod key_test;
 mod min_max;
+mod prune;
 mod quals;
 mod tid_path;
 
@@ -15,19 +16,21 @@ use std::sync::Arc;
 
 use heapsim_page::ItemPointer;
 use heapsim_scenario::{ColumnSet, Name, Scalar, SortKey, SqlResult};
-use heapsim_storage::{Cx, Table};
+use heapsim_storage::{Cx, IndexState, Table};
 use smallvec::SmallVec;
 
-use self::choice::choose_path;
-use self::quals::test_rank;
-
 pub(crate) use self::bitmap_path::BitmapPath;
-pub(crate) use self::explain::explain;
+use self::choice::choose_path;
+pub(crate) use self::choice::has_choice;
+pub(crate) use self::explain::{Actual, check_explainable, explain, only_scan};
 pub(crate) use self::implication::implies;
 pub(crate) use self::index_path::IndexPath;
 pub(crate) use self::min_max::plan_min_max;
+pub(crate) use self::prune::leaves_of;
 pub(crate) use self::quals::Quals;
+use self::quals::test_rank;
 pub(crate) use self::tid_path::TidRange;
+use crate::nested::with_inlined;
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) enum Access {
@@ -137,6 +140,8 @@ pub(crate) struct ScanRequest<'a> {
 
 pub(crate) fn plan_scan(cx: &mut Cx<'_>, request: ScanRequest<'_>) -> SqlResult<ScanPlan> {
     let ScanRequest { table, alias, filter, mut outputs, order, can_sort } = request;
+    let usable = table.indexes.iter().filter(|it| it.state == IndexState::Valid && !it.calls.is_empty());
+    let filter = usable.fold(filter, |filter, index| filter.map(|it| with_inlined(&it, &index.calls)));
     let mut quals = Quals::new(filter, Some(&table))?;
     let runtime_keys = quals.evaluate_runtime_keys(cx, &table)?;
     let order = quals.without_redundant_keys(order);

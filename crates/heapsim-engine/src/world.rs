@@ -107,8 +107,9 @@ impl World {
     }
 
     /// Whether a new reader of `table` would have to wait for a lock.
-    pub fn keeps_readers_out(&self, table: &Table) -> bool {
-        self.db.locks.anyone_wants(LockTag::Table(table.oid), LockMode::AccessExclusive)
+    pub fn keeps_readers_out(&self, table: &Arc<Table>) -> bool {
+        let mut relations = table.with_toast().flat_map(|it| &it.indexes).map(|it| it.oid).chain([table.oid]);
+        relations.any(|it| self.db.locks.anyone_wants(LockTag::Table(it), LockMode::AccessExclusive))
     }
 
     /// Sends `query` to an idle backend. Nothing runs until [`Self::step`].
@@ -421,6 +422,7 @@ impl World {
             locks,
             procs,
             counters,
+            unlogged: _,
             cleanup_delay,
             invalidations: _,
             buffer_locker: _,
@@ -432,10 +434,24 @@ impl World {
     /// OIDs and the clock. Two such worlds do the same from then on, until one [`Self::has_shown_a_counter`].
     pub fn fingerprint_at_rest(&self) -> Option<u128> {
         let is_idle = self.backends.iter().all(|backend| backend.0.txn.depth() == 0);
-        let settings: Vec<_> = self.backends.iter().map(|backend| backend.0.settings).collect();
+        let settings: Vec<_> = self
+            .backends
+            .iter()
+            .map(|it| {
+                (
+                    it.0.settings,
+                    &it.0.locals.advisory_locks,
+                    &it.0.locals.prepared,
+                    it.0.locals.random,
+                    &it.0.locals.custom_settings,
+                )
+            })
+            .collect();
         let functions: Vec<_> = self.db.catalog.functions().collect();
-        (is_idle && self.wal.is_none() && self.db.catalog.all_definitions().next().is_none())
-            .then(|| digest_of(&(settings, functions)))
+        let objects: Vec<_> = self.db.catalog.all_objects().collect();
+        let has_relation = objects.iter().any(|it| it.as_relation().is_some());
+        (is_idle && !has_relation && self.wal.is_none() && self.db.catalog.all_definitions().next().is_none())
+            .then(|| digest_of(&(settings, functions, objects)))
     }
 
     /// Whether a statement has been able to read an xid, an OID or the clock.

@@ -28,8 +28,10 @@ impl Oracle {
             let wanted =
                 if target.may_be_outdated { target.mode.max(RowLockMode::Share) } else { target.mode };
             let held = target.row.holders(&self.db.log).filter(|it| it.0 == other).map(|it| it.1.at_most);
-            held.chain(pursued.get(&(target.table.file, target.row.id)).copied())
-                .any(|it| modes_conflict(it, wanted))
+            self.session(other).transaction.has_unknown_locks
+                || held
+                    .chain(pursued.get(&(target.table.file, target.row.id)).copied())
+                    .any(|it| modes_conflict(it, wanted))
         };
         self.targets(session).iter().filter(is_contended).map(|it| (it.table.file, it.row.id)).collect()
     }
@@ -70,6 +72,9 @@ impl Oracle {
         let (Some(running), blocker) = (&self.session(session).running, self.session(other)) else {
             return false;
         };
+        if running.has_unknown_needs || blocker.transaction.has_unknown_locks {
+            return true;
+        }
         match event {
             // A request also waits behind one that is ahead of it in the queue.
             WaitEvent::Relation => {
@@ -129,9 +134,16 @@ impl Oracle {
             }
             _ => Vec::new(),
         };
-        reader.is_repeatable()
-            && (self.targets(session).iter().any(|it| it.may_be_outdated)
-                || met_by_upsert.iter().any(|row| reader.misses_a_commit_on(row, &self.db.log)))
+        // Under any isolation level, a row cannot be followed into another partition.
+        let is_fatal = |target: &Target<'_>| {
+            target.may_be_outdated
+                && (reader.is_repeatable()
+                    || (target.table.parent.is_some()
+                        && target.row.versions(&self.db.log).any(|it| it.tuple.is_none())))
+        };
+        self.targets(session).iter().any(is_fatal)
+            || (reader.is_repeatable()
+                && met_by_upsert.iter().any(|row| reader.misses_a_commit_on(row, &self.db.log)))
     }
 
     /// Whether `session` may come to a version that has been replaced and is still locked `FOR KEY SHARE`. Like that lock, any
@@ -190,6 +202,9 @@ impl Oracle {
         state: SqlState,
         has_stopped: bool,
     ) -> Verdict {
+        if self.session(session).running.as_ref().is_some_and(|it| it.has_unknown_needs) {
+            return Ok(());
+        }
         let locking = self.session(session).active_plan().and_then(|(plan, _)| plan.locking());
         let is_nowait = matches!(statement, Statement::Lock { nowait: true, .. })
             || locking.is_some_and(|it| it.policy == WaitPolicy::Error);

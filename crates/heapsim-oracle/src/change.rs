@@ -113,7 +113,8 @@ impl Change {
         reader: Reader,
         is_remote: bool,
     ) -> Option<Self> {
-        let scope = Scope(&[(clauses.exposed_name, &table.scope[..])]);
+        let relations = [(clauses.exposed_name, &table.scope[..])];
+        let scope = Scope::of(&relations);
         let filter = clauses.filter.map(|it| scope.bind_condition(it, "WHERE")).transpose().ok()?;
         let conjuncts = filter.iter().flat_map(Scalar::conjuncts);
         let mut scan;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use heapsim_scenario::{Isolation, RowLockMode};
+use heapsim_scenario::{Isolation, RowLockMode, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
@@ -47,17 +47,34 @@ pub(crate) struct Heap {
     key_maps: Vec<KeyMap>,
     /// The last xact to drop or truncate it.
     pub(crate) dropper: Option<XactId>,
+    /// The xact whose rewrite made it.
+    pub(crate) copier: Option<XactId>,
 }
 
 impl Hash for Heap {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.rows, self.dropper).hash(state);
+        (&self.rows, self.dropper, self.copier).hash(state);
     }
 }
 
 impl Heap {
     pub(crate) fn rows(&self) -> &[Row] {
         &self.rows
+    }
+
+    /// The same rows under another relfilenode.
+    pub(crate) fn moved(&self, file: FileNode, moves: &FxHashMap<Value, Value>, copier: XactId) -> Self {
+        let mut heap = Self {
+            table: Table { file, ..Table::clone(&self.table) }.into(),
+            dropper: None,
+            copier: Some(copier),
+            ..self.clone()
+        };
+        for tuple in heap.rows.iter_mut().flat_map(Row::tuples_mut) {
+            let ctid = moves.get(tuple.ctid()).cloned().unwrap_or_default();
+            tuple.0 = tuple.0[..tuple.0.len() - 1].iter().cloned().chain([ctid]).collect();
+        }
+        heap
     }
 
     fn position(&self, id: RowId) -> Option<usize> {
@@ -120,7 +137,15 @@ impl Database {
     pub(crate) fn open(&mut self, table: &Arc<Table>) -> (&mut Heap, &CommitLog) {
         let heap = Arc::make_mut(self.heaps.entry(table.file).or_insert_with(|| {
             let (rows, next_row, key_maps) = Default::default();
-            Arc::new(Heap { table: table.clone(), rows, next_row, churn: 0, key_maps, dropper: None })
+            Arc::new(Heap {
+                table: table.clone(),
+                rows,
+                next_row,
+                churn: 0,
+                key_maps,
+                dropper: None,
+                copier: None,
+            })
         }));
         if !Arc::ptr_eq(&heap.table, table) {
             (heap.table, heap.key_maps) = (table.clone(), Vec::new());
@@ -147,7 +172,10 @@ impl Database {
     /// Forgets the heaps whose dropping has committed.
     pub(crate) fn forget_dropped(&mut self) {
         let is_committed = |xact| matches!(self.log.status(xact), XactStatus::Committed(_));
-        self.heaps.retain(|_, heap| !heap.dropper.is_some_and(is_committed));
+        let is_aborted = |xact| self.log.status(xact) == XactStatus::Aborted;
+        self.heaps.retain(|_, heap| {
+            !heap.dropper.is_some_and(is_committed) && !heap.copier.is_some_and(is_aborted)
+        });
     }
 }
 

@@ -221,7 +221,7 @@ impl SetList {
         let records = [("new", table.own_scope()), ("old", table.own_scope())];
         Some(Self {
             assignments: bind_all(scope, assignments)?,
-            triggers: bind_all(Scope(&records), table.triggers.as_deref().unwrap_or_default())?,
+            triggers: bind_all(Scope::of(&records), table.triggers.as_deref().unwrap_or_default())?,
             width: table.columns.len(),
             key_columns: table.key_columns(),
         })

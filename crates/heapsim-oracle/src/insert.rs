@@ -91,7 +91,7 @@ impl Proposal {
             Some(Source::Table(from)) => {
                 let source = catalog.table(&from.name)?;
                 let select =
-                    Scope(&[(from.exposed_name(), &source.scope)]).bind_select(query, &wanted).ok()?;
+                    Scope::of(&[(from.exposed_name(), &source.scope)]).bind_select(query, &wanted).ok()?;
                 if let Some(locking) = query.locking {
                     return Some(Self::Locked(Box::new(
                         Locking::new(db, source, select, locking, reader).unseen(),
@@ -100,6 +100,7 @@ impl Proposal {
                 let row = full_row(table, targets, select.projection.values.clone())?;
                 return Expected::new(db, source, &select, &row, reader).map(Self::Query);
             }
+            Some(Source::Join(_) | Source::Values(_) | Source::SetOperation(_)) => return None,
             Some(Source::Functions(calls)) => {
                 let [call] = &calls[..] else { return None };
                 let (series, column) = Series::bind(call)?;
@@ -107,7 +108,7 @@ impl Proposal {
             }
             None => (Series { first: 0, step: 1, count: 1 }, "", Vec::new()),
         };
-        let select = Scope(&[(alias, &columns)]).bind_select(query, &wanted).ok()?;
+        let select = Scope::of(&[(alias, &columns)]).bind_select(query, &wanted).ok()?;
         let is_plain = select.filter.is_none() && select.grouping.is_none() && select.order.is_empty();
         if !is_plain || select.numbered || select.limit.is_some() || select.offset > 0 {
             return None;
@@ -168,7 +169,7 @@ impl Insertion {
             Some(clause) => Some(Upsert::bind(table, name, clause, reader)?),
             None => None,
         };
-        let returning = Returning::bind(Scope(&[(name, &table.scope)]), &insert.returning)?;
+        let returning = Returning::bind(Scope::of(&[(name, &table.scope)]), &insert.returning)?;
         Some(Self { table: table.clone(), proposal, upsert, returning, is_frozen: false })
     }
 

@@ -23,6 +23,7 @@ mod locking;
 mod oracle;
 mod plan;
 mod query;
+mod reach;
 mod recovery;
 mod row;
 mod scan;
@@ -33,4 +34,5 @@ mod upsert;
 
 pub use client::{Answer, Breach, Contract, Receipt, Request, Rule, SessionId, Stop, Tuple, WaitEvent};
 pub use oracle::Oracle;
-pub use schema::{Catalog, Column, FileNode, Table, TableOid, UniqueIndex};
+pub use reach::is_followed;
+pub use schema::{Catalog, Column, FileNode, Reach, Table, TableOid, UniqueIndex};

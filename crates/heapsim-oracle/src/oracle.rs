@@ -8,6 +8,8 @@ use crate::answer::Work;
 use crate::client::Verdict;
 use crate::database::{Database, Reader};
 use crate::plan::Plan;
+use crate::reach::reach_of;
+use crate::schema::Reach;
 use crate::table_lock::{TableLock, Use, needed_by};
 use crate::transaction::{CommitCount, Ending, Transaction};
 use crate::{Answer, Breach, Contract, FileNode, Request, Rule, SessionId, Stop, Table, WaitEvent};
@@ -46,6 +48,7 @@ pub(crate) struct Running {
     /// The locks that it has or is waiting for.
     pub(crate) table_locks: Vec<TableLock>,
     pub(crate) builds_concurrently: bool,
+    pub(crate) has_unknown_needs: bool,
     pub(crate) needs_cleanup_locks: bool,
     /// Whether its transaction commits as it ends.
     pub(crate) commits: bool,
@@ -153,17 +156,20 @@ impl Oracle {
             let pursued =
                 |other: &SessionId| self.session(*other).running.iter().flat_map(|it| &it.table_locks);
             let held = |other: &SessionId| self.session(*other).table_locks.iter().map(|it| &it.0);
-            self.session(request.session).table_locks.iter().any(|it| it.0 == *lock)
-                || !blockers
-                    .iter()
-                    .flat_map(|it| held(it).chain(pursued(it)))
-                    .any(|it| it.conflicts_with(lock))
+            // An unknown lock may be that of a REINDEX, which the planner waits for.
+            !blockers.iter().any(|other| self.session(*other).transaction.has_unknown_locks)
+                && (self.session(request.session).table_locks.iter().any(|it| it.0 == *lock)
+                    || !blockers
+                        .iter()
+                        .any(|other| held(other).chain(pursued(other)).any(|it| it.conflicts_with(lock))))
         };
-        matches!(request.statement, Statement::Select(_) | Statement::Insert(_))
-            && needed_by(request.statement, request.catalog)
-                .iter()
-                .filter(|it| it.usage == Use::Kept)
-                .all(is_had)
+        matches!(
+            request.statement,
+            Statement::Select(_) | Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_)
+        ) && needed_by(request.statement, request.catalog)
+            .iter()
+            .filter(|it| it.usage == Use::Kept)
+            .all(is_had)
     }
 
     /// Takes in that `session` is still waiting for `blockers`, after some other statement has ended.
@@ -229,6 +235,13 @@ impl Oracle {
                 let depth = work.transaction.depth();
                 session.cursors.push(Cursor { name: cursor.clone(), depth, portal: *portal });
             }
+            (statement, Phase::Reading(portal)) if matches!(portal.plan, Plan::Unknown) => {
+                let is_frozen = matches!(statement, Statement::Copy(copy) if copy.freeze);
+                work.take_receipts(request.catalog, answer.written, is_frozen)?
+            }
+            (_, Phase::Fetching(at)) if matches!(session.cursors[at].portal.plan, Plan::Unknown) => {
+                work.take_receipts(request.catalog, answer.written, false)?
+            }
             (Statement::Close(name), _) => {
                 session.cursors.retain(|it| name.as_ref().is_some_and(|name| it.name != *name))
             }
@@ -281,7 +294,9 @@ impl Oracle {
             phase: Phase::Locking,
             table_locks: Vec::new(),
             builds_concurrently,
-            needs_cleanup_locks: builds_concurrently || matches!(statement, Statement::Vacuum(_)),
+            has_unknown_needs: false,
+            needs_cleanup_locks: builds_concurrently
+                || matches!(statement, Statement::Vacuum(_) | Statement::Utility(_)),
             commits: transaction.commits_with(statement, is_last),
             dropped: Vec::new(),
         });
@@ -289,7 +304,23 @@ impl Oracle {
             return;
         }
         // After a wait a name may stand for another table, and the first one's lock may be kept or let go.
-        let needed = needed_by(statement, catalog);
+        let fetched = if let Statement::Fetch { cursor, .. } | Statement::Scroll { cursor, .. } = statement {
+            cursors.iter_mut().find(|it| it.name == *cursor)
+        } else {
+            None
+        };
+        let reach = match fetched {
+            // Where it has got to is no longer known.
+            Some(cursor) if matches!(statement, Statement::Scroll { .. }) => {
+                cursor.portal.plan = Plan::Unknown;
+                Reach::Writes
+            }
+            Some(Cursor { portal: Portal { plan: Plan::Unknown, .. }, .. }) => Reach::Writes,
+            _ => reach_of(statement, catalog, self.contract),
+        };
+        running.has_unknown_needs = reach != Reach::Plain;
+        transaction.has_unknown_locks |= running.has_unknown_needs;
+        let needed = if reach == Reach::Writes { Vec::new() } else { needed_by(statement, catalog) };
         running.table_locks.retain(|lock| !needed.contains(lock));
         running.table_locks.iter_mut().for_each(|lock| lock.usage = Use::Superseded);
         running.table_locks.extend(needed);
@@ -313,10 +344,16 @@ impl Oracle {
         if has_table_locks {
             running.phase = match (statement, reader) {
                 (_, Some(reader)) => {
-                    let plan = Plan::new(&self.db, catalog, statement, reader, self.contract);
+                    let plan = if reach == Reach::Writes {
+                        Plan::Unknown
+                    } else {
+                        Plan::new(&self.db, catalog, statement, reader, self.contract)
+                    };
                     Phase::Reading(Box::new(Portal { plan, reader }))
                 }
-                (Statement::Fetch { cursor, .. }, _) if !transaction.has_failed() => {
+                (Statement::Fetch { cursor, .. } | Statement::Scroll { cursor, .. }, _)
+                    if !transaction.has_failed() =>
+                {
                     cursors.iter().position(|it| it.name == *cursor).map_or(Phase::Control, Phase::Fetching)
                 }
                 _ => Phase::Control,
@@ -329,7 +366,7 @@ impl Oracle {
         for lock in locks.iter().filter(|lock| matches!(lock.usage, Use::Kept | Use::Superseded)) {
             let held = self.others(request.session).flat_map(|other| &self.session(other).table_locks);
             if let Some(held) = held.map(|it| it.0).find(|held| held.excludes(lock)) {
-                let table = request.catalog.0.iter().find(|table| table.oid == lock.table);
+                let table = request.catalog.tables.iter().find(|table| table.oid == lock.table);
                 let message = format!(
                     "a statement got a lock on {} in {} mode, although another transaction has one in {} mode",
                     table.map_or("a table", |table| &table.name),

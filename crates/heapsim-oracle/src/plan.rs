@@ -17,6 +17,8 @@ pub(crate) enum Plan {
     /// It locks and writes no row, and its result, if it has one, is not known.
     #[default]
     Other,
+    /// It may do anything; see [`crate::reach`].
+    Unknown,
     Query(Expected),
     Locking(Box<Locking>),
     /// One for the table, and one for each of its partitions.
@@ -69,7 +71,7 @@ impl Plan {
     fn of_query(db: &Database, catalog: &Catalog, query: &Select, reader: Reader) -> Option<Self> {
         let Some(Source::Table(from)) = &query.from else { return None };
         let table = catalog.table(&from.name)?;
-        let select = Scope(&[(from.exposed_name(), &table.scope)]).bind_select(query, &[]).ok()?;
+        let select = Scope::of(&[(from.exposed_name(), &table.scope)]).bind_select(query, &[]).ok()?;
         match query.locking {
             Some(locking) => Some(Self::Locking(Locking::new(db, table, select, locking, reader).into())),
             None => Expected::new(db, table, &select, &select.projection.values, reader).map(Self::Query),

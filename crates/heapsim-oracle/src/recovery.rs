@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::client::Verdict;
 use crate::database::Database;
 use crate::oracle::Oracle;
+use crate::plan::Plan;
 use crate::row::{Row, RowId, Viewpoint};
 use crate::transaction::{Ending, XactStatus};
 use crate::{Breach, FileNode, Rule, SessionId, Table, Tuple};
@@ -20,7 +21,11 @@ struct Recovered<'a> {
 
 impl Recovered<'_> {
     fn has(&self, tuple: &Tuple) -> bool {
-        self.rows.get(tuple.ctid()).is_some_and(|it| *it.0 == *tuple.as_row_of(self.table))
+        // No query can show a column that has been dropped.
+        let (row, columns) = (tuple.as_row_of(self.table), &self.table.scope);
+        self.rows.get(tuple.ctid()).is_some_and(|found| {
+            found.0.iter().zip(&*row).zip(columns).all(|((found, due), column)| column.system || found == due)
+        })
     }
 }
 
@@ -60,6 +65,15 @@ impl Oracle {
                 self.session(id).running.as_ref().filter(|it| it.commits && may_be_committing.contains(&id))
             {
                 in_doubt.dropped.extend(running.dropped.iter().map(|table| table.file));
+                if let Some((Plan::Unknown, _)) = self.session(id).active_plan() {
+                    in_doubt.written.extend(recovered.keys());
+                    in_doubt.rows.extend(
+                        self.db
+                            .heaps
+                            .iter()
+                            .flat_map(|(file, heap)| heap.rows().iter().map(|row| (*file, row.id))),
+                    );
+                }
                 if let Some((plan, reader)) =
                     self.session(id).active_plan().filter(|it| it.0.written_tables().next().is_some())
                 {
@@ -75,6 +89,7 @@ impl Oracle {
             }
             self.disconnected(id);
         }
+        self.db.forget_dropped();
         self.check_recovered(recovered, &in_doubt)?;
 
         // No snapshot has survived, so the rows need no history.
@@ -101,7 +116,9 @@ impl Oracle {
             let Some(recovered) = recovered.get(file) else {
                 // A table that the transaction also made is gone either way.
                 let is_older = |row: &Row| row.versions(log).any(|it| !is_its(it.writer));
-                return heap.dropper.is_some_and(is_its) && heap.rows().iter().any(is_older);
+                return heap.dropper.is_some_and(is_its)
+                    && !heap.copier.is_some_and(is_its)
+                    && heap.rows().iter().any(is_older);
             };
             heap.rows().iter().any(|row| {
                 let Some(last) = row.versions(log).last().filter(|it| is_its(it.writer)) else {

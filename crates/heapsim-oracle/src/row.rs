@@ -89,6 +89,10 @@ impl Row {
         &self.versions[(number.0 - self.forgotten) as usize]
     }
 
+    pub(crate) fn tuples_mut(&mut self) -> impl Iterator<Item = &mut Tuple> {
+        self.versions.iter_mut().filter_map(|it| it.tuple.as_mut())
+    }
+
     /// The newest version that `viewpoint` sees, which may be the deletion.
     #[inline]
     pub(crate) fn seen_from(&self, viewpoint: Viewpoint<'_>) -> Option<(VersionNumber, &Version)> {

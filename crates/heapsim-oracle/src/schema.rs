@@ -56,6 +56,20 @@ pub struct Table {
     pub triggers: Option<Vec<Assignment>>,
     /// The table that it is a partition of.
     pub parent: Option<TableOid>,
+    /// What a statement on it may do beyond what it says.
+    pub reach: Reach,
+}
+
+/// How far a statement's effects go beyond what can be worked out from its text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Nowhere.
+    #[default]
+    Plain,
+    /// It may lock other rows and tables, as the checks of a foreign key do.
+    Locks,
+    /// It may write any row, as a trigger, a cascade or a user's function may.
+    Writes,
 }
 
 impl Hash for Table {
@@ -92,18 +106,23 @@ impl Table {
 
 /// The tables that one session sees.
 #[derive(Clone, Debug, Default)]
-pub struct Catalog(pub Vec<Arc<Table>>);
+pub struct Catalog {
+    /// The tables.
+    pub tables: Vec<Arc<Table>>,
+    /// The names of the views.
+    pub views: Vec<Name>,
+}
 
 impl Catalog {
     /// The table with this name, or whose index has it.
     pub(crate) fn table(&self, name: &str) -> Option<&Arc<Table>> {
-        self.0.iter().find(|table| table.name == name || table.index_names.iter().any(|it| it == name))
+        self.tables.iter().find(|table| table.name == name || table.index_names.iter().any(|it| it == name))
     }
 
     /// The table with this name, and then its partitions.
     pub(crate) fn family(&self, name: &str) -> impl Iterator<Item = &Arc<Table>> {
         let table = self.table(name);
         let is_partition = move |it: &&Arc<Table>| table.is_some_and(|table| it.parent == Some(table.oid));
-        table.into_iter().chain(self.0.iter().filter(is_partition))
+        table.into_iter().chain(self.tables.iter().filter(is_partition))
     }
 }

@@ -1,7 +1,8 @@
 //! The table locks that each statement takes.
 
 use heapsim_scenario::{
-    AlterTable, Expr, InsertSource, LockMode, Name, ObjectKind, Select, SelectItem, Source, Statement,
+    AlterTable, Expr, InsertSource, LockMode, Mention, Name, ObjectKind, Select, SelectItem, Source,
+    Statement,
 };
 
 use crate::{Catalog, TableOid};
@@ -52,8 +53,23 @@ impl TableLock {
 
 /// The lock that a function takes on the relation that it is given, if it takes one.
 fn mode_of_function(name: &str) -> Option<LockMode> {
-    let families = ["bt_", "pg_visibility", "pg_check_", "verify_heapam", "get_raw_page", "pg_relation_size"];
+    let families = [
+        "bt_",
+        "pg_visibility",
+        "pg_check_",
+        "verify_heapam",
+        "get_raw_page",
+        "pg_relation_size",
+        "pg_relpages",
+        "pg_table_size",
+        "pg_indexes_size",
+        "pg_total_relation_size",
+        "pg_freespace",
+        "pgstat",
+    ];
     match name {
+        "bt_index_parent_check" => Some(LockMode::Share),
+        "pg_truncate_visibility_map" => Some(LockMode::AccessExclusive),
         _ if name.starts_with("brin_summarize_") => Some(LockMode::ShareUpdateExclusive),
         _ => families.iter().any(|family| name.starts_with(family)).then_some(LockMode::AccessShare),
     }
@@ -77,14 +93,18 @@ impl Needs<'_> {
     /// The locks of a call and of those in its arguments. Which relation an argument names is known only when it runs.
     fn call(&mut self, function: &str, args: &[&Expr]) {
         if let Some(mode) = mode_of_function(function) {
-            let tables = self.catalog.0.iter();
+            let tables = self.catalog.tables.iter();
             self.locks.extend(tables.map(|table| TableLock { table: table.oid, mode, usage: Use::Passing }));
         }
         args.iter().for_each(|arg| self.expression(arg));
     }
 
     fn expression(&mut self, expr: &Expr) {
-        self.call(if let Expr::Call(call) = expr { &call.name } else { "" }, &expr.children());
+        expr.walk(&mut |mention| {
+            if let Mention::Expr(Expr::Call(call)) = mention {
+                self.call(&call.name, &[]);
+            }
+        });
     }
 
     fn query(&mut self, query: &Select) {
@@ -96,8 +116,9 @@ impl Needs<'_> {
             Some(Source::Functions(functions)) => {
                 functions.iter().for_each(|it| self.call(&it.name, &it.args.iter().collect::<Vec<_>>()));
             }
-            None => {}
+            _ => {}
         }
+        query.filter.iter().for_each(|it| self.expression(it));
         for item in &query.items {
             if let SelectItem::Expr(expr, _) = item {
                 self.expression(expr);
@@ -111,17 +132,25 @@ impl Needs<'_> {
             Statement::Select(query) | Statement::Declare { query, .. } => self.query(query),
             Statement::Insert(insert) => {
                 self.add(&insert.table.name, RowExclusive, Use::Kept);
-                if let InsertSource::Select(query) = &insert.source {
-                    self.query(query);
+                match &insert.source {
+                    InsertSource::Select(query) => self.query(query),
+                    InsertSource::Values(rows) => rows.iter().flatten().for_each(|it| self.expression(it)),
                 }
             }
-            Statement::Update(update) => self.add(&update.table.name, RowExclusive, Use::Kept),
-            Statement::Delete(delete) => self.add(&delete.table.name, RowExclusive, Use::Kept),
+            Statement::Update(update) => {
+                self.add(&update.table.name, RowExclusive, Use::Kept);
+                update.filter.iter().for_each(|it| self.expression(it));
+            }
+            Statement::Delete(delete) => {
+                self.add(&delete.table.name, RowExclusive, Use::Kept);
+                delete.filter.iter().for_each(|it| self.expression(it));
+            }
             Statement::Copy(copy) => self.add(&copy.table, RowExclusive, Use::Kept),
             Statement::Explain(explained) => self.statement(explained),
             Statement::Lock { tables, mode, .. } => self.keep_all(tables, *mode),
             Statement::Vacuum(vacuum) => {
-                let all = self.catalog.0.iter().map(|table| &table.name).filter(|_| vacuum.tables.is_empty());
+                let all =
+                    self.catalog.tables.iter().map(|table| &table.name).filter(|_| vacuum.tables.is_empty());
                 for name in vacuum.tables.iter().chain(all) {
                     self.add(
                         name,

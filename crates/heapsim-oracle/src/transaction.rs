@@ -114,6 +114,8 @@ pub(crate) struct Transaction {
     pub(crate) snapshot: Option<CommitCount>,
     /// Whether it has released a savepoint.
     pub(crate) has_released: bool,
+    /// Whether it has run a statement that may have taken any lock.
+    pub(crate) has_unknown_locks: bool,
 }
 
 impl Transaction {

@@ -58,7 +58,7 @@ impl Upsert {
             ConflictTarget::Any => {}
             ConflictTarget::Constraint(name) => arbiters.retain(|index| index.name == *name),
             ConflictTarget::Keys(keys, predicate) => {
-                let bind = |key| Scope(&[(name, &table.scope)]).bind(key, "ON CONFLICT").ok();
+                let bind = |key| Scope::of(&[(name, &table.scope)]).bind(key, "ON CONFLICT").ok();
                 let keys: Vec<_> = keys.iter().map(bind).collect::<Option<_>>()?;
                 arbiters.retain(|index| {
                     (index.predicate.is_none() || predicate.is_some())
@@ -67,7 +67,8 @@ impl Upsert {
                 });
             }
         }
-        let scope = Scope(&[("excluded", table.own_scope()), (name, &table.scope)]);
+        let relations = [("excluded", table.own_scope()), (name, &table.scope)];
+        let scope = Scope::of(&relations);
         let filter = clause.filter.as_ref().map(|it| scope.bind_condition(it, "WHERE")).transpose().ok()?;
         let action = match clause.assignments[..] {
             [] => None,

@@ -58,6 +58,8 @@ impl Story {
         let keys = vec![Scalar::Column(0, Type::Int4)];
         let table = Table {
             oid: TableOid(1),
+            reach: Default::default(),
+            parent: None,
             file: FILE,
             name: "t".into(),
             scope: scope
@@ -72,10 +74,11 @@ impl Story {
                 is_valid: true,
             }],
             triggers: None,
-            parent: None,
         };
-        let mut story =
-            Self { oracle: Oracle::new(Contract::default(), 3), catalog: Catalog(vec![Arc::new(table)]) };
+        let mut story = Self {
+            oracle: Oracle::new(Contract::default(), 3),
+            catalog: Catalog { tables: vec![Arc::new(table)], views: Vec::new() },
+        };
         story.did(A, "INSERT INTO t VALUES (1, 0), (2, 0)", &[Insert(1, 1, 0), Insert(2, 2, 0)]);
         story
     }
@@ -127,7 +130,7 @@ impl Story {
     }
 
     fn crash(&mut self, rows: &[Tuple]) -> Ruling {
-        ruling(self.oracle.crashed(&[(self.catalog.0[0].clone(), rows.into())], &[A]))
+        ruling(self.oracle.crashed(&[(self.catalog.tables[0].clone(), rows.into())], &[A]))
     }
 
     /// A has set `v = 1` in row 1, now at offset 3, and has committed while B's `sql` waited for it.

@@ -12,7 +12,7 @@ const EXTERNAL_HEADER: [u8; 2] = [0x01, 18];
 /// How a column is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Attribute {
-    /// Its width, at most 8; `None` for a varlena.
+    /// Its width, which is 16 or at most 8; `None` for a varlena.
     pub width: Option<u8>,
     /// Its alignment in bytes.
     pub align: u8,
@@ -50,6 +50,8 @@ pub enum Datum<'a> {
     Null,
     /// A fixed-width value, zero-extended.
     Fixed(u64),
+    /// A value of 16 bytes.
+    Wide([u8; 16]),
     /// A varlena with a four-byte header. It gets a one-byte header where that is allowed.
     Plain(Cow<'a, [u8]>),
     /// A varlena that already has a one-byte header.
@@ -71,20 +73,21 @@ impl<'a> Datum<'a> {
     #[inline]
     pub fn varlena_size(&self) -> Option<usize> {
         match self {
-            Self::Null | Self::Fixed(_) => None,
+            Self::Null | Self::Fixed(_) | Self::Wide(_) => None,
             Self::Plain(bytes) | Self::Compressed(bytes) => Some(4 + bytes.len()),
             Self::Short(bytes) => Some(1 + bytes.len()),
             Self::External(_) => Some(ToastPointer::SIZE),
         }
     }
 
-    /// The content of a varlena that is stored in line, decompressed. `None` for other values and for
+    /// The content of a wide value, or of a varlena that is stored in line, decompressed. `None` for other values and for
     /// damaged ones.
     #[inline]
     pub fn payload(&self) -> Option<Cow<'_, [u8]>> {
         match self {
             Self::Plain(bytes) => Some(Cow::Borrowed(bytes)),
             Self::Short(bytes) => Some(Cow::Borrowed(bytes)),
+            Self::Wide(bytes) => Some(Cow::Borrowed(bytes)),
             Self::Compressed(bytes) => {
                 let (raw_size, data) = bytes.split_first_chunk()?;
                 pglz::decompress(data, u32::from_le_bytes(*raw_size) as usize).map(Cow::Owned)
@@ -121,7 +124,9 @@ impl<'a> Datum<'a> {
         let aligned = align(at, attribute);
         match (self, self.packed(attribute)) {
             (_, Some(bytes)) => (at, at + 1 + bytes.len()),
-            (Self::Fixed(_), _) => (aligned, aligned + usize::from(attribute.width.unwrap_or(0))),
+            (Self::Fixed(_) | Self::Wide(_), _) => {
+                (aligned, aligned + usize::from(attribute.width.unwrap_or(0)))
+            }
             (Self::Plain(bytes) | Self::Compressed(bytes), _) => (aligned, aligned + 4 + bytes.len()),
             (Self::External(_), _) => (at, at + ToastPointer::SIZE),
             _ => (at, at),
@@ -167,6 +172,7 @@ impl<'a> Datum<'a> {
                 out.extend_from_slice(&(((end - start) as u32) << 2 | kind).to_le_bytes());
                 out.extend_from_slice(bytes);
             }
+            (Self::Wide(bytes), _) => out.extend_from_slice(bytes),
             (Self::External(pointer), _) => {
                 let words = [pointer.raw_size, pointer.stored_size, pointer.value.0, pointer.table.0];
                 out.extend_from_slice(&EXTERNAL_HEADER);
@@ -265,7 +271,8 @@ impl<'a> Iterator for Datums<'a, '_> {
             self.at = end;
             return Some(datum);
         };
-        self.take(align(self.at, attribute), width.into()).map(|bytes| Datum::Fixed(read_word(bytes)))
+        let bytes = self.take(align(self.at, attribute), width.into())?;
+        Some(bytes.try_into().map_or_else(|_| Datum::Fixed(read_word(bytes)), Datum::Wide))
     }
 }
 

@@ -94,6 +94,21 @@ impl FreeSpaceMap {
         page.and_then(|page| page.slots.get(block.index() % self.slots_per_page())).is_some_and(|it| *it > 0)
     }
 
+    /// `GetRecordedFreeSpace`
+    pub fn recorded_space(&self, block: BlockNumber) -> usize {
+        let page = self.levels[0].get(block.index() / self.slots_per_page());
+        match page.and_then(|page| page.slots.get(block.index() % self.slots_per_page())) {
+            Some(255) => self.size.max_heap_tuple_size(),
+            category => usize::from(category.copied().unwrap_or(0)) * (self.size.bytes() / 256),
+        }
+    }
+
+    /// The length of its file in pages, which reaches to its last bottom page.
+    pub fn page_count(&self) -> usize {
+        let pages_at = |level: usize| self.levels[0].len().div_ceil(self.slots_per_page().pow(level as u32));
+        (0..=self.root_level()).map(pages_at).sum()
+    }
+
     /// Records that `block` has `free` bytes.
     pub fn record(&mut self, block: BlockNumber, free: usize) {
         self.set(0, block.index(), self.category_of(free));

@@ -261,7 +261,7 @@ impl HeapTupleBuilder {
     pub fn push(&mut self, attribute: Attribute, datum: &Datum<'_>) {
         match datum {
             Datum::Null => self.nulls |= 1 << self.columns,
-            Datum::Fixed(_) => {}
+            Datum::Fixed(_) | Datum::Wide(_) => {}
             Datum::External(_) => self.infomask |= Infomask::HASVARWIDTH | Infomask::HASEXTERNAL,
             _ => self.infomask |= Infomask::HASVARWIDTH,
         }

@@ -76,7 +76,8 @@ impl<'a> IndexTuple<'a> {
             Datum::fill_bitmap(datums, &mut tuple[HEADER_SIZE..]);
         }
         for (datum, &attribute) in datums.iter().zip(attributes) {
-            flags |= if matches!(datum, Datum::Null | Datum::Fixed(_)) { 0 } else { HAS_VARLENA };
+            flags |=
+                if matches!(datum, Datum::Null | Datum::Fixed(_) | Datum::Wide(_)) { 0 } else { HAS_VARLENA };
             datum.append(attribute, &mut tuple);
         }
         let size = maxalign(tuple.len());

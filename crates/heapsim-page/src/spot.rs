@@ -17,7 +17,7 @@ impl Spot {
     pub fn of_leading(attributes: &[Attribute]) -> Vec<Self> {
         let mut end = DATA_START;
         let spots = attributes.iter().zip(0..).map_while(|(&attribute, column)| {
-            let (start, width) = (align(end, attribute), attribute.width?);
+            let (start, width) = (align(end, attribute), attribute.width.filter(|it| *it <= 8)?);
             end = start + usize::from(width);
             Some(Self { column, start: start as u16, width })
         });

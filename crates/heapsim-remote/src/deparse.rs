@@ -90,7 +90,7 @@ impl Write {
             locking: remote.locks_fetched_rows.then_some((RowLockMode::Update, WaitPolicy::Block)),
             ..Select::default()
         };
-        Statement::Declare { cursor: cursor_name(cursor), query: query.into() }
+        Statement::Declare { scroll: None, cursor: cursor_name(cursor), query: query.into() }
     }
 
     /// `deparseUpdateSql` and `deparseDeleteSql`: the row at `ctid` gets `row`'s values for the `sent` columns.

@@ -76,7 +76,7 @@ impl RemoteWrite {
         let (mut shipped, mut local_quals) = (Vec::new(), Vec::new());
         if let (Some(filter), Some(first)) = (&write.filter, targets.first()) {
             for qual in filter.conjuncts() {
-                let bound = Scope(&[(&write.alias, &first.table.scope)]).bind_condition(qual, "WHERE")?;
+                let bound = Scope::of(&[(&write.alias, &first.table.scope)]).bind_condition(qual, "WHERE")?;
                 if bound.is_immutable() {
                     shipped.push(qual.clone());
                 } else {

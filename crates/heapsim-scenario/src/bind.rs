@@ -8,13 +8,15 @@ mod coerce;
 mod column;
 mod expr;
 mod heading;
+mod nested;
 mod operator;
 mod select;
 mod series;
 pub(crate) mod signature;
 
+pub use heading::NO_HEADING;
 pub use select::BoundSelect;
-pub use signature::is_known_function;
+pub use signature::{SYSTEM_VIEWS, is_aggregate, is_known_function, is_set_function};
 
 use self::coerce::{Coercion, Operand};
 use crate::{Aggregate, Expr, Scalar, Scope, SqlError, SqlResult, Type};

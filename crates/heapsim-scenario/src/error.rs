@@ -76,6 +76,8 @@ pub struct ErrorFields {
     pub kind: ErrorKind,
     /// Its SQLSTATE, if it is one of those that are told apart.
     pub state: Option<SqlState>,
+    /// The name of its condition, if `RAISE` gave it one.
+    pub condition: Option<String>,
     /// The primary message, in PostgreSQL's words.
     pub message: String,
     /// The `DETAIL` line.
@@ -95,8 +97,8 @@ pub struct SqlError(Box<ErrorFields>);
 impl SqlError {
     #[cold]
     fn of_kind(kind: ErrorKind, message: String) -> Self {
-        let (state, detail, hint, context, position) = Default::default();
-        Self(Box::new(ErrorFields { kind, state, message, detail, hint, context, position }))
+        let (state, condition, detail, hint, context, position) = Default::default();
+        Self(Box::new(ErrorFields { kind, state, condition, message, detail, hint, context, position }))
     }
 
     /// An error that PostgreSQL raises in ordinary use.
@@ -124,6 +126,21 @@ impl SqlError {
     pub fn with_state(mut self, state: SqlState) -> Self {
         self.0.state = Some(state);
         self
+    }
+
+    /// Gives it the name of its condition, such as `raise_exception`.
+    #[must_use]
+    pub fn with_condition(mut self, name: impl Into<String>) -> Self {
+        self.0.condition = Some(name.into());
+        self
+    }
+
+    /// Adds a line to its `CONTEXT`, for a caller of the code that failed. Its position is not in that caller's text.
+    #[must_use]
+    pub fn called_from(mut self, caller: &str) -> Self {
+        self.0.context =
+            Some(self.0.context.take().map_or(caller.into(), |inner| format!("{inner}\n{caller}")));
+        self.without_position()
     }
 
     /// Adds the `DETAIL` line.

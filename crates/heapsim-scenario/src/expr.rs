@@ -97,6 +97,16 @@ pub enum BinaryOp {
     ContainedBy,
     /// `&&`
     Overlaps,
+    /// `^`
+    Power,
+    /// `#>`
+    JsonPath,
+    /// `#>>`
+    JsonPathText,
+    /// `#-`
+    JsonWithoutPath,
+    /// `?`
+    JsonHasKey,
 }
 
 /// What `IS` or `IS NOT` tests for.
@@ -121,10 +131,25 @@ pub struct Call {
     pub star: bool,
     /// `f(DISTINCT ...)`
     pub distinct: bool,
+    /// `f(... ORDER BY ...)`
+    pub order: Vec<crate::Ordered>,
     /// `FILTER (WHERE ...)`
     pub filter: Option<Expr>,
     /// `OVER ()`, the only window that is modelled.
     pub over: bool,
+}
+
+/// What becomes of a subquery's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SubLink {
+    /// `(query)`
+    Value,
+    /// `EXISTS (query)`
+    Exists,
+    /// `ARRAY (query)`
+    Array,
+    /// The `(query)` after `ANY` or `IN`, which can stand nowhere else.
+    List,
 }
 
 /// An expression. Parentheses leave no trace.
@@ -133,7 +158,7 @@ pub struct Call {
 pub enum Expr {
     /// A constant.
     Literal(Literal),
-    /// `name` or `table.name`
+    /// `name` or `table.name`. A parameter has a name such as `$1`.
     Column { table: Option<Name>, name: Name },
     /// `op operand`. A minus before a number is part of the literal instead.
     Unary(UnaryOp, Box<Expr>),
@@ -157,6 +182,10 @@ pub enum Expr {
     Case { operand: Option<Box<Expr>>, arms: Vec<(Expr, Expr)>, otherwise: Option<Box<Expr>> },
     /// A call.
     Call(Box<Call>),
+    /// A query.
+    Subquery(SubLink, std::sync::Arc<crate::Select>),
+    /// `ROW(...)`, or several values in parentheses.
+    Row(Vec<Expr>),
     /// `DEFAULT`, in `VALUES` or `SET`.
     Default,
 }
@@ -170,23 +199,55 @@ impl Expr {
         }
     }
 
-    /// The expressions directly inside it.
+    /// The expressions directly inside it, but for those of a subquery.
     pub fn children(&self) -> Vec<&Self> {
         match self {
-            Self::Literal(_) | Self::Column { .. } | Self::Default => Vec::new(),
+            Self::Literal(_) | Self::Column { .. } | Self::Default | Self::Subquery(..) => Vec::new(),
             Self::Unary(_, operand) | Self::Is { operand, .. } | Self::Cast(operand, _) => vec![operand],
             Self::Binary(_, left, right)
             | Self::Subscript(left, right)
             | Self::Any { operand: left, array: right, .. } => vec![left, right],
             Self::Between { operand, low, high, .. } => vec![operand, low, high],
             Self::In { operand, list, .. } => std::iter::once(&**operand).chain(list).collect(),
-            Self::Array(items) => items.iter().collect(),
+            Self::Array(items) | Self::Row(items) => items.iter().collect(),
             Self::Case { operand, arms, otherwise } => {
                 let arms = arms.iter().flat_map(|(condition, result)| [condition, result]);
                 operand.as_deref().into_iter().chain(arms).chain(otherwise.as_deref()).collect()
             }
-            Self::Call(call) => call.args.iter().chain(&call.filter).collect(),
+            Self::Call(call) => {
+                call.args.iter().chain(&call.filter).chain(call.order.iter().map(|it| &it.expr)).collect()
+            }
         }
+    }
+
+    /// A copy in which the outermost parts that `f` answers for are replaced by its answers. Subqueries are left alone.
+    #[must_use]
+    pub fn replace(&self, f: &mut dyn FnMut(&Self) -> Option<Self>) -> Self {
+        let mut copy = self.clone();
+        copy.replace_in_place(f);
+        copy
+    }
+
+    fn replace_in_place(&mut self, f: &mut dyn FnMut(&Self) -> Option<Self>) {
+        if let Some(replacement) = f(self) {
+            return *self = replacement;
+        }
+        let children: Vec<&mut Self> = match self {
+            Self::Literal(_) | Self::Column { .. } | Self::Default | Self::Subquery(..) => Vec::new(),
+            Self::Unary(_, operand) | Self::Is { operand, .. } | Self::Cast(operand, _) => vec![operand],
+            Self::Binary(_, left, right)
+            | Self::Subscript(left, right)
+            | Self::Any { operand: left, array: right, .. } => vec![left, right],
+            Self::Between { operand, low, high, .. } => vec![operand, low, high],
+            Self::In { operand, list, .. } => std::iter::once(&mut **operand).chain(list).collect(),
+            Self::Array(items) | Self::Row(items) => items.iter_mut().collect(),
+            Self::Case { operand, arms, otherwise } => {
+                let arms = arms.iter_mut().flat_map(|(condition, result)| [condition, result]);
+                operand.as_deref_mut().into_iter().chain(arms).chain(otherwise.as_deref_mut()).collect()
+            }
+            Self::Call(call) => call.args.iter_mut().chain(&mut call.filter).collect(),
+        };
+        children.into_iter().for_each(|child| child.replace_in_place(f));
     }
 
     /// The AND of `conjuncts`, if there are any.

@@ -32,10 +32,19 @@ pub struct Aggregate {
     pub args: Vec<Scalar>,
     /// `DISTINCT`
     pub distinct: bool,
+    /// `ORDER BY`, over the input row.
+    pub order: Vec<crate::SortKey>,
     /// `FILTER`, over the input row.
     pub filter: Option<Scalar>,
     /// The type of its result.
     pub ty: Type,
+}
+
+impl Aggregate {
+    /// All that it computes from an input row.
+    pub fn inputs(&self) -> impl Iterator<Item = &Scalar> {
+        self.args.iter().chain(&self.filter).chain(self.order.iter().map(|key| &key.value))
+    }
 }
 
 /// Turns input rows into one row for each group: its keys, and then the result of each aggregate.
@@ -85,6 +94,8 @@ struct Accumulator {
     pieces: Vec<Value>,
     /// With `DISTINCT`, the inputs. They are taken in at the end, in order, as PostgreSQL does.
     deferred: BTreeMap<Vec<Key>, Vec<Value>>,
+    /// With `ORDER BY`, the inputs, each after its sort keys.
+    unsorted: Vec<Vec<Value>>,
 }
 
 impl Accumulator {
@@ -96,6 +107,10 @@ impl Accumulator {
         }
         match &aggregate.args[..] {
             [] => self.count += 1,
+            args if !aggregate.order.is_empty() => {
+                let inputs = aggregate.order.iter().map(|key| &key.value).chain(args);
+                self.unsorted.push(inputs.map(|it| it.eval(row, env)).collect::<SqlResult<_>>()?);
+            }
             args if aggregate.distinct => {
                 let (keys, values) = keyed(args, row, env)?;
                 self.deferred.entry(keys).or_insert(values);
@@ -117,6 +132,10 @@ impl Accumulator {
             (Count, ..) => {}
             (Sum | Avg, Value::Int(int), _) => self.total += i128::from(*int),
             (Sum | Avg, Value::Numeric(number), Value::Numeric(sum)) => self.value = sum.add(number)?.into(),
+            (Sum | Avg, Value::Float(number), Value::Float(sum)) => {
+                self.value =
+                    aggregate.ty.float_result(sum.get() + number.get(), &[sum.get(), number.get()])?;
+            }
             (ArrayAgg, ..) => self.pieces.push(input.clone()),
             (StringAgg, ..) => {
                 for piece in separator.filter(|_| self.count > 0).into_iter().chain([input]) {
@@ -143,7 +162,14 @@ impl Accumulator {
 
     fn finish(mut self, aggregate: &Aggregate) -> SqlResult<Value> {
         use AggregateFunction::*;
-        for values in std::mem::take(&mut self.deferred).into_values() {
+        let mut sorted = std::mem::take(&mut self.unsorted);
+        sorted.sort_by(|a, b| {
+            let mut orders =
+                aggregate.order.iter().zip(a.iter().zip(b)).map(|(key, (a, b))| key.compare(a, b));
+            orders.find(|it| it.is_ne()).unwrap_or(Ordering::Equal)
+        });
+        let sorted = sorted.into_iter().map(|mut it| it.split_off(aggregate.order.len()));
+        for values in std::mem::take(&mut self.deferred).into_values().chain(sorted) {
             self.take_in(aggregate, &values[0], values.get(1))?;
         }
         Ok(match (aggregate.function, self.value) {
@@ -153,6 +179,7 @@ impl Accumulator {
                 Value::Int(self.total.try_into().map_err(|_| out_of_range(Type::Int8))?)
             }
             (Sum, Value::Null) => Numeric::from(self.total).into(),
+            (Avg, Value::Float(sum)) => (sum.get() / self.count as f64).into(),
             (Avg, Value::Numeric(sum)) => sum.divide(&self.count.into())?.into(),
             (Avg, _) => Numeric::from(self.total).divide(&self.count.into())?.into(),
             (ArrayAgg, _) => Value::Array(self.pieces.into()),

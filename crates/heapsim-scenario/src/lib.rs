@@ -7,24 +7,30 @@
 
 mod bind;
 mod column_set;
+mod condition;
 mod error;
 mod expr;
+mod frame;
 mod grouping;
 mod print;
 mod reply;
+mod routine;
 mod scalar;
 mod scenario;
 mod statement;
 mod types;
 mod value;
 
-pub use bind::{BoundSelect, is_known_function};
+pub use bind::{BoundSelect, NO_HEADING, SYSTEM_VIEWS, is_aggregate, is_known_function, is_set_function};
 pub use column_set::ColumnSet;
+pub use condition::sqlstate_of;
 pub use error::*;
 pub use expr::*;
+pub use frame::*;
 pub use grouping::*;
 pub use print::Ident;
 pub use reply::*;
+pub use routine::*;
 pub use scalar::*;
 pub use scenario::*;
 pub use statement::*;

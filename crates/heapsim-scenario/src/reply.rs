@@ -25,6 +25,8 @@ pub struct ResultSet {
 pub enum Reply {
     /// Rows.
     Rows(ResultSet),
+    /// `INFO:  ...`
+    Info(String),
     /// `NOTICE:  ...`
     Notice(String),
     /// `WARNING:  ...`

@@ -8,55 +8,21 @@ mod factor;
 mod fold;
 mod function;
 mod inspect;
+mod number;
 mod operator;
 mod pass_through;
+mod strings;
+mod system;
 mod text;
 
 use std::cmp::Ordering;
 
 pub use function::{Builtin, Function};
 pub(crate) use operator::out_of_range;
+pub use system::{AdvisoryAction, AdvisoryCall, Statistic, SystemFunction};
 
 use crate::bind::signature::Target;
 use crate::{CompareOp, Name, ResultColumn, SqlError, SqlResult, Type, Value};
-
-/// A function whose result depends on the database, so that an [`Environment`] answers it.
-/// Relations are passed by name, as [`Value::Text`]. No argument is null.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SystemFunction {
-    /// `current_setting(text) -> text`
-    CurrentSetting,
-    /// `pg_relation_size(regclass [, fork text]) -> bigint`
-    RelationSize,
-    /// `get_raw_page(text [, fork text], bigint) -> bytea`
-    GetRawPage,
-    /// `txid_current() -> bigint`
-    TxidCurrent,
-    /// `now() -> timestamptz`
-    Now,
-    /// `bt_index_check(regclass [, heapallindexed bool]) -> void`
-    BtIndexCheck,
-    /// `pg_stat_get_xact_tuples_updated(regclass) -> bigint`
-    XactTuplesUpdated,
-    /// `pg_stat_get_xact_tuples_hot_updated(regclass) -> bigint`
-    XactTuplesHotUpdated,
-    /// `pg_stat_get_tuples_updated(regclass) -> bigint`
-    TuplesUpdated,
-    /// `pg_stat_get_tuples_hot_updated(regclass) -> bigint`
-    TuplesHotUpdated,
-    /// `pg_stat_force_next_flush() -> void`
-    StatForceNextFlush,
-    /// `brin_summarize_new_values(regclass) -> integer`
-    BrinSummarizeNewValues,
-}
-
-impl SystemFunction {
-    /// Whether PostgreSQL marks it as stable, so that one call can serve a whole scan. The others are volatile.
-    pub fn is_stable(self) -> bool {
-        use SystemFunction::*;
-        matches!(self, CurrentSetting | TxidCurrent | Now | TuplesUpdated | TuplesHotUpdated)
-    }
-}
 
 /// What a function can ask about the stored form of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,6 +44,11 @@ pub enum StoredProperty {
 pub trait Environment {
     /// Calls `function`.
     fn call(&mut self, function: SystemFunction, args: &[Value]) -> SqlResult<Value>;
+
+    /// Runs a user's function or a subquery.
+    fn nested(&mut self, _: &std::sync::Arc<crate::Nested>, _: &[Value]) -> SqlResult<Value> {
+        Err(SqlError::unsupported("a subquery or a user's function in this place"))
+    }
 
     /// Describes how `column` of the current row is stored.
     fn stored(&mut self, property: StoredProperty, column: usize) -> SqlResult<Value>;
@@ -125,6 +96,8 @@ pub enum Scalar {
     Call { function: Function, args: Vec<Scalar>, ty: Type },
     /// A call into the database, giving `ty`.
     System { function: SystemFunction, args: Vec<Scalar>, ty: Type },
+    /// A user's function or a subquery, giving `ty`.
+    Nested { callee: std::sync::Arc<crate::Nested>, args: Vec<Scalar>, ty: Type },
     /// A property of the column at this position.
     Stored(StoredProperty, usize),
 }
@@ -142,8 +115,39 @@ pub struct ScopeColumn {
 
 /// The relations that expressions can name, each with its exposed name. A row holds all their columns,
 /// one relation after the other.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Scope<'a>(pub &'a [(&'a str, &'a [ScopeColumn])]);
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    pub(crate) relations: &'a [(&'a str, &'a [ScopeColumn])],
+    pub(crate) outside: Option<&'a dyn crate::Outside>,
+}
+
+impl<'a> Scope<'a> {
+    /// These relations, and nothing else.
+    pub fn of(relations: &'a [(&'a str, &'a [ScopeColumn])]) -> Self {
+        Self { relations, outside: None }
+    }
+
+    /// The same relations, and what `outside` has.
+    #[must_use]
+    pub fn within(self, outside: &'a dyn crate::Outside) -> Self {
+        Self { outside: Some(outside), ..self }
+    }
+
+    /// What it can name beside its relations, and then these.
+    #[must_use]
+    pub fn over<'b>(self, relations: &'b [(&'b str, &'b [ScopeColumn])]) -> Scope<'b>
+    where
+        'a: 'b,
+    {
+        Scope { relations, outside: self.outside }
+    }
+
+    /// What it can name beside its relations.
+    #[must_use]
+    pub fn without_relations(self) -> Self {
+        Self { relations: &[], ..self }
+    }
+}
 
 /// A bound `ORDER BY` entry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

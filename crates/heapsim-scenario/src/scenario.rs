@@ -45,6 +45,33 @@ pub enum ScriptItem {
     Echo(String),
     /// `\x`: whether later results are printed one field a line.
     Expanded(bool),
+    /// `\pset` and the like: how else later results and messages are printed.
+    Format(Format),
+    /// A line that psql itself writes to standard error.
+    Message(String),
+    /// A statement that was left out, with its line and the feature that it needs.
+    Skipped(u32, String),
+}
+
+/// How psql prints. The default is that of `psql -X -q -f`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Format {
+    /// `\a`
+    pub is_unaligned: bool,
+    /// `\t`
+    pub tuples_only: bool,
+    /// `\pset footer off`
+    pub omits_footer: bool,
+    /// `\pset null`
+    pub null: String,
+    /// Whether rows are not printed at all, as for `\gset`.
+    pub hides_rows: bool,
+    /// `VERBOSITY terse`
+    pub is_terse: bool,
+    /// `SHOW_CONTEXT never`
+    pub omits_context: bool,
+    /// The file that messages name, if that is not the script's own. With an empty one they have no prefix.
+    pub file: Option<String>,
 }
 
 /// A psql script: one connection.
@@ -116,6 +143,13 @@ pub struct Spec {
     pub sessions: Vec<Session>,
     /// The orders to run; empty for all of them.
     pub permutations: Vec<Vec<Launch>>,
+}
+
+impl Script {
+    /// Its queries, in order.
+    pub fn queries(&self) -> impl Iterator<Item = &Query> {
+        self.items.iter().filter_map(|it| if let ScriptItem::Query(query) = it { Some(query) } else { None })
+    }
 }
 
 impl Spec {

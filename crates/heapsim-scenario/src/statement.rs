@@ -4,11 +4,15 @@ mod ddl;
 mod dml;
 mod server;
 mod session;
+mod utility;
+mod walk;
 
 pub use ddl::*;
 pub use dml::*;
 pub use server::*;
 pub use session::*;
+pub use utility::*;
+pub use walk::Mention;
 
 use crate::{Name, SqlError};
 
@@ -25,15 +29,22 @@ pub enum Statement {
     Explain(Box<Statement>),
     Vacuum(Vacuum),
 
-    /// `DECLARE cursor [NO SCROLL] CURSOR FOR query`. Cursors only move forward.
+    /// `DECLARE cursor CURSOR FOR query`, and whether it says `SCROLL` or `NO SCROLL`.
     Declare {
         cursor: Name,
         query: Box<Select>,
+        scroll: Option<bool>,
     },
     /// `FETCH`, or `MOVE` with `discard`. The count is positive; without one, all rows.
     Fetch {
         cursor: Name,
         count: Option<u64>,
+        discard: bool,
+    },
+    /// Any other `FETCH` or `MOVE`.
+    Scroll {
+        cursor: Name,
+        motion: Motion,
         discard: bool,
     },
     /// `CLOSE cursor`, or `CLOSE ALL`.
@@ -86,6 +97,7 @@ pub enum Statement {
     },
 
     Server(ServerCall),
+    Utility(std::sync::Arc<Utility>),
 
     /// A statement that has no effect on anything modelled, such as `SET work_mem`, as SQL text without its
     /// semicolon.
@@ -101,6 +113,9 @@ impl Statement {
     /// Whether it takes a snapshot, and so fixes that of a REPEATABLE READ transaction.
     pub fn takes_snapshot(&self) -> bool {
         use Statement::*;
+        if let Utility(utility) = self {
+            return !matches!(utility.command, Command::Show(_));
+        }
         !matches!(
             self,
             Begin(_)
@@ -114,6 +129,7 @@ impl Statement {
                 | Set { .. }
                 | ResetAll
                 | Fetch { .. }
+                | Scroll { .. }
                 | Server(_)
                 | Inert(_)
                 | Rejected { .. }

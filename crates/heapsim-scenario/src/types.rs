@@ -11,22 +11,24 @@ impl Type {
             Self::Bool => Some(1),
             Self::Int2 => Some(2),
             Self::Int4 | Self::Xid | Self::Cid | Self::Oid | Self::Regclass | Self::Void => Some(4),
+            Self::Float4 | Self::Date => Some(4),
             Self::Tid => Some(6),
-            Self::Int8 | Self::Timestamp | Self::TimestampTz => Some(8),
-            Self::Point => Some(16),
+            Self::Int8 | Self::Timestamp | Self::TimestampTz | Self::Float8 | Self::Xid8 => Some(8),
+            Self::Point | Self::Uuid => Some(16),
             Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Numeric(_) | Self::Jsonb | Self::Bytea => {
                 None
             }
-            Self::Int4Array | Self::TextArray | Self::TidArray => None,
+            Self::Int4Array | Self::TextArray | Self::TidArray | Self::Bit(_) | Self::Record => None,
+            Self::Int2Array | Self::Int8Array | Self::BoolArray | Self::ByteaArray | Self::Int4Range => None,
         }
     }
 
     /// The alignment of its values in bytes. A varlena with a one-byte header is exempt.
     pub fn align(self) -> u8 {
         match self {
-            Self::Bool => 1,
+            Self::Bool | Self::Uuid => 1,
             Self::Int2 | Self::Tid => 2,
-            Self::Int8 | Self::Timestamp | Self::TimestampTz | Self::Point => 8,
+            Self::Int8 | Self::Timestamp | Self::TimestampTz | Self::Point | Self::Float8 | Self::Xid8 => 8,
             _ => 4,
         }
     }
@@ -43,12 +45,13 @@ impl Type {
     /// Whether a table column of this type is modelled.
     pub fn is_storable(self) -> bool {
         use Type::*;
-        !matches!(self, TextArray | TidArray | Xid | Cid | Regclass | Point | Void)
+        let is_other_array = self.element().is_some_and(|it| !matches!(it, Int4 | Text));
+        !is_other_array && !matches!(self, Xid | Xid8 | Cid | Regclass | Point | Void | Bit(_) | Record)
     }
 
     /// Whether it has a btree operator class, and so can be sorted.
     pub fn is_orderable(self) -> bool {
-        !matches!(self, Self::Xid | Self::Cid | Self::Point | Self::Void)
+        !matches!(self, Self::Xid | Self::Cid | Self::Point | Self::Void | Self::Record)
     }
 
     /// Whether btree may deduplicate it, because equal values are interchangeable. An operator class cannot see
@@ -56,12 +59,15 @@ impl Type {
     pub fn equal_image(self) -> bool {
         self.is_orderable()
             && self.element().is_none()
-            && !matches!(self, Self::Numeric(_) | Self::Jsonb | Self::Char(_))
+            && !self.is_float()
+            && !matches!(self, Self::Numeric(_) | Self::Jsonb | Self::Char(_) | Self::Int4Range)
     }
 
     /// Whether psql aligns it to the right.
     pub fn is_numeric(self) -> bool {
-        self.is_integer() || matches!(self, Self::Numeric(_) | Self::Oid | Self::Xid | Self::Cid)
+        self.is_integer()
+            || self.is_float()
+            || matches!(self, Self::Numeric(_) | Self::Oid | Self::Xid | Self::Xid8 | Self::Cid)
     }
 
     /// Whether it is `smallint`, `integer` or `bigint`.
@@ -86,6 +92,7 @@ impl Type {
             Self::Varchar(_) => Self::Varchar(None),
             Self::Char(_) => Self::Char(None),
             Self::Numeric(_) => Self::Numeric(None),
+            Self::Bit(_) => Self::Bit(None),
             _ => self,
         }
     }
@@ -96,18 +103,20 @@ impl Type {
             Self::Int4Array => Some(Self::Int4),
             Self::TextArray => Some(Self::Text),
             Self::TidArray => Some(Self::Tid),
+            Self::Int2Array => Some(Self::Int2),
+            Self::Int8Array => Some(Self::Int8),
+            Self::BoolArray => Some(Self::Bool),
+            Self::ByteaArray => Some(Self::Bytea),
             _ => None,
         }
     }
 
     /// The type of arrays of this type, if it is modelled.
     pub fn array(self) -> Option<Self> {
-        match self {
-            Self::Int4 => Some(Self::Int4Array),
-            Self::Text => Some(Self::TextArray),
-            Self::Tid => Some(Self::TidArray),
-            _ => None,
-        }
+        use Type::*;
+        [Int4Array, TextArray, TidArray, Int2Array, Int8Array, BoolArray, ByteaArray]
+            .into_iter()
+            .find(|it| it.element() == Some(self))
     }
 
     /// Its name in error messages, which leave out the modifier.
@@ -144,6 +153,18 @@ impl Type {
             Self::Regclass => ("regclass", "regclass"),
             Self::Point => ("point", "point"),
             Self::Void => ("void", "void"),
+            Self::Float4 => ("real", "float4"),
+            Self::Float8 => ("double precision", "float8"),
+            Self::Date => ("date", "date"),
+            Self::Uuid => ("uuid", "uuid"),
+            Self::Int4Range => ("int4range", "int4range"),
+            Self::Xid8 => ("xid8", "xid8"),
+            Self::Bit(_) => ("bit", "bit"),
+            Self::Record => ("record", "record"),
+            Self::Int2Array => ("smallint[]", "int2"),
+            Self::Int8Array => ("bigint[]", "int8"),
+            Self::BoolArray => ("boolean[]", "bool"),
+            Self::ByteaArray => ("bytea[]", "bytea"),
         }
     }
 }
@@ -155,7 +176,10 @@ impl Display for Type {
         match self {
             // A bare `character` would mean `character(1)`.
             Self::Char(None) => f.write_str("bpchar"),
-            Self::Char(Some(length)) | Self::Varchar(Some(length)) => write!(f, "{name}({length})"),
+            Self::Bit(None) => f.write_str("\"bit\""),
+            Self::Char(Some(length)) | Self::Varchar(Some(length)) | Self::Bit(Some(length)) => {
+                write!(f, "{name}({length})")
+            }
             Self::Numeric(Some((precision, scale))) => write!(f, "{name}({precision},{scale})"),
             _ => f.write_str(name),
         }

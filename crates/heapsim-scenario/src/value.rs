@@ -2,17 +2,21 @@
 
 pub(crate) mod array;
 pub(crate) mod codec;
+mod float;
 mod input;
 mod json;
 mod numeric;
 mod order;
 mod output;
-mod timestamp;
+mod range;
+pub(crate) mod timestamp;
 
 use std::sync::Arc;
 
+pub use float::Float;
 pub use json::Json;
 pub use numeric::Numeric;
+pub use output::format_record;
 
 use crate::{SqlError, SqlResult};
 
@@ -71,6 +75,30 @@ pub enum Type {
     Point,
     /// `void`
     Void,
+    /// `real`
+    Float4,
+    /// `double precision`
+    Float8,
+    /// `date`
+    Date,
+    /// `uuid`
+    Uuid,
+    /// `int4range`
+    Int4Range,
+    /// `xid8`
+    Xid8,
+    /// `bit(n)`, held as its digits
+    Bit(Option<u32>),
+    /// Any row type, held as its text
+    Record,
+    /// `smallint[]`
+    Int2Array,
+    /// `bigint[]`
+    Int8Array,
+    /// `boolean[]`
+    BoolArray,
+    /// `bytea[]`
+    ByteaArray,
 }
 
 /// One value. Equality and hashing compare images, so `3` and `3.0` differ; SQL's ordering is
@@ -82,11 +110,11 @@ pub enum Value {
     Null,
     /// A `boolean`.
     Bool(bool),
-    /// Any integer type, `xid`, `cid`, `oid`, or a timestamp in microseconds from 2000-01-01.
+    /// Any integer type, `xid`, `cid`, `oid`, a timestamp in microseconds from 2000-01-01, or a date in days from then.
     Int(i64),
     /// Any character type. A `character(n)` holds its padding.
     Text(Arc<str>),
-    /// A `bytea`.
+    /// A `bytea` or a `uuid`.
     Bytes(Arc<[u8]>),
     /// A `tid`: block and offset.
     Tid(u32, u16),
@@ -98,6 +126,8 @@ pub enum Value {
     Jsonb(Arc<Json>),
     /// A `point`.
     Point(i64, i64),
+    /// A `real` or a `double precision`.
+    Float(Float),
 }
 
 const _: () = assert!(size_of::<Value>() <= 24);

@@ -21,7 +21,7 @@ fn with_table<T>(test: impl FnOnce(Scope<'_>) -> T) -> T {
     let columns =
         [("i", Type::Int4), ("v", Type::Varchar(Some(3))), ("ts", Type::Timestamp), ("ctid", Type::Tid)];
     let columns = columns.map(|(name, ty)| ScopeColumn { name: name.into(), ty, system: name == "ctid" });
-    test(Scope(&[("t", &columns)]))
+    test(Scope::of(&[("t", &columns)]))
 }
 
 fn bind(sql: &str) -> SqlResult<Scalar> {
@@ -115,19 +115,16 @@ fn what_postgresql_accepts_is_refused_rather_than_denied() {
         "ts + '1 day'",
         "'Jan 1 2020'::timestamp",
         "'NaN'::numeric",
-        "round(i)",
         "substring(v, 'a.')",
         "(ctid::text::point)[0] / 2",
         "'{{1}}'::int[]",
         "ARRAY[1.5]",
-        "'t'::regclass::oid",
         "repeat('x', 100000000)",
         "tableoid",
         "t",
     ];
-    for sql in refused {
-        assert_eq!(bind(sql).unwrap_err().kind, ErrorKind::Unsupported, "{sql}");
-    }
+    let is_refused = |sql: &&str| bind(sql).is_err_and(|it| it.kind == ErrorKind::Unsupported);
+    assert_eq!(refused.into_iter().filter(|it| !is_refused(it)).collect::<Vec<_>>(), [""; 0]);
     // This is allowed if `i` is the primary key.
     let error =
         with_table(|scope| scope.bind_select(&select("SELECT v FROM t GROUP BY i"), &[])).unwrap_err();

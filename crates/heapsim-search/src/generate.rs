@@ -5,6 +5,7 @@
 
 mod audit;
 mod expressions;
+mod feature;
 mod long;
 mod mix;
 mod queries;
@@ -47,6 +48,8 @@ pub struct Profile {
     pub is_remote: bool,
     /// Whether the run may do what only the model can be made to: crash, have a standby, or set heapsim's own parameters.
     pub has_wal: bool,
+    /// Whether each run has a feature that few tables use, such as a foreign key or a rewrite.
+    pub has_features: bool,
     /// The design's own SQL.
     pub workloads: Vec<Workload>,
 }
@@ -59,6 +62,7 @@ impl Default for Profile {
             schedulers: Schedulers::default(),
             is_remote: false,
             has_wal: true,
+            has_features: false,
             workloads: Vec::new(),
         }
     }

@@ -232,7 +232,8 @@ impl<'a> Tester<'a> {
     /// Shows the notices that libpq reads before it has a result to hand over, and keeps the rest for after the step's line.
     fn read_replies(&mut self, session: usize) {
         let mut replies = self.sim.world_mut().take_replies(backend_of(session));
-        let is_notice = |reply: &Reply| matches!(reply, Reply::Notice(_) | Reply::Warning(_));
+        let is_notice =
+            |reply: &Reply| matches!(reply, Reply::Info(_) | Reply::Notice(_) | Reply::Warning(_));
         // libpq goes on parsing notices while it holds a result. So those of one statement overtake the result of the one
         // before, unless a row description comes between them.
         let queries: Vec<_> =

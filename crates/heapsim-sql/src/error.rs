@@ -1,5 +1,8 @@
 //! Why a file cannot be run.
 
+/// A reader gives up after so many refusals.
+pub(crate) const MAX_LACKS: usize = 1000;
+
 /// Whether the fault lies with the file or with heapsim's reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InputErrorKind {
@@ -18,7 +21,7 @@ impl InputErrorKind {
     }
 }
 
-/// A file that is refused before any of it runs. It prints as `3:7: not supported: joins`.
+/// A file that is refused before any of it runs. It prints as `3:7: not supported: MERGE`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{line}:{column}: {}", self.description())]
 pub struct InputError {
@@ -30,12 +33,22 @@ pub struct InputError {
     pub kind: InputErrorKind,
     /// The feature's name, or what is wrong.
     pub message: String,
+    /// What else the file lacks, each feature once.
+    pub others: Vec<InputError>,
 }
 
 impl InputError {
     /// The error without its position.
     pub fn description(&self) -> String {
         format!("{}{}", self.kind.prefix(), self.message)
+    }
+
+    /// The first of `errors`, with the rest as its others.
+    pub fn first_of(errors: Vec<Self>) -> Option<Self> {
+        let mut seen = std::collections::BTreeSet::new();
+        let mut distinct = errors.into_iter().filter(|it| seen.insert(it.message.clone()));
+        Some(Self { others: Vec::new(), ..distinct.next()? })
+            .map(|first| Self { others: distinct.collect(), ..first })
     }
 
     /// An error at the position that follows the text `before`.
@@ -47,6 +60,7 @@ impl InputError {
             column: count(last_line.chars().count()),
             kind,
             message: message.into(),
+            others: Vec::new(),
         }
     }
 }

@@ -11,8 +11,8 @@
 //! let script = heapsim_sql::read_script("CREATE TABLE t (id int); SELEC 1;")?;
 //! assert_eq!(script.items.len(), 2);
 //!
-//! let refusal = heapsim_sql::read_script("SELECT *\nFROM a JOIN b USING (id)").unwrap_err();
-//! assert_eq!(refusal.to_string(), "2:8: not supported: joins");
+//! let refusal = heapsim_sql::read_script("SELECT *\nFROM a FULL JOIN b USING (id)").unwrap_err();
+//! assert_eq!(refusal.to_string(), "2:8: not supported: FULL JOIN");
 //! # Ok::<(), heapsim_sql::InputError>(())
 //! ```
 //!
@@ -27,6 +27,7 @@
 //! Invariant: this crate does no I/O and knows nothing of pages.
 
 mod copy_data;
+mod declared;
 mod encoding;
 mod error;
 pub mod isolationtester;
@@ -39,9 +40,10 @@ pub mod psql;
 mod script;
 mod source;
 mod spec;
+mod variables;
 
 pub use encoding::{MAX_FILE_BYTES, decode};
 pub use error::{InputError, InputErrorKind};
 pub use parser::MAX_EXPRESSION_DEPTH;
-pub use script::read_script;
+pub use script::{Answer, Client, Psql, read_script};
 pub use spec::{looks_like_spec, read_spec};

@@ -1,75 +1,61 @@
-//! psql's backslash commands.
+//! psql's backslash commands, as they are written.
 
-use heapsim_scenario::ScriptItem;
+use crate::lexer::{is_space, prefix_length, quoted_length};
+use crate::literal;
+use crate::variables::{Reference, Variables};
 
-use crate::lexer::{is_space, prefix_length, quoted_length, starts_word};
-use crate::parser::parse_bool;
-use crate::source::File;
-use crate::{InputError, literal};
-
-/// Reads the command whose backslash is at `start`. Returns what it does, if anything, and its end.
-pub(crate) fn read(
-    file: &File,
-    start: usize,
-    expanded: bool,
-) -> Result<(Option<ScriptItem>, usize), InputError> {
-    let line = file.rest_of_line(start + 1);
-    let name = &line[..prefix_length(line, |c| !is_space(c) && c != '\\')];
-    match name {
-        "echo" | "x" | "timing" => {}
-        "." => return Err(file.malformed(start, "\\. ends COPY data, but no COPY .. FROM stdin is open")),
-        _ => return Err(file.unsupported(start, format!("psql's \\{name}"))),
-    }
-    let written = &line[name.len()..];
-    let (arguments, rest) = arguments(written).map_err(|feature| file.unsupported(start, feature))?;
-    let switch = match arguments.as_slice() {
-        [] => Some(!expanded),
-        [value] => parse_bool(value),
-        _ => None,
-    };
-    let item = match (name, switch) {
-        ("echo", _) if written.split(is_space).find(|word| !word.is_empty()) == Some("-n") => {
-            return Err(file.unsupported(start, "psql's \\echo -n"));
-        }
-        ("echo", _) => Some(ScriptItem::Echo(arguments.join(" "))),
-        ("x", Some(on)) => Some(ScriptItem::Expanded(on)),
-        ("timing", Some(_)) => None,
-        _ => return Err(file.unsupported(start, format!("psql's \\{name} {}", arguments.join(" ")))),
-    };
-    // A double backslash leads back to SQL; a single one starts the next command.
-    let rest = rest.strip_prefix("\\\\").unwrap_or(rest);
-    Ok((item, start + 1 + line.len() - rest.len()))
+/// A command with its arguments.
+pub(crate) struct MetaCommand<'a> {
+    pub(crate) name: &'a str,
+    /// `None` if one of them is a variable that only a run can tell.
+    pub(crate) arguments: Option<Vec<String>>,
 }
 
-/// Splits off the arguments, which run to the end of the line or to a backslash outside quotes.
-fn arguments(mut rest: &str) -> Result<(Vec<String>, &str), &'static str> {
-    const OPEN_QUOTE: &str = "an unclosed quote in a psql command";
-    let mut arguments = Vec::new();
-    loop {
-        rest = rest.trim_start_matches(is_space);
-        if rest.is_empty() || rest.starts_with('\\') {
-            return Ok((arguments, rest));
-        }
+/// Reads the command that `line` starts with, from after its backslash. Also gives its length.
+pub(crate) fn read_meta_command<'a>(
+    line: &'a str,
+    variables: &Variables,
+) -> Result<(MetaCommand<'a>, usize), String> {
+    let name = &line[..prefix_length(line, |c| !is_space(c) && c != '\\')];
+    let (mut rest, mut arguments, mut is_known) =
+        (line[name.len()..].trim_start_matches(is_space), Vec::new(), true);
+    // The arguments run to the end of the line, or to a backslash outside quotes.
+    while !rest.is_empty() && !rest.starts_with('\\') {
         let mut argument = Vec::new();
-        while let Some(next) = rest.chars().next().filter(|&c| !is_space(c) && c != '\\') {
-            let length = match next {
-                '\'' | '"' => quoted_length(rest, next == '\'').ok_or(OPEN_QUOTE)?,
-                '`' => return Err("shell commands in backquotes"),
-                ':' if rest[1..].starts_with(|c| starts_word(c) || "'\"{".contains(c)) => {
-                    return Err("psql variables");
-                }
-                _ => next.len_utf8(),
-            };
-            let (piece, after) = rest.split_at(length);
-            if next == '\'' {
-                unescape(&piece.as_bytes()[1..length - 1], &mut argument);
-            } else {
-                argument.extend(piece.bytes());
-            }
-            rest = after;
+        while rest.starts_with(|c| !is_space(c) && c != '\\') {
+            let (length, is_told) = read_piece(rest, variables, &mut argument)?;
+            (rest, is_known) = (&rest[length..], is_known && is_told);
         }
         arguments.push(literal::into_text(argument).ok_or("escapes that do not spell UTF-8 text")?);
+        rest = rest.trim_start_matches(is_space);
     }
+    // A double backslash leads back to SQL; a single one starts the next command.
+    let rest = rest.strip_prefix("\\\\").unwrap_or(rest);
+    Ok((MetaCommand { name, arguments: is_known.then_some(arguments) }, line.len() - rest.len()))
+}
+
+/// Adds the next piece of an argument to `out`. Gives its length as written, and whether its value is known.
+fn read_piece(text: &str, variables: &Variables, out: &mut Vec<u8>) -> Result<(usize, bool), String> {
+    let next = text.chars().next().expect("there is more");
+    let length = match next {
+        '\'' | '"' => quoted_length(text, next == '\'').ok_or("an unclosed quote in a psql command")?,
+        '`' => return Err("shell commands in backquotes".into()),
+        ':' => match variables.reference(text)? {
+            Reference::Known(length, value) => {
+                out.extend(value.bytes());
+                return Ok((length, true));
+            }
+            Reference::Unknown(length) => return Ok((length, false)),
+            Reference::None => 1,
+        },
+        _ => next.len_utf8(),
+    };
+    if next == '\'' {
+        unescape(&text.as_bytes()[1..length - 1], out);
+    } else {
+        out.extend(text[..length].bytes());
+    }
+    Ok((length, true))
 }
 
 fn unescape(mut quoted: &[u8], out: &mut Vec<u8>) {

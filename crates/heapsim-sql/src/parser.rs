@@ -4,13 +4,19 @@
 //! go on and ours cannot. Whatever is left over is then a syntax error in PostgreSQL too, at the same
 //! token. Where the ways to go on are too many to list, as after `CREATE`, any word is refused.
 
+mod alter;
+mod constraint;
 mod copy;
 mod cursor;
 mod ddl;
 mod expr;
+mod from;
 mod names;
+mod object;
 mod options;
+mod plpgsql;
 mod primary;
+mod routine;
 mod select;
 mod server;
 mod settings;
@@ -20,13 +26,14 @@ mod types;
 mod utility;
 mod write;
 
+use cursor::Parser;
 use heapsim_scenario::{ServerCall, SqlError, Statement};
 
-use crate::InputErrorKind;
 use crate::copy_data::CopyFormat;
-use crate::keywords;
+use crate::declared::Declared;
 use crate::lexer::{self, Kind, Token};
-use cursor::Parser;
+use crate::{InputErrorKind, keywords};
+
 pub use expr::MAX_EXPRESSION_DEPTH;
 pub(crate) use options::parse_bool;
 
@@ -64,8 +71,8 @@ type Parse<T> = Result<T, Stop>;
 
 /// Parses the statements of one query. PostgreSQL parses them all before it runs any, so a syntax error
 /// makes the whole query one rejected statement.
-pub(crate) fn parse_query(text: &str) -> Result<Vec<Parsed>, Refusal> {
-    let mut parser = Parser::new(text);
+pub(crate) fn parse_query(text: &str, declared: &Declared) -> Result<Vec<Parsed>, Refusal> {
+    let mut parser = Parser::new(text, declared);
     let offset = parser.peek().start;
     match parser.statements() {
         Ok(statements) => Ok(statements),
@@ -136,10 +143,17 @@ impl Parser<'_> {
             "alter" => self.alter(),
             "drop" => self.drop(),
             "truncate" => self.truncate(),
-            "analyse" => Err(self.refusal_at(first, "ANALYZE")),
-            "do" => Err(self.refusal_at(first, "DO blocks")),
+            "call" => self.call_statement(),
+            "analyze" | "analyse" => self.analyze(),
+            "do" => self.do_block(),
+            "cluster" => self.cluster(),
+            "reindex" => self.reindex(),
+            "show" => self.show(),
+            "comment" => self.comment(),
             "prepare" if self.at("transaction") => Err(self.refusal_at(first, "two-phase commit")),
-            "prepare" | "execute" | "deallocate" => Err(self.refusal_at(first, "prepared statements")),
+            "prepare" => self.prepare(),
+            "execute" => self.execute(),
+            "deallocate" => self.deallocate(),
             other => Err(self.refusal_at(first, other.to_ascii_uppercase())),
         }
     }

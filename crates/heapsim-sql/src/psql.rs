@@ -5,5 +5,5 @@ mod cell;
 mod message;
 mod table;
 
-pub use message::write_message;
-pub use table::write_rows;
+pub use message::{write_message, write_message_as};
+pub use table::{write_formatted, write_rows};

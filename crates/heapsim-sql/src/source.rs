@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use heapsim_scenario::{Origin, Query, Statement};
 
+use crate::declared::Declared;
 use crate::lexer::{is_pasted_space, is_space};
 use crate::parser::{self, Parsed};
 use crate::{InputError, InputErrorKind};
@@ -12,11 +13,16 @@ use crate::{InputError, InputErrorKind};
 pub(crate) struct File<'a> {
     pub(crate) text: &'a str,
     line_ends: Vec<usize>,
+    pub(crate) declared: Declared,
 }
 
 impl<'a> File<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
-        Self { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
+        Self {
+            text,
+            declared: Declared::by(text),
+            line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+        }
     }
 
     /// The line, from 1, that holds the byte at `offset`.
@@ -30,12 +36,18 @@ impl<'a> File<'a> {
         &self.text[offset..end.copied().unwrap_or(self.text.len())]
     }
 
+    fn error(&self, offset: usize, kind: InputErrorKind, message: String) -> InputError {
+        let line = self.line(offset);
+        let start = (line as usize).checked_sub(2).map_or(0, |at| self.line_ends[at] + 1);
+        InputError { line, ..InputError::after(&self.text[start..offset], kind, message) }
+    }
+
     pub(crate) fn unsupported(&self, offset: usize, feature: impl Into<String>) -> InputError {
-        InputError::after(&self.text[..offset], InputErrorKind::Unsupported, feature)
+        self.error(offset, InputErrorKind::Unsupported, feature.into())
     }
 
     pub(crate) fn malformed(&self, offset: usize, message: impl Into<String>) -> InputError {
-        InputError::after(&self.text[..offset], InputErrorKind::Malformed, message)
+        self.error(offset, InputErrorKind::Malformed, message.into())
     }
 
     /// Fails if the line that starts at `offset` still has the marks of the place it was copied from.
@@ -69,7 +81,7 @@ fn psql_prompt(line: &str) -> Option<&str> {
 }
 
 /// The text of one query as it is sent, and where its pieces stood in the file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct QueryText {
     text: String,
     /// Offsets in the text and in the file, at each place where the two stop running in step.
@@ -79,6 +91,10 @@ pub(crate) struct QueryText {
 impl QueryText {
     pub(crate) fn is_empty(&self) -> bool {
         self.text.is_empty()
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
     }
 
     /// Appends `piece`, which stands at `offset` in the file.
@@ -116,9 +132,8 @@ impl QueryText {
     /// Parses the text. The statements' offsets are offsets in the file.
     pub(crate) fn parse(&self, file: &File) -> Result<Vec<Parsed>, InputError> {
         let locate = |offset| file.text.floor_char_boundary(self.file_offset(offset));
-        let mut statements = parser::parse_query(&self.text).map_err(|refusal| {
-            InputError::after(&file.text[..locate(refusal.offset)], refusal.kind, refusal.message)
-        })?;
+        let mut statements = parser::parse_query(&self.text, &file.declared)
+            .map_err(|refusal| file.error(locate(refusal.offset), refusal.kind, refusal.message))?;
         for parsed in &mut statements {
             parsed.offset = locate(parsed.offset);
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use heapsim_scenario::{Blocker, Launch, Name, Query, Session, Spec, Statement, Step, StepId};
 
+use crate::error::{InputErrorKind, MAX_LACKS};
 use crate::lexer::{self, Broken, Kind, is_space, prefix_length};
 use crate::parser::Parsed;
 use crate::source::{File, QueryText};
@@ -19,7 +20,9 @@ const KEYWORDS: [&str; 6] = ["notices", "permutation", "session", "setup", "step
 pub fn read_spec(text: &str) -> Result<Spec, InputError> {
     let text = encoding::normalize(text)?;
     let file = File::new(&text);
-    Reader { file: &file, at: gap_length(&text), steps: BTreeMap::new() }.spec()
+    let mut reader = Reader { file: &file, at: gap_length(&text), steps: BTreeMap::new(), lacks: Vec::new() };
+    let spec = reader.spec();
+    InputError::first_of(reader.lacks).map_or(spec, Err)
 }
 
 /// Whether the text starts as a spec does, for files whose name does not tell. No SQL starts that way.
@@ -43,10 +46,12 @@ struct Reader<'a> {
     /// The start of the next token.
     at: usize,
     steps: BTreeMap<Name, StepId>,
+    /// What the blocks so far have needed and heapsim lacks.
+    lacks: Vec<InputError>,
 }
 
 impl<'a> Reader<'a> {
-    fn spec(mut self) -> Result<Spec, InputError> {
+    fn spec(&mut self) -> Result<Spec, InputError> {
         let mut spec = Spec::default();
         while let Some(setup) = self.block_after("setup")? {
             spec.setup.push(setup);
@@ -177,7 +182,13 @@ impl<'a> Reader<'a> {
                 return Err(self.file.malformed(open + 1 + length, message));
             }
         }
-        let mut statements = text.parse(self.file)?;
+        let mut statements = match text.parse(self.file) {
+            Err(lack) if lack.kind == InputErrorKind::Unsupported && self.lacks.len() < MAX_LACKS => {
+                self.lacks.push(lack);
+                Vec::new()
+            }
+            parsed => parsed?,
+        };
         match &mut statements[..] {
             [Parsed { statement: Statement::Copy(copy), copy_format: Some(format), .. }] if has_data => {
                 let end;

@@ -241,6 +241,7 @@ impl IndexInsert {
 
 /// Reads the entries of an index that names tuples.
 #[derive(Clone, Debug, Hash)]
+#[expect(clippy::large_enum_variant, reason = "nearly every one is of a btree")]
 pub enum IndexScan {
     /// A btree scan.
     Btree(BtreeScan),
@@ -261,13 +262,22 @@ impl IndexScan {
         }
     }
 
-    /// Makes a new scan go in `direction`. Only a btree has one.
+    /// Makes a new scan go in `direction`.
     #[must_use]
     pub fn going(mut self, direction: ScanDirection) -> Self {
-        if let Self::Btree(scan) = &mut self {
-            scan.set_direction(direction);
+        match &mut self {
+            Self::Btree(scan) => scan.set_direction(direction),
+            Self::List(scan) => scan.direction = direction,
         }
         self
+    }
+
+    /// Turns round at the entry that [`Self::advance`] last gave.
+    pub fn turn(&mut self) {
+        match self {
+            Self::Btree(scan) => scan.turn(),
+            Self::List(scan) => scan.turn(),
+        }
     }
 
     /// The heap TID of the next matching entry.
@@ -317,7 +327,7 @@ impl IndexVacuum {
     /// With `removes`, a pass over every entry. Without, only what the index needs for its own upkeep.
     pub fn start(cx: &mut Cx<'_>, index: &Index, removes: bool) -> Self {
         match index.method {
-            _ if index.state == IndexState::Live => Self::Nothing,
+            _ if index.state < IndexState::Ready => Self::Nothing,
             IndexMethod::Btree if removes => Self::Btree(BtreeVacuum::start(cx, index)),
             IndexMethod::Btree => BtreeVacuum::start_cleanup(cx, index).map_or(Self::Nothing, Self::Btree),
             IndexMethod::Brin => Self::Summarize(None),

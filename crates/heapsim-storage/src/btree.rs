@@ -17,6 +17,7 @@ mod unlink;
 mod unstable_sort;
 mod vacuum;
 
+pub(crate) use self::unstable_sort::pg_qsort;
 use heapsim_page::{BlockNumber, BtreeFlags, BtreeMeta, BtreeOpaque, IndexTuple, OffsetNumber, Page};
 
 use crate::wal::{

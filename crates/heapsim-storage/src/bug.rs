@@ -29,6 +29,8 @@ named_enum! {
             "a btree scan for an equal key ends at a smaller one, which was inserted to its right once the leaf it had read was deleted",
         BtreeLeftLinkReturns "btree-left-link-returns"
             "a backward btree scan reports corruption if its left sibling splits and the new half is deleted while it moves left",
+        RewriteLosesRow "rewrite-loses-row" "CLUSTER and VACUUM FULL drop a row that their own transaction inserted, if its update was rolled back to a savepoint",
+        RewriteClearsKeysUpdated "rewrite-clears-keys-updated" "CLUSTER and VACUUM FULL clear HEAP_KEYS_UPDATED, so an older snapshot can lock a deleted row FOR KEY SHARE",
     }
 }
 
@@ -53,6 +55,10 @@ impl Bug {
                 "a forward scan passes over the index tuples that come before its start"
             }
             Self::BtreeLeftLinkReturns => "the scan looks for its left sibling once more before it gives up",
+            Self::RewriteClearsKeysUpdated => "a rewrite copies HEAP_KEYS_UPDATED with the xmax",
+            Self::RewriteLosesRow => {
+                "a rewrite does not wait for the successor of a tuple whose updater has aborted"
+            }
             Self::LostKeyShare => {
                 "the update computes both versions' xmax again if the old one's changed while it was away"
             }

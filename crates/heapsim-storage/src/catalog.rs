@@ -3,6 +3,7 @@
 //! DDL is transactional. Each object has a committed definition, and a stack of newer ones that only the
 //! backend making them can see. The catalog has no pages, so nothing here is pruned or hinted.
 
+use crate::{ForeignKey, Object};
 use std::sync::Arc;
 
 use heapsim_page::Oid;
@@ -115,11 +116,12 @@ impl RelationRef {
     }
 }
 
-/// Every table and trigger function.
+/// Every table and function, and the other objects.
 #[derive(Clone, Debug, Hash)]
 pub struct Catalog {
     tables: Objects<Table>,
     functions: Objects<TriggerFunction>,
+    others: Objects<Object>,
     next_oid: u32,
     version: u64,
 }
@@ -129,6 +131,7 @@ impl Catalog {
         Self {
             tables: Objects(Vec::new()),
             functions: Objects(Vec::new()),
+            others: Objects(Vec::new()),
             next_oid: FIRST_NORMAL_OID,
             version: 0,
         }
@@ -165,18 +168,64 @@ impl Catalog {
 
     /// The tables as `backend` sees them.
     pub fn tables(&self, backend: BackendId) -> impl Iterator<Item = &Arc<Table>> {
-        self.tables.seen_by(backend)
+        self.tables.seen_by(backend).filter(move |table| table.extras.owner.is_none_or(|it| it == backend))
     }
 
     /// The relation that `backend` knows by `name`.
     pub fn find(&self, backend: BackendId, name: &str) -> Option<RelationRef> {
-        self.tables(backend).find_map(|table| {
+        let name = name.strip_prefix("pg_toast.").unwrap_or(name);
+        let named = |table: &Arc<Table>| {
             if table.name == name {
                 return Some(RelationRef::Table(table.clone()));
             }
             let index = table.indexes.iter().find(|index| index.name == name)?;
             Some(RelationRef::Index(table.clone(), index.clone()))
-        })
+        };
+        if name.starts_with("pg_toast_") {
+            return self.tables(backend).filter_map(|table| table.toast.as_ref()).find_map(named);
+        }
+        // A temporary relation hides a permanent one.
+        let temporary = self.tables(backend).filter(|it| it.extras.owner.is_some());
+        temporary.chain(self.tables(backend)).find_map(named)
+    }
+
+    /// The table with this oid.
+    pub fn table(&self, backend: BackendId, oid: Oid) -> Option<&Arc<Table>> {
+        self.tables(backend).find(|table| table.oid == oid)
+    }
+
+    /// The foreign keys that reference the table `parent`, each with its own table.
+    pub fn references_to(
+        &self,
+        backend: BackendId,
+        parent: Oid,
+    ) -> impl Iterator<Item = (&Arc<Table>, &ForeignKey)> {
+        let keys = self
+            .tables(backend)
+            .flat_map(|table| table.extras.foreign_keys.iter().map(move |key| (table, key)));
+        keys.filter(move |(_, key)| key.parent == parent)
+    }
+
+    /// The routines, sequences and views as `backend` sees them.
+    pub fn objects(&self, backend: BackendId) -> impl Iterator<Item = &Arc<Object>> {
+        self.others.seen_by(backend).filter(move |it| !matches!(&***it, Object::Sequence(it) if it.owner.is_some_and(|owner| owner != backend)))
+    }
+
+    /// Every definition of each of those, committed or not.
+    pub fn all_objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.others.0.iter().flat_map(Versions::all)
+    }
+
+    /// The sequence or view that `backend` knows by `name`.
+    pub fn pageless(&self, backend: BackendId, name: &str) -> Option<&Object> {
+        self.objects(backend).map(|it| &**it).find(|it| it.as_relation().is_some_and(|it| it.1 == name))
+    }
+
+    /// Defines or redefines `object`, or with `drops` drops it.
+    pub fn put_object(&mut self, by: BackendId, depth: usize, object: Object, drops: bool) -> SqlResult<()> {
+        self.version += 1;
+        let object = Arc::new(object);
+        self.others.put(by, depth, |it| it.is_same_as(&object), (!drops).then(|| object.clone()))
     }
 
     /// Whether another transaction has made a relation called `name` and not committed.
@@ -184,7 +233,10 @@ impl Catalog {
         let others = self.tables.0.iter().filter(|versions| versions.owner != backend);
         let mut pending =
             others.flat_map(|versions| &versions.pending).filter_map(|(_, table)| table.as_ref());
-        pending.any(|table| table.name == name || table.indexes.iter().any(|index| index.name == name))
+        pending
+            .by_ref()
+            .filter(|it| it.extras.owner.is_none())
+            .any(|table| table.name == name || table.indexes.iter().any(|index| index.name == name))
     }
 
     /// The tables that `backend` would define or drop by committing.
@@ -238,6 +290,7 @@ impl Catalog {
         self.version += 1;
         self.tables.settle(backend, ending);
         self.functions.settle(backend, ending);
+        self.others.settle(backend, ending);
     }
 
     pub(crate) fn uses_file(&self, file: FileId) -> bool {

@@ -85,6 +85,8 @@ pub struct Cx<'a> {
 
     /// Whether an entry can lead to a version that does not have its key.
     pub has_stale_entries: bool,
+    /// Whether the changes that await a record are to a relation that needs none.
+    pub(crate) skips_record: bool,
     pub(crate) chain_rules: ChainRules,
     /// The design's `MaxHeapTuplesPerPage`.
     pub(crate) max_heap_tuples: usize,
@@ -119,6 +121,7 @@ impl<'a> Cx<'a> {
 
             chain_rules: ChainRules::under(rules),
             max_heap_tuples,
+            skips_record: false,
             has_stale_entries: rules.model.entry_rule() != EntryRule::Shared,
             fingers: Fingers::default(),
             read_multi: Cell::new(None),
@@ -151,7 +154,14 @@ impl<'a> Cx<'a> {
 
     /// Sends the client a result, a notice or an error.
     pub fn reply(&mut self, reply: Reply) {
-        self.session.replies.push((self.session.position, reply));
+        let level = match reply {
+            Reply::Notice(_) => 0,
+            Reply::Warning(_) => 1,
+            _ => u32::MAX,
+        };
+        if level >= self.session.settings.get(heapsim_scenario::Parameter::ClientMinMessages) {
+            self.session.replies.push((self.session.position, reply));
+        }
     }
 
     /// Gives other backends the chance to act before this one does `point`.
@@ -223,10 +233,10 @@ impl<'a> Cx<'a> {
                 Err(deadlock_detected().into())
             }
             Grant::MustWait => {
-                self.mark(if matches!(tag, LockTag::Table(_)) {
-                    Mark::TableLockWait
-                } else {
+                self.mark(if matches!(tag, LockTag::Tuple(..)) {
                     Mark::TupleLockQueue
+                } else {
+                    Mark::TableLockWait
                 });
                 self.proc_mut().wait = Some(Wait::Lock);
                 Err(Stop::Wait)
@@ -241,10 +251,26 @@ impl<'a> Cx<'a> {
 
     /// Takes a lock if that needs no wait.
     pub fn try_lock(&mut self, tag: LockTag, mode: LockMode) -> bool {
-        matches!(
-            self.request(tag, mode, self.session.txn.depth(), false),
-            Grant::AlreadyHeld | Grant::Granted
-        )
+        self.try_lock_at(tag, mode, self.session.txn.depth())
+    }
+
+    /// The same for a lock that lasts as long as the level at `depth`.
+    pub fn try_lock_at(&mut self, tag: LockTag, mode: LockMode, depth: usize) -> bool {
+        matches!(self.request(tag, mode, depth, false), Grant::AlreadyHeld | Grant::Granted)
+    }
+
+    /// `RelationNeedsWAL`
+    #[inline]
+    pub fn needs_wal(&self, file: FileId) -> bool {
+        !self.db.unlogged.0.contains(&file)
+    }
+
+    /// Refuses a `feature` whose WAL is not modelled, in a run that has a crash or a standby.
+    pub fn refuse_with_wal(&self, feature: &str) -> SqlResult<()> {
+        if self.wal.is_some() || self.session.is_on_standby {
+            return Err(SqlError::unsupported(format!("{feature} in a scenario with a crash or a standby")));
+        }
+        Ok(())
     }
 
     /// `LockRelease`
@@ -254,15 +280,22 @@ impl<'a> Cx<'a> {
 
     /// The table or index with this name.
     pub fn find_relation(&self, name: &str) -> SqlResult<RelationRef> {
-        self.db.catalog.find(self.id, name).ok_or_else(|| no_such_relation(name))
+        self.db.catalog.find(self.id, name).ok_or_else(|| match self.db.catalog.pageless(self.id, name) {
+            Some(crate::Object::View(_)) => SqlError::unsupported("this use of a view"),
+            Some(_) => SqlError::unsupported("this use of a sequence"),
+            None if name.starts_with("pg_") && !name.starts_with("pg_toast_") => {
+                SqlError::unsupported(format!("this use of system catalogs ({name})"))
+            }
+            None if name.parse::<u32>().is_ok() => {
+                SqlError::new(format!("could not open relation with OID {name}"))
+            }
+            None => no_such_relation(name),
+        })
     }
 
-    /// The table with this name, which has to have rows of its own.
+    /// The table with this name.
     pub fn find_table(&self, name: &str) -> SqlResult<Arc<Table>> {
         match self.find_relation(name)? {
-            RelationRef::Table(table) if table.partition_key.is_some() => Err(SqlError::unsupported(
-                "any use of a partitioned table but UPDATE and DELETE; name its partitions",
-            )),
             RelationRef::Table(table) => Ok(table),
             RelationRef::Index(..) => Err(SqlError::new(format!("cannot open relation \"{name}\""))
                 .with_detail("This operation is not supported for indexes.")
@@ -299,7 +332,9 @@ impl<'a> Cx<'a> {
 
     /// Adds to a table's counters, both the cluster's and this transaction's.
     pub(crate) fn count(&mut self, table: Oid, add: impl Fn(&mut Counters)) {
-        for list in [&mut self.db.counters.tables, &mut self.session.txn.counters] {
+        for list in
+            [&mut self.db.counters.tables, &mut self.session.txn.counters, &mut self.session.txn.unsettled.0]
+        {
             match list.iter_mut().rfind(|(oid, _)| *oid == table) {
                 Some((_, counters)) => add(counters),
                 None => add(&mut list.push_mut((table, Counters::default())).1),
@@ -403,14 +438,22 @@ impl<'a> Cx<'a> {
         self.chain_rules.flags
     }
 
+    /// Drops the pins of the present portal, which stays open.
+    pub fn drop_portal_pins(&mut self) {
+        self.db.storage.drop_pins(self.id, self.session.portal);
+    }
+
     /// Drops a portal's pins.
     pub fn close_portal(&mut self, portal: PortalId) {
         self.db.storage.drop_pins(self.id, portal);
+        self.session.in_use.0.retain(|it| it.0 != portal);
+        self.session.init_plans.retain(|it| it.0 != portal);
         self.emit(Event::PortalClosed { portal });
     }
 
+    /// The rules by which this backend judges tuples.
     #[inline]
-    pub(crate) fn visibility(&self) -> TupleVisibility<'_> {
+    pub fn visibility(&self) -> TupleVisibility<'_> {
         let (log, multis) = (&self.db.log, &self.db.multis);
         TupleVisibility {
             log,

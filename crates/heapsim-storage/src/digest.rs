@@ -112,3 +112,17 @@ impl<T> Deref for Digested<T> {
         &self.value
     }
 }
+
+/// A count that is only ever shown. States that differ in nothing else are one state.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unhashed<T>(pub T);
+
+impl<T> Hash for Unhashed<T> {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+}
+
+impl<T> PartialEq for Unhashed<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}

@@ -20,6 +20,23 @@ impl PortalId {
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
+
+    /// The portal for a statement that runs inside this one's.
+    #[must_use]
+    pub fn nested(self) -> Self {
+        Self(self.0 + (1 << 24))
+    }
+
+    /// The portal of the client's statement or cursor that it runs inside.
+    #[must_use]
+    pub fn outermost(self) -> Self {
+        Self(self.0 % (1 << 24))
+    }
+
+    /// How many statements it runs inside.
+    pub fn nesting(self) -> u32 {
+        self.0 >> 24
+    }
 }
 
 /// The kind of thing that a backend waits for, as `pg_stat_activity.wait_event` shows it.
@@ -50,6 +67,16 @@ pub enum Event<'a> {
 
     /// The statement gets its view of the database now, by the rules of `isolation`.
     SnapshotNeeded { isolation: Isolation },
+    /// The cursor in `portal` keeps the statement's snapshot.
+    SnapshotKept { portal: PortalId },
+    /// A statement begins inside the one in `portal`. It has that one's snapshot, unless it asks for another.
+    Entered { portal: PortalId },
+    /// That statement has ended, or failed.
+    Left,
+    /// The versions in `from` have been copied into the new heap of `table`, each from the first TID to the second.
+    Rewritten { from: FileId, table: &'a Arc<Table>, moves: &'a [(ItemPointer, ItemPointer)] },
+    /// The statement that is about to answer has run others, which may have changed the catalog.
+    CatalogChanged(&'a Catalog),
     /// The statement is done with its snapshot, and its transaction is about to commit.
     SnapshotReleased,
     /// The statement is over, and with it any snapshot of its own.
@@ -72,6 +99,10 @@ pub enum Event<'a> {
     ScanRow { scan: ScanId, tid: Option<ItemPointer>, row: &'a [Value] },
     /// A walk along a chain went from one version to the one at `to`, on the same page.
     LinkFollowed { file: FileId, from: ItemPointer, to: OffsetNumber },
+    /// It has turned round, and owes again the rows that it has returned. If it is on one of them, it does not owe that.
+    ScanTurned { scan: ScanId, is_on_row: bool },
+    /// It has gone back to its start, and owes every row again.
+    ScanRewound { scan: ScanId },
     /// It has no more rows.
     ScanExhausted { scan: ScanId },
     /// The portal is gone.
@@ -132,6 +163,8 @@ impl Event<'_> {
                 | Self::ScanRow { .. }
                 | Self::LockedRowReturned { .. }
                 | Self::LinkFollowed { .. }
+                | Self::ScanTurned { .. }
+                | Self::ScanRewound { .. }
                 | Self::ScanExhausted { .. }
         )
     }

@@ -12,6 +12,7 @@ mod lock;
 mod prune;
 mod prune_chain;
 mod prune_record;
+mod rewrite;
 mod row;
 mod stale;
 mod toast;
@@ -26,7 +27,7 @@ pub use self::chain::{
 pub(crate) use self::chain::{
     chain_link, heap_prune_satisfies_vacuum, page_chains, table_index_fetch_tuple_check,
 };
-pub use self::delete::HeapDelete;
+pub use self::delete::{HeapDelete, MOVED_PARTITIONS, moved_to_another_partition};
 pub(crate) use self::examine::Examination;
 pub(crate) use self::freeze::{NewRelfrozen, heap_tuple_should_freeze};
 pub use self::hio::{BulkInsertState, log_multi_insert};
@@ -45,6 +46,7 @@ pub(crate) use self::prune_chain::heap_prune_chains;
 pub(crate) use self::prune_record::{
     PruneRecord, Visible, apply_plan, log_heap_prune_and_freeze, newest_xmin,
 };
+pub use self::rewrite::{RewriteOrder, copy_table_data};
 pub(crate) use self::row::{compare_datum, signed};
 pub use self::row::{
     datum_of, decode_inline, formed_tuple, heap_determine_columns_info, heap_fetch, missing_datum, peek_row,
@@ -56,8 +58,8 @@ pub use self::toast::toast_fetch_datum;
 pub use self::update::{HeapUpdate, NewVersion, Written, relevant_changes};
 #[cfg(test)]
 pub(crate) use self::visibilitymap::may_skip_heap;
-pub use self::visibilitymap::vm_all_visible;
 pub(crate) use self::visibilitymap::{
     PageVisibility, design_marks_page, visibility_horizon, visibilitymap_pin,
 };
+pub use self::visibilitymap::{visibilitymap_truncate, vm_all_visible};
 pub use self::xmax::TmFailure;

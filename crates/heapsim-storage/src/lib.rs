@@ -25,11 +25,13 @@ pub mod heap;
 mod lock;
 mod mark;
 pub mod model;
+mod object;
 mod point;
 mod rules;
 mod schema;
 mod session;
 mod shared;
+mod statistics;
 mod storage;
 mod tally;
 pub mod vacuum;
@@ -42,7 +44,7 @@ pub(crate) use self::catalog::Ending;
 pub use self::catalog::{Catalog, RelationRef};
 pub use self::context::{Cx, Run, Stop, deadlock_detected, no_such_relation};
 pub(crate) use self::digest::Memo;
-pub use self::digest::{Digested, digest_of};
+pub use self::digest::{Digested, Unhashed, digest_of};
 pub use self::event::{Event, Observer, PortalId, ScanId, Unobserved, WaitEvent};
 pub use self::fault::Fault;
 pub use self::footprint::{Footprint, Tracked};
@@ -50,14 +52,16 @@ pub(crate) use self::footprint::{Global, Part, Recorder, Use};
 pub(crate) use self::lock::Grant;
 pub use self::lock::{LockTable, LockTag, Request, SESSION_DEPTH};
 pub use self::mark::{Mark, Marks};
+pub use self::object::{Object, Sequence, SequenceState, View};
 pub use self::point::{Pacer, Point};
 pub use self::rules::Rules;
 pub use self::schema::{
-    Column, Constraint, Index, IndexColumn, IndexState, MAX_COLUMNS, Partition, Table, Trigger,
-    is_system_column,
+    Check, Column, Constraint, Extras, ForeignKey, Index, IndexColumn, IndexState, MAX_COLUMNS, Partition,
+    Table, Trigger, is_system_column,
 };
-pub use self::session::{Session, Settings};
+pub use self::session::{Locals, Session, Settings};
 pub use self::shared::{BackendId, ClusterCounters, PgProc, Shared, Wait};
+pub use self::statistics::{Estimate, report_tuples};
 pub use self::storage::{ClassStats, Counters, FileId, PageId, PinRole, Relation, Storage};
 pub(crate) use self::storage::{PinHolder, is_cleanup_lock};
 pub use self::tally::{Count, Tally};

@@ -12,6 +12,8 @@ pub enum LockTag {
     Table(Oid),
     /// The right to be next in line for a row. The row lock itself is in the tuple's xmax.
     Tuple(Oid, ItemPointer),
+    /// `LOCKTAG_ADVISORY`, with whether its key was given in two halves.
+    Advisory(i64, bool),
 }
 
 /// The depth of a lock that outlives transactions, as VACUUM and concurrent builds take.
@@ -101,6 +103,11 @@ impl LockTable {
 
     fn is_grantable(&self, request: &Request, place: usize) -> bool {
         !self.held.iter().chain(&self.queue[..place]).any(|it| it.conflicts_with(request))
+    }
+
+    /// Every lock, with whether it has been granted.
+    pub fn all(&self) -> impl Iterator<Item = (&Request, bool)> {
+        self.held.iter().map(|it| (it, true)).chain(self.queue.iter().map(|it| (it, false)))
     }
 
     /// Whether anyone holds or is waiting for this lock.

@@ -1,5 +1,6 @@
 //! Tables and indexes, as statements see them.
 
+use heapsim_scenario::{Counter, KeyAction, PartitionBound, Persistence, TriggerDef};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -13,8 +14,14 @@ use crate::access::stored_types;
 use crate::{FileId, digest_of};
 
 /// The system columns, in the order in which they follow a table's own in a row.
-const SYSTEM_COLUMNS: [(&str, Type); 5] =
-    [("ctid", Type::Tid), ("xmin", Type::Xid), ("xmax", Type::Xid), ("cmin", Type::Cid), ("cmax", Type::Cid)];
+const SYSTEM_COLUMNS: [(&str, Type); 6] = [
+    ("ctid", Type::Tid),
+    ("xmin", Type::Xid),
+    ("xmax", Type::Xid),
+    ("cmin", Type::Cid),
+    ("cmax", Type::Cid),
+    ("tableoid", Type::Oid),
+];
 
 /// The most columns that a table can have here: a row's positions must fit a [`ColumnSet`].
 pub const MAX_COLUMNS: usize = 120;
@@ -23,7 +30,7 @@ const _: () = assert!(MAX_COLUMNS + SYSTEM_COLUMNS.len() <= u128::BITS as usize)
 
 /// Whether no column of a table may have this name.
 pub fn is_system_column(name: &str) -> bool {
-    name == "tableoid" || SYSTEM_COLUMNS.iter().any(|(system, _)| *system == name)
+    SYSTEM_COLUMNS.iter().any(|(system, _)| *system == name)
 }
 
 fn attribute(ty: Type, storage: Storage) -> Attribute {
@@ -45,6 +52,10 @@ pub struct Column {
     pub not_null: bool,
     /// Its `DEFAULT`.
     pub default: Option<Expr>,
+    /// Whether it is `GENERATED ALWAYS AS IDENTITY`.
+    pub is_always_generated: bool,
+    /// `attisdropped`. Older tuples still have it.
+    pub is_dropped: bool,
 }
 
 impl From<&ColumnDef> for Column {
@@ -56,6 +67,8 @@ impl From<&ColumnDef> for Column {
             storage: def.storage.unwrap_or(def.ty.default_storage()),
             not_null: def.not_null,
             default: def.default.clone(),
+            is_always_generated: def.counter == Some(Counter::Always),
+            is_dropped: false,
         }
     }
 }
@@ -77,7 +90,69 @@ pub struct Partition {
     /// The position of the partition key.
     pub column: usize,
     /// The values that its key may have.
-    pub values: Vec<Value>,
+    pub bound: PartitionBound<Value>,
+}
+
+impl Partition {
+    /// Whether its bound names `key`, which is of type `ty`. That of a default partition names none.
+    pub fn names(&self, ty: Type, key: &Value) -> bool {
+        match &self.bound {
+            PartitionBound::List(values) => values.iter().any(|it| ty.compare(it, key).is_eq()),
+            PartitionBound::Range(from, to) => {
+                !key.is_null()
+                    && from.as_ref().is_none_or(|it| ty.compare(it, key).is_le())
+                    && to.as_ref().is_none_or(|it| ty.compare(key, it).is_lt())
+            }
+            PartitionBound::Default => false,
+        }
+    }
+}
+
+/// A CHECK constraint.
+#[derive(Clone, Debug, Hash)]
+pub struct Check {
+    /// Its name.
+    pub name: Name,
+    /// What no row may make false.
+    pub condition: Scalar,
+}
+
+/// A foreign key, which belongs to the referencing table.
+#[derive(Clone, Debug, Hash)]
+pub struct ForeignKey {
+    /// Its name.
+    pub name: Name,
+    /// The positions of its columns.
+    pub columns: Vec<usize>,
+    /// The referenced table.
+    pub parent: Oid,
+    /// The positions of that table's columns.
+    pub parent_columns: Vec<usize>,
+    /// `ON UPDATE`
+    pub on_update: KeyAction,
+    /// `ON DELETE`
+    pub on_delete: KeyAction,
+    /// `convalidated`
+    pub is_valid: bool,
+}
+
+/// What few tables have.
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Extras {
+    /// Its CHECK constraints, in the order of their names.
+    pub checks: Vec<Check>,
+    /// Its foreign keys, oldest first.
+    pub foreign_keys: Vec<ForeignKey>,
+    /// The triggers that are more than a [`Trigger`], in the order of their names, each with whether it is enabled.
+    pub triggers: Vec<(TriggerDef, bool)>,
+    /// `relpersistence`
+    pub persistence: Persistence,
+    /// The one backend that can see it, if it is temporary.
+    pub owner: Option<crate::BackendId>,
+    /// The index that has `indisclustered`.
+    pub clustered_on: Option<Oid>,
+    /// Whether it is partitioned by ranges, if it is partitioned.
+    pub is_by_range: bool,
 }
 
 /// A table with its indexes. DDL makes a new one, so a statement's view of it never changes.
@@ -117,6 +192,8 @@ pub struct Table {
     pub partition_key: Option<usize>,
     /// Its bounds, if it is a partition.
     pub partition: Option<Partition>,
+    /// The rest.
+    pub extras: Extras,
     /// The hash of all the above, as of the last [`Self::indexes_changed`].
     pub digest: u128,
 }
@@ -149,6 +226,7 @@ impl Table {
             triggers: Vec::new(),
             partition_key: None,
             partition: None,
+            extras: Extras::default(),
             digest: 0,
         };
         table.columns_changed();
@@ -164,8 +242,11 @@ impl Table {
     pub fn columns_changed(&mut self) {
         self.attributes = self.columns.iter().map(|column| attribute(column.ty, column.storage)).collect();
         self.spots = Spot::of_leading(&self.attributes);
-        let own =
-            self.columns.iter().map(|it| ScopeColumn { name: it.name.clone(), ty: it.ty, system: false });
+        let own = self.columns.iter().map(|it| ScopeColumn {
+            name: it.name.clone(),
+            ty: it.ty,
+            system: it.is_dropped,
+        });
         let system =
             SYSTEM_COLUMNS.iter().map(|&(name, ty)| ScopeColumn { name: name.into(), ty, system: true });
         self.scope = own.chain(system).collect();
@@ -174,7 +255,11 @@ impl Table {
     /// Recomputes what follows from the indexes. It is the last thing done to a new definition.
     pub fn indexes_changed(&mut self) {
         let union = |of: &dyn Fn(&Index) -> Option<ColumnSet>| {
-            self.indexes.iter().filter_map(|index| of(index)).fold(ColumnSet::EMPTY, |all, some| all | some)
+            self.indexes
+                .iter()
+                .filter(|it| it.state != IndexState::Dead)
+                .filter_map(|index| of(index))
+                .fold(ColumnSet::EMPTY, |all, some| all | some)
         };
         self.hot_blocking = union(&|index| (!index.is_summarizing()).then_some(index.inputs));
         self.summarized = union(&|index| index.is_summarizing().then_some(index.inputs));
@@ -193,6 +278,7 @@ impl Table {
             &self.triggers,
             self.partition_key,
             &self.partition,
+            &self.extras,
         ));
     }
 
@@ -213,6 +299,11 @@ impl Table {
         tuple.word_at(*self.spots.get(column)?)
     }
 
+    /// The positions of the columns that have not been dropped.
+    pub fn live_columns(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.columns.len()).filter(|&at| !self.columns[at].is_dropped)
+    }
+
     /// The table that it is a partition of.
     pub fn parent(&self) -> Option<Oid> {
         self.partition.as_ref().map(|partition| partition.parent)
@@ -228,7 +319,8 @@ impl Table {
         self.columns.iter().position(|it| it.name == column)
     }
 
-    pub(crate) fn fillfactor(&self) -> u8 {
+    /// How full, in per cent, inserts make a page.
+    pub fn fillfactor(&self) -> u8 {
         self.options.fillfactor.unwrap_or(100)
     }
 
@@ -271,9 +363,11 @@ impl IndexColumn {
     }
 }
 
-/// How far an index has come. Only a concurrent build is seen in the earlier states.
+/// How far an index has come. Only one that is being built or dropped concurrently is seen in the earlier states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum IndexState {
+    /// It is being dropped, and nobody takes notice of it.
+    Dead,
     /// It blocks HOT updates of its columns, but gets no entries.
     Live,
     /// Writers add their entries, but it may lack older ones.
@@ -285,6 +379,8 @@ pub enum IndexState {
 /// An index.
 #[derive(Clone, Debug, Hash)]
 pub struct Index {
+    /// Its oid, which outlasts its file.
+    pub oid: Oid,
     /// Its name.
     pub name: Name,
     /// Its pages.
@@ -322,6 +418,8 @@ pub struct Index {
     pub constraint: Option<Constraint>,
     /// `reloptions`
     pub options: IndexOptions,
+    /// The calls of users' functions in its expressions and predicate. Each comes with the pure expression that stands for it there.
+    pub calls: Vec<(Scalar, Scalar)>,
 }
 
 /// The constraint that owns an index.

@@ -1,7 +1,12 @@
 //! What a backend keeps to itself between statements.
 
+use crate::xact::Snapshot;
+use crate::{LockTag, Unhashed};
+use heapsim_page::Oid;
 use heapsim_page::{BlockNumber, TransactionId};
+use heapsim_scenario::{LockMode, Name, Nested, Prepared, Value};
 use heapsim_scenario::{Parameter, Reply};
+use std::sync::Arc;
 
 use crate::heap::Examination;
 use crate::xact::{GlobalVisState, Transaction};
@@ -49,9 +54,36 @@ impl Settings {
     }
 }
 
+/// What a session keeps from one transaction to the next, beside its parameters.
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Locals {
+    /// Its session-level advisory locks, each as often as it was taken.
+    pub advisory_locks: Vec<(LockTag, LockMode)>,
+    /// Its prepared statements, with the types of their parameters.
+    pub prepared: Vec<Prepared>,
+    /// `currval` of each sequence, the latest last.
+    pub sequence_values: Vec<(Oid, i64)>,
+    /// The state behind `random()`, once that has been seeded.
+    pub random: Option<[u64; 2]>,
+    /// How many times it has drawn a UUID.
+    pub uuids: u64,
+    /// The settings with a dot in their names, which mean nothing to the server.
+    pub custom_settings: Vec<(Name, String)>,
+    /// The heaps of its temporary tables.
+    pub temporary_files: Vec<FileId>,
+}
+
 /// What a backend keeps to itself.
 #[derive(Clone, Debug, Hash)]
 pub struct Session {
+    /// What else it has set up.
+    pub locals: Locals,
+    /// `ActiveSnapshot`: the one that a subquery or a stable function runs with.
+    pub active_snapshot: Option<Snapshot>,
+    /// The results of the subqueries that are run only once, each with the portal that it lasts for.
+    pub init_plans: Vec<(PortalId, Arc<Nested>, Value)>,
+    /// The tables that its portals are reading or writing.
+    pub in_use: Unhashed<Vec<(PortalId, Oid)>>,
     /// Its parameters.
     pub settings: Settings,
     /// Whether it is connected to the standby.
@@ -88,12 +120,17 @@ impl Session {
     /// Forgets its transaction and its place in a statement, as when its connection is lost.
     pub fn reconnect(&mut self) {
         (self.txn, self.paused_at, self.examination, self.portal) = Default::default();
+        (self.locals, self.active_snapshot, self.init_plans, self.in_use) = Default::default();
         self.forget(|_| true);
     }
 
     /// A new connection to a server whose first xid is `first_xid`.
     pub fn new(first_xid: TransactionId) -> Self {
         Self {
+            locals: Locals::default(),
+            active_snapshot: None,
+            init_plans: Vec::new(),
+            in_use: Unhashed::default(),
             settings: Settings::default(),
             is_on_standby: false,
             txn: Transaction::default(),

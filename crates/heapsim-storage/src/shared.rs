@@ -32,7 +32,7 @@ pub struct PgProc {
     /// Its transaction's xid, then those of its subtransactions that have not aborted.
     pub xids: SmallVec<[TransactionId; 4]>,
     /// Those that it has a lock on, which are the xids of its open levels.
-    pub(crate) locked_xids: SmallVec<[TransactionId; 2]>,
+    pub locked_xids: SmallVec<[TransactionId; 2]>,
     /// Its transaction's subtransactions that have aborted. `pg_subtrans` still gives them their parent.
     pub(crate) aborted_xids: Vec<TransactionId>,
     /// `subxidStatus.overflowed`: whether it has had more subtransactions at once than it can list.
@@ -70,6 +70,10 @@ pub struct ClusterCounters {
     pub(crate) last_toast_value: u32,
     /// How many transactions have read the clock. Each is a second later than the last.
     pub clock: i64,
+    /// Where each sequence has got to.
+    pub sequences: Vec<(Oid, crate::SequenceState)>,
+    /// What is believed of each relation, in the order of their oids.
+    pub estimates: crate::Unhashed<Vec<(Oid, crate::Estimate)>>,
 }
 
 /// One server: its shared memory and its files.
@@ -93,6 +97,8 @@ pub struct Shared {
     pub counters: Tracked<ClusterCounters>,
     /// The backend that is paused with a page locked.
     pub buffer_locker: Tracked<Option<BackendId>>,
+    /// The files of temporary and unlogged tables, and of their indexes.
+    pub unlogged: crate::Unhashed<Vec<FileId>>,
     /// How many xids the horizon is held back by.
     pub cleanup_delay: u32,
 }
@@ -110,6 +116,7 @@ impl Shared {
             invalidations: vec![Vec::new(); backends].into(),
             counters: Default::default(),
             buffer_locker: None.into(),
+            unlogged: Default::default(),
             cleanup_delay: 0,
         }
     }

@@ -72,11 +72,14 @@ pub struct ClassStats {
     pub frozen_xid: TransactionId,
     /// `relminmxid`: no multixact in the table is older.
     pub min_multi: MultiXactId,
-    pub(crate) pages: u32,
+    /// `relpages`
+    pub pages: u32,
     /// `reltuples`, once it is known.
-    pub(crate) tuples: Option<u64>,
-    pub(crate) all_visible: u32,
-    pub(crate) all_frozen: u32,
+    pub tuples: Option<u64>,
+    /// `relallvisible`
+    pub all_visible: u32,
+    /// `relallfrozen`
+    pub all_frozen: u32,
 }
 
 /// The counters of `pg_stat_user_tables`. They include work that was rolled back.
@@ -147,6 +150,11 @@ impl Relation {
     #[inline]
     pub fn vm(&self) -> &VisibilityMap {
         &self.vm
+    }
+
+    /// Its free space map.
+    pub fn fsm(&self) -> &FreeSpaceMap {
+        &self.fsm
     }
 
     /// What `pg_class` says of it.

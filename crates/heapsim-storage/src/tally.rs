@@ -28,6 +28,8 @@ pub struct Tally {
     pub marks: Marks,
     /// Whether a statement has been able to read an xid, an OID or the clock.
     pub has_shown_a_counter: bool,
+    /// Whether an EXPLAIN has shown one of several plans that the settings allow.
+    pub has_explained_a_choice: bool,
     /// How many records have a size that can depend on the OIDs in a TOAST pointer.
     pub sized_by_oids: u64,
     /// The WAL records of each kind, their bytes, and then each [`Count`].
@@ -36,7 +38,13 @@ pub struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { marks: Marks::default(), has_shown_a_counter: false, sized_by_oids: 0, counts: [0; _] }
+        Self {
+            marks: Marks::default(),
+            has_shown_a_counter: false,
+            has_explained_a_choice: false,
+            sized_by_oids: 0,
+            counts: [0; _],
+        }
     }
 }
 
@@ -78,6 +86,7 @@ impl Tally {
     /// Adds `other`, as if its work had been done so many `times`.
     pub fn absorb(&mut self, other: &Self, times: u64) {
         self.marks |= other.marks;
+        self.has_explained_a_choice |= other.has_explained_a_choice;
         self.sized_by_oids += other.sized_by_oids * times;
         self.counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more * times);
     }

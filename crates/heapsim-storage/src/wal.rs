@@ -144,6 +144,7 @@ impl Wal {
 /// Adds an edit to the next record, without making it.
 #[inline]
 pub(crate) fn stage_edit(cx: &mut Cx<'_>, page: PageId, edit: PageEdit<'_>) {
+    cx.skips_record = !cx.needs_wal(page.0);
     if let Some(wal) = &mut cx.wal {
         wal.staged.push((page, edit.into_logged()));
     }
@@ -189,6 +190,9 @@ pub(crate) fn xlog_insert_with(
     mut logged: RecordHeader,
     effect: impl FnOnce(&Cx<'_>) -> Effect,
 ) {
+    if std::mem::take(&mut cx.skips_record) {
+        return;
+    }
     let mut record = WalRecord {
         kind: logged.kind,
         len: logged.len,
@@ -213,7 +217,9 @@ pub(crate) fn xlog_insert_with(
 /// Writes a record that changes no page, and leaves what is staged for the next.
 pub(crate) fn xlog_insert_alone(cx: &mut Cx<'_>, logged: RecordHeader, effect: impl FnOnce() -> Effect) {
     let staged = cx.wal.as_mut().map(|wal| std::mem::take(&mut wal.staged));
+    let skips_record = std::mem::take(&mut cx.skips_record);
     xlog_insert_with(cx, logged, |_| effect());
+    cx.skips_record = skips_record;
     if let (Some(wal), Some(staged)) = (&mut cx.wal, staged) {
         wal.staged = staged;
     }

@@ -16,7 +16,10 @@ pub use self::control::{
     start_subtransaction, start_transaction,
 };
 pub use self::horizon::{GlobalVisState, refresh_as_catalog_read};
-pub(crate) use self::horizon::{compute_xid_horizons, global_vis_test_is_removable_xid, oldest_held};
+pub(crate) use self::horizon::{
+    compute_xid_horizons, get_oldest_non_removable_xid, global_vis_test_is_removable_xid, is_removable_from,
+    oldest_held,
+};
 pub use self::log::{TransactionLog, XidStatus};
 pub use self::multixact::{MultiXactMember, MultiXacts, get_oldest_multixact_id};
 pub(crate) use self::multixact::{

@@ -51,7 +51,7 @@ fn main() -> Result<(), Error> {
 #[test]
 fn a_waiting_writer_still_needs_its_link() -> Result<(), Error> {
     let finding = search()?.expect("the design is not safe");
-    assert_eq!(finding.violation().invariant(), "retain");
+    assert_eq!(finding.violation().invariant(), "retain", "{finding}");
     assert!(finding.violation().message().contains("t_ctid"));
     assert_eq!(finding.violation().under_pg18(), None);
     Ok(())

@@ -97,6 +97,13 @@ impl Server {
     /// something that is not modelled.
     pub fn compare(&mut self, simulator: &Simulator, scenario: &Scenario) -> Result<Comparison, Error> {
         let (rules, mut comparison) = (rules_of(simulator)?, Comparison::default());
+        if scenario.needs_answers {
+            return Err(Error::at(
+                scenario.name(),
+                None,
+                "not supported on a server: \\gset and ON_ERROR_STOP",
+            ));
+        }
         for sends in self.runs_of(&rules, scenario)?.map_err(|why| Error::at(scenario.name(), None, why))? {
             let goes_on = self.compare_sends(&rules, &sends, None, &mut comparison);
             if !goes_on.map_err(|error| error.in_file(scenario.name()))? {
@@ -146,7 +153,9 @@ impl Server {
         if let Some(lack) = self.lacks_points([])? {
             return Err(Error::new(format!("cannot pause a statement: {lack}")));
         }
-        let (rules, profile) = (rules_of(simulator)?, self.profile(sessions));
+        // The server's pause points are not placed in the code of the features that few tables use.
+        let (rules, profile) =
+            (rules_of(simulator)?, Profile { has_features: false, ..self.profile(sessions) });
         let points = self.points_counted_alike([].into_iter())?;
         let may_pause = |spec: &Spec, point: Point| {
             points.contains(&point)
@@ -161,7 +170,13 @@ impl Server {
 
     fn profile(&self, sessions: u32) -> Profile {
         let block_sizes = vec![self.block_size()];
-        Profile { block_sizes, max_sessions: sessions.max(1), has_wal: false, ..Profile::default() }
+        Profile {
+            block_sizes,
+            max_sessions: sessions.max(1),
+            has_wal: false,
+            has_features: self.features,
+            ..Profile::default()
+        }
     }
 
     fn compare_each(

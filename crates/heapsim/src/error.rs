@@ -15,11 +15,13 @@ pub struct Error {
     line: Option<u32>,
     column: Option<u32>,
     message: String,
+    /// The other features that the file lacks, each of which prints on a line of its own.
+    others: Vec<Error>,
 }
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { file: None, line: None, column: None, message: message.into() }
+        Self { file: None, line: None, column: None, message: message.into(), others: Vec::new() }
     }
 
     pub(crate) fn at(file: &str, line: Option<u32>, message: impl Into<String>) -> Self {
@@ -27,7 +29,12 @@ impl Error {
     }
 
     pub(crate) fn input(file: &str, error: &InputError) -> Self {
-        Self { column: Some(error.column), ..Self::at(file, Some(error.line), error.description()) }
+        let others = error.others.iter().map(|it| Self::input(file, it)).collect();
+        Self { column: Some(error.column), others, ..Self::at(file, Some(error.line), error.description()) }
+    }
+
+    pub(crate) fn with_others_of(self, listing: Option<Self>) -> Self {
+        Self { others: listing.map(|it| it.others).unwrap_or_default(), ..self }
     }
 
     /// Why a run of `file` could not go on.
@@ -66,7 +73,8 @@ impl fmt::Display for Error {
             [self.line, self.column].iter().flatten().try_for_each(|number| write!(f, "{number}:"))?;
             f.write_str(" ")?;
         }
-        f.write_str(&self.message)
+        f.write_str(&self.message)?;
+        self.others.iter().try_for_each(|other| write!(f, "\n{other}"))
     }
 }
 

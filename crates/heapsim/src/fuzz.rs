@@ -39,6 +39,7 @@ pub struct Fuzz {
     pub(crate) jobs: Option<NonZeroUsize>,
     pub(crate) shard: Shard,
     pub(crate) schedulers: Schedulers,
+    features: bool,
     stop: Arc<AtomicBool>,
     crashes: Option<PathBuf>,
 }
@@ -53,6 +54,7 @@ impl Fuzz {
             jobs: None,
             shard: Shard::WHOLE,
             schedulers: Schedulers::default(),
+            features: false,
             stop: Arc::default(),
             crashes: None,
         }
@@ -99,6 +101,11 @@ impl Fuzz {
         let (_, schedulers) =
             *found.ok_or_else(|| Error::new(unknown("scheduler", name, known.map(|it| it.0))))?;
         Ok(Self { schedulers, ..self })
+    }
+
+    /// Gives every run a feature that few tables use, such as a rewrite or a foreign key.
+    pub fn features(self) -> Self {
+        Self { features: true, ..self }
     }
 
     /// If a run panics, writes it to `folder` as a kept case before the panic is passed on.
@@ -212,7 +219,14 @@ impl Fuzz {
         let (is_remote, workloads) = (rules.remote().is_some(), crate::workloads::of(&rules, &block_sizes)?);
         Ok((
             rules,
-            Profile { block_sizes, is_remote, workloads, schedulers: self.schedulers, ..Profile::default() },
+            Profile {
+                block_sizes,
+                is_remote,
+                workloads,
+                schedulers: self.schedulers,
+                has_features: self.features,
+                ..Profile::default()
+            },
         ))
     }
 

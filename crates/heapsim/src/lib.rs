@@ -53,6 +53,7 @@ mod pages;
 pub mod patch;
 #[cfg(feature = "cli")]
 mod program;
+mod psql;
 #[cfg(feature = "server")]
 mod real;
 mod recipe;

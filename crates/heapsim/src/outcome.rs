@@ -101,6 +101,17 @@ impl Outcome {
         self.sim.world().storage().block_size()
     }
 
+    /// How many of a script's statements and commands were left out.
+    #[cfg(feature = "cli")]
+    pub(crate) fn skipped(&self) -> usize {
+        self.recipe
+            .script
+            .iter()
+            .flat_map(|it| &it.items)
+            .filter(|it| matches!(it, heapsim_scenario::ScriptItem::Skipped(..)))
+            .count()
+    }
+
     /// How many statements ended.
     pub fn statements(&self) -> u64 {
         self.sim.statements()

@@ -23,6 +23,7 @@ mod rig;
 mod trial;
 mod twin;
 mod wire;
+mod workaround;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -188,6 +189,13 @@ impl ServerFuzz {
                 }
             }
             return Ok(None);
+        }
+        if scenario.needs_answers {
+            return Err(Error::at(
+                scenario.name(),
+                None,
+                "not supported on a server: \\gset and ON_ERROR_STOP",
+            ));
         }
         for sends in Sends::runs_of(scenario) {
             if self.settings.is_stopped() {

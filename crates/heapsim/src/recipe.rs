@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use heapsim_engine::{BackendId, Rules};
-use heapsim_scenario::{Reply, Script, ScriptItem};
+use heapsim_scenario::{Format, Reply, Script, ScriptItem};
 use heapsim_search::{Case, Halt, Simulation, Spectator, run_case};
 
 use crate::gaps::Gaps;
+use crate::transcript::Stream;
 use crate::transcript::{SpecPrinter, Transcript};
 
 /// The most bytes of pages in a checked run. The checks need several times as much again.
@@ -75,22 +76,23 @@ fn run_script(
     script: &Script,
     transcript: &mut Transcript,
 ) -> Result<Gaps, Halt> {
-    sim.prepare_for(
-        script
-            .items
-            .iter()
-            .filter_map(|it| if let ScriptItem::Query(query) = it { Some(query) } else { None }),
-    );
-    let (mut expanded, mut checked_nothing) = (false, true);
+    sim.prepare_for(script.queries());
+    let (mut expanded, mut format, mut checked_nothing) = (false, &Format::default(), true);
     for item in &script.items {
         match item {
             ScriptItem::Query(query) => {
                 let replies = sim.execute(BackendId(0), query)?;
                 checked_nothing &=
                     query.statements.is_empty() || matches!(replies.last(), Some(Reply::Error(_)));
-                transcript.print_query(file, query, &replies, expanded);
+                transcript.print_query(file, query, &replies, expanded, format);
             }
-            ScriptItem::Echo(text) => transcript.print_echo(text),
+            ScriptItem::Echo(text) => transcript.print_line(Stream::Output, text),
+            ScriptItem::Message(text) => transcript.print_line(Stream::Messages, text),
+            ScriptItem::Skipped(line, feature) => transcript.print_line(
+                Stream::Messages,
+                &format!("heapsim: left out line {line}; not supported: {feature}"),
+            ),
+            ScriptItem::Format(new) => format = new,
             ScriptItem::Expanded(on) => expanded = *on,
         }
     }

@@ -1,5 +1,7 @@
 //! Scripts, specs and kept cases, read from text.
 
+use crate::psql::Reading;
+use heapsim_search::Simulation;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +28,9 @@ pub struct Scenario {
     text: String,
     pub(crate) body: Body,
     pub(crate) header: Option<Header>,
+    pub(crate) reading: Reading,
+    /// Whether it is a script whose text depends on its own results, so that it has to be read again for each run.
+    pub(crate) needs_answers: bool,
 }
 
 impl Scenario {
@@ -43,9 +48,16 @@ impl Scenario {
     /// # Errors
     /// As for [`Self::parse`], or the file cannot be read.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
+        Self::read_as(path.as_ref(), Reading::default())
+    }
+
+    pub(crate) fn read_as(path: &Path, reading: Reading) -> Result<Self, Error> {
         let file = std::fs::File::open(path).map_err(|error| Error::io("read", path, &error))?;
-        Self::from_reader(&path.to_string_lossy(), file)
+        Self::from_reader_as(
+            &path.to_string_lossy(),
+            file,
+            Reading { folder: path.parent().map(Path::to_owned), ..reading },
+        )
     }
 
     /// Reads UTF-8, or UTF-16 with a byte order mark, from `reader`, as [`Self::parse`] reads text.
@@ -53,6 +65,10 @@ impl Scenario {
     /// # Errors
     /// As for [`Self::parse`], or the reader fails.
     pub fn from_reader(name: &str, reader: impl Read) -> Result<Self, Error> {
+        Self::from_reader_as(name, reader, Reading::default())
+    }
+
+    pub(crate) fn from_reader_as(name: &str, reader: impl Read, reading: Reading) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         // One byte past the limit is enough to be refused for it.
         let read = reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes);
@@ -64,17 +80,26 @@ impl Scenario {
             Some(ending) if ending == "sql" => false,
             _ => heapsim_sql::looks_like_spec(&text),
         };
-        let (header, body) = if is_spec {
+        let (header, body, needs_answers) = if is_spec {
             let spec = heapsim_sql::read_spec(&text).map_err(refuse)?;
             check_sessions(name, &spec)?;
-            (Header::read(name, &text, Some(&spec))?, Body::Spec(spec))
+            (Header::read(name, &text, Some(&spec))?, Body::Spec(spec), false)
         } else {
-            (
-                Header::read(name, &text, None)?,
-                Body::Script(heapsim_sql::read_script(&text).map_err(refuse)?.into()),
-            )
+            let (header, (script, needs_answers)) =
+                (Header::read(name, &text, None)?, reading.read(&text, None).map_err(refuse)?);
+            (header, Body::Script(script.into()), needs_answers)
         };
-        Ok(Self { name: name.into(), text, body, header })
+        Ok(Self { name: name.into(), text, body, header, reading, needs_answers })
+    }
+
+    /// The script as psql would go through it on `server`, which has run nothing yet.
+    pub(crate) fn steered_by(&self, mut server: Simulation) -> Result<Self, Error> {
+        if let Body::Script(script) = &self.body {
+            server.prepare_for(script.queries());
+        }
+        let (script, _) =
+            self.reading.read(&self.text, Some(server)).map_err(|error| Error::input(&self.name, &error))?;
+        Ok(Self { body: Body::Script(script.into()), needs_answers: false, ..self.clone() })
     }
 
     /// A case that heapsim made, read back from its text. That proves that the file will open.

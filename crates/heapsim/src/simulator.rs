@@ -287,14 +287,27 @@ impl Simulator {
                 "not supported: more than {MAX_PERMUTATIONS} permutations; {advice}"
             )));
         }
-        let script = if let Body::Script(script) = &scenario.body { Some(script.clone()) } else { None };
+        let steered = scenario
+            .needs_answers
+            .then(|| scenario.steered_by(case.simulation(&rules, false)))
+            .transpose()?;
+        let script = if let Body::Script(script) = &steered.as_ref().unwrap_or(scenario).body {
+            Some(script.clone())
+        } else {
+            None
+        };
         let recipe =
             Recipe { name: scenario.name().into(), rules, case, script, is_checked: !self.unchecked };
         let (mut sim, mut transcript, ending) = recipe.run();
         let (gaps, violations) = match ending {
             Ok(gaps) => (gaps, Vec::new()),
             Err(Halt::Violated(failure)) => (Gaps::default(), explain(&recipe, *failure, sim.world())),
-            Err(halt) => return Err(Error::halted(scenario.name(), halt)),
+            Err(halt) => {
+                // Going on without each statement that is refused shows what else the script lacks.
+                let all = (recipe.script.is_some() && matches!(halt, Halt::Refused { .. }))
+                    .then(|| scenario.steered_by(recipe.case.simulation(&recipe.rules, false)));
+                return Err(Error::halted(scenario.name(), halt).with_others_of(all.and_then(Result::err)));
+            }
         };
         // The server goes on after its own bugs, and so does the output. The checks cannot.
         if violations.first().is_some_and(|it| it.known_bug().is_some()) {

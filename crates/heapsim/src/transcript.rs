@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heapsim_scenario::{Origin, Query, Reply, ResultSet, Spec, StepId};
+use heapsim_scenario::{Format, Origin, Query, Reply, ResultSet, Spec, StepId};
 use heapsim_search::{Entry, StepResults};
 use heapsim_sql::{isolationtester, psql};
 use rustc_hash::FxHashMap;
@@ -88,16 +88,26 @@ impl Transcript {
         })
     }
 
-    pub(crate) fn print_echo(&mut self, text: &str) {
-        self.begin(Stream::Output, None).extend([text, "\n"]);
+    pub(crate) fn print_line(&mut self, stream: Stream, text: &str) {
+        self.begin(stream, None).extend([text, "\n"]);
     }
 
-    pub(crate) fn print_query(&mut self, file: &str, query: &Query, replies: &[Reply], expanded: bool) {
+    pub(crate) fn print_query(
+        &mut self,
+        file: &str,
+        query: &Query,
+        replies: &[Reply],
+        expanded: bool,
+        format: &Format,
+    ) {
         for reply in replies {
             let cause = query.origin.clone();
             match reply {
-                Reply::Rows(rows) => psql::write_rows(self.begin(Stream::Output, cause), rows, expanded),
-                _ => psql::write_message(self.begin(Stream::Messages, cause), file, query, reply),
+                Reply::Rows(_) if format.hides_rows => {}
+                Reply::Rows(rows) => {
+                    psql::write_formatted(self.begin(Stream::Output, cause), rows, expanded, format)
+                }
+                _ => psql::write_message_as(self.begin(Stream::Messages, cause), file, query, reply, format),
             }
         }
     }
@@ -162,6 +172,7 @@ impl<'a> SpecPrinter<'a> {
                     self.printed.insert(rows.clone(), start..out.len());
                 }
             }
+            Reply::Info(text) => out.extend([name, ": INFO:  ", text, "\n"]),
             Reply::Notice(text) => out.extend([name, ": NOTICE:  ", text, "\n"]),
             Reply::Warning(text) => out.extend([name, ": WARNING:  ", text, "\n"]),
             Reply::Error(error) => out.extend(["ERROR:  ", &error.message, "\n"]),

@@ -34,6 +34,7 @@ impl Internals {
             Event::Updated { table, xid, old, new, .. } => (table, Some((old, Some(xid))), Some(new)),
             Event::Deleted { table, xid, tid } => (table, Some((tid, Some(xid))), None),
             Event::Withdrawn { table, tid } => (table, Some((tid, None)), None),
+            Event::Rewritten { from, table, moves } => return archive.copy(from, table.file, moves),
             _ => return,
         };
         if let Some((tid, xid)) = ended {
@@ -79,7 +80,7 @@ impl Internals {
         }
         for watched in &self.tables {
             watched.heap.check_recovered(world, &watched.versions.table)?;
-            for ledger in watched.indexes.iter().map(|it| &it.ledger) {
+            for ledger in watched.indexes.iter().filter(|it| !it.is_new).map(|it| &it.ledger) {
                 ledger.check_recovered(
                     world.storage().get(ledger.index.file).expect("the index is in the catalog"),
                 )?;

@@ -1,5 +1,6 @@
 //! One table with its indexes: its versions, and the checks of the pages that a step has changed.
 
+use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::clients::Clients;
 use crate::heap::{HeapLedger, Step};
 use crate::history::{Fate, History, Maker, RowId, Version, Versions, ctid_value};
 use crate::index::{HeapView, IndexLedger};
-use crate::toast::ToastPointers;
+use crate::toast::{ToastPointers, pointers_in};
 use crate::unique::UniqueKeys;
 use crate::violation::Verdict;
 use crate::{Invariant, Violation};
@@ -50,6 +51,8 @@ pub(super) struct Watched {
     pub(super) newly_indexed: Vec<ItemPointer>,
     /// Whether a VACUUM that had the database to itself ended in this step, and had to clean the indexes.
     pub(super) quietly_vacuumed: Option<bool>,
+    /// Whether a rewrite has filled it in this step.
+    is_rewritten: bool,
 }
 
 impl Hash for Watched {
@@ -71,6 +74,7 @@ pub(super) fn watch<'a>(
             indexes: Vec::new(),
             newly_indexed: Vec::new(),
             quietly_vacuumed: None,
+            is_rewritten: false,
         }));
         tables.len() - 1
     });
@@ -85,20 +89,72 @@ impl Watched {
         &mut self,
         tid: ItemPointer,
         row: RowId,
-        maker: Maker,
+        (maker, stamp): (Maker, u64),
         values: impl Iterator<Item = Value>,
         toast_pointers: ToastPointers,
     ) -> &Version {
         self.heap.place(tid, row);
         let values = values.chain([ctid_value(tid)]).collect();
-        let version = Version { row, values, toast_pointers, maker, deleter: None, is_indexed: false };
+        let version = Version {
+            row,
+            values,
+            toast_pointers,
+            maker,
+            deleter: None,
+            is_indexed: false,
+            stamps: (stamp, 0),
+        };
         self.versions.entry(tid).insert(version)
+    }
+
+    /// Takes over the versions of `old` that a rewrite has copied. Nobody may need any of the others.
+    pub(super) fn adopt(
+        &mut self,
+        history: &History,
+        old: &Versions,
+        moves: &[(ItemPointer, ItemPointer)],
+    ) -> Verdict {
+        let places: BTreeMap<_, _> = moves.iter().copied().collect();
+        for (tid, version) in old.iter() {
+            let Some(&new) = places.get(&tid) else {
+                if history.is_needed(version) {
+                    let violation = Violation::new(
+                        Invariant::Retain,
+                        "a rewrite left out a version that a snapshot can see",
+                    );
+                    return Err(violation.on_version(&old.table, tid, &version.values));
+                }
+                continue;
+            };
+            self.heap.place(new, version.row);
+            let values =
+                version.values[..version.values.len() - 1].iter().cloned().chain([ctid_value(new)]).collect();
+            let deleter =
+                version.deleter.map(|(xid, next)| (xid, next.and_then(|it| places.get(&it).copied())));
+            *self.versions.entry(new) = Some(Version { values, deleter, ..version.clone() });
+        }
+        self.is_rewritten = true;
+        Ok(())
+    }
+
+    /// Reads the TOAST pointers of the copies, which have lost those of dropped columns.
+    fn read_pointers(&mut self, world: &World) {
+        let table = self.versions.table.clone();
+        for (block, page) in world.storage().get(table.file).into_iter().flat_map(|it| it.pages()) {
+            for (offset, tuple) in page.heap_tuples() {
+                if let Some((version, tuple)) =
+                    self.versions.entry(ItemPointer::new(block, offset)).as_mut().zip(tuple)
+                {
+                    version.toast_pointers = pointers_in(&table, tuple);
+                }
+            }
+        }
     }
 
     /// Records a deletion, and returns the version. Only a row's newest version may be changed.
     pub(super) fn delete(
         &mut self,
-        history: &History,
+        history: &mut History,
         tid: ItemPointer,
         xid: TransactionId,
         next: Option<ItemPointer>,
@@ -120,6 +176,7 @@ impl Watched {
             return Err(Violation::new(Invariant::Answer, message).on_version(&table, tid, &version.values));
         }
         version.deleter = Some((xid, next));
+        version.stamps.1 = history.stamp();
         Ok(version.clone())
     }
 }
@@ -144,7 +201,11 @@ impl Watched {
     }
 
     pub(super) fn check(&mut self, step: Step<'_>, changed: &[PageId]) -> Verdict {
-        let Step { world, history, waivers, .. } = step;
+        let history = &*step.history.concerning(&self.versions.table);
+        let step @ Step { world, waivers, .. } = Step { history, ..step };
+        if std::mem::take(&mut self.is_rewritten) {
+            self.read_pointers(world);
+        }
         let mut affected = Vec::new();
         for block in blocks_of(changed, self.versions.table.file) {
             self.heap.check_page(step, &mut self.versions, block, &mut affected)?;

@@ -1,4 +1,4 @@
-//! CREATE INDEX CONCURRENTLY.
+//! CREATE INDEX CONCURRENTLY, and the builds of REINDEX CONCURRENTLY, which takes all its indexes through one phase before the next.
 //!
 //! 1. Announce the index, and wait out writers who do not know of it. No HOT update breaks a chain from then on.
 //! 2. Index what a snapshot sees, declare the index ready, and wait out writers who add no entries.
@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use heapsim_page::{BlockNumber, ItemPointer, TransactionId};
-use heapsim_scenario::{CreateIndex, Isolation, LockMode, SqlError};
+use heapsim_scenario::{CreateIndex, Isolation, LockMode, SqlError, SqlResult};
 use heapsim_storage::access::{
     Build, IndexInsert, IndexVacuum, Indexable, feed_build, finish_build, indexable_by, indexed_tids,
     start_build,
@@ -21,10 +21,12 @@ use heapsim_storage::{
     Table, Wait,
 };
 
+use super::catalog_commands;
 use super::index::{name_index, new_index, put_index};
 use crate::exec::prevent_in_transaction_block;
+use crate::nested::{Journal, call_index_functions};
 
-const LOCK_MODE: LockMode = LockMode::ShareUpdateExclusive;
+pub(super) const LOCK_MODE: LockMode = LockMode::ShareUpdateExclusive;
 
 /// A pass over the pages that the table had when it began.
 #[derive(Clone, Debug, Hash)]
@@ -49,6 +51,8 @@ impl Pass {
 enum Phase {
     /// The index's new state is being committed.
     Publish,
+    /// The next index is about to be built or validated.
+    Begin,
     /// The transactions to outlast before the index's next state. With an xmin, each counts only while it has a snapshot
     /// that is no newer.
     Outlast(Vec<Wait>, Option<TransactionId>),
@@ -67,6 +71,12 @@ fn transaction_of(cx: &Cx<'_>, backend: BackendId) -> Wait {
     Wait::Transaction(backend, cx.db.procs[backend.index()].serial)
 }
 
+/// Whom `WaitForLockers` waits for: those who hold a lock that conflicts with `mode`.
+pub(super) fn lockers_against(cx: &Cx<'_>, tag: LockTag, mode: LockMode) -> Vec<Wait> {
+    let request = Request { backend: cx.id, tag, mode, depth: SESSION_DEPTH };
+    cx.db.locks.holders_against(&request).map(|it| transaction_of(cx, it)).collect()
+}
+
 /// Whom `WaitForOlderSnapshots` waits for: those with a snapshot whose xmin is not after `limit`.
 fn older_snapshots(cx: &Cx<'_>, limit: TransactionId) -> Vec<Wait> {
     let older = cx.db.procs().filter(|(_, proc)| {
@@ -78,9 +88,15 @@ fn older_snapshots(cx: &Cx<'_>, limit: TransactionId) -> Vec<Wait> {
 /// `validate_index`
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct ConcurrentBuild {
-    table: Arc<Table>,
+    pub(super) table: Arc<Table>,
+    /// The new indexes, which are the table's last, by position. `None` stands for that of an empty TOAST table.
+    indexes: Vec<Option<usize>>,
+    /// How many of them have been built, and then how many more have been validated.
+    done: usize,
     phase: Phase,
-    validated: bool,
+    /// The rows of the present page whose users' functions have yet to be called, last first. `None` stands for the calls that need no row.
+    uncalled: Vec<Option<Vec<u8>>>,
+    journal: Journal,
 }
 
 impl ConcurrentBuild {
@@ -88,27 +104,67 @@ impl ConcurrentBuild {
         prevent_in_transaction_block(cx, "CREATE INDEX CONCURRENTLY")?;
         let table = cx.find_table(&create.table).map_err(SqlError::without_position)?;
         cx.lock(LockTag::Table(table.oid), LOCK_MODE)?;
+        if table.partition_key.is_some() {
+            return Err(SqlError::new(format!(
+                "cannot create index on partitioned table \"{}\" concurrently",
+                table.name
+            ))
+            .into());
+        }
         let Some(name) = name_index(cx, &table, create, None)? else { return Ok(None) };
-        let index = Index { state: IndexState::Live, ..new_index(cx, &table, create, name, None)? };
-        let table = put_index(cx, &table, index)?;
+        let index = new_index(cx, &table, create, name, None)?;
+        let build = Self::of(cx, table.clone(), vec![index], false)?;
         cx.lock_at(LockTag::Table(table.oid), LOCK_MODE, SESSION_DEPTH)?;
-        Ok(Some(Self { table, phase: Phase::Publish, validated: false }))
+        Ok(Some(build))
     }
 
-    fn index(&self) -> Arc<Index> {
-        self.table.indexes.last().expect("the build added one").clone()
+    /// Announces indexes that have empty files.
+    pub(super) fn of(
+        cx: &mut Cx<'_>,
+        mut table: Arc<Table>,
+        new: Vec<Index>,
+        with_toast: bool,
+    ) -> SqlResult<Self> {
+        let first = table.indexes.len();
+        for index in new {
+            table = put_index(cx, &table, Index { state: IndexState::Live, ..index })?;
+        }
+        let indexes = (first..table.indexes.len()).map(Some).chain(with_toast.then_some(None)).collect();
+        catalog_commands(cx, 0);
+        Ok(Self {
+            table,
+            indexes,
+            done: 0,
+            phase: Phase::Publish,
+            uncalled: Vec::new(),
+            journal: Journal::default(),
+        })
+    }
+
+    pub(super) fn new_indexes(&self) -> impl Iterator<Item = &Arc<Index>> {
+        self.indexes.iter().flatten().map(|at| &self.table.indexes[*at])
+    }
+
+    /// The one whose turn it is.
+    fn index(&self) -> Option<Arc<Index>> {
+        self.indexes[self.done % self.indexes.len()].map(|at| self.table.indexes[at].clone())
+    }
+
+    /// Whether the build of that one reads no other table, so that other builds need not wait for it.
+    fn is_safe(&self) -> bool {
+        self.index().is_none_or(|it| it.computed_inputs.is_empty() && it.calls.is_empty())
     }
 
     /// Ends the present transaction and starts the next, without a snapshot.
     fn next_transaction(&self, cx: &mut Cx<'_>) -> Run<()> {
         commit_transaction(cx)?;
         start_transaction(cx);
-        cx.proc_mut().in_safe_build = self.index().computed_inputs.is_empty();
+        cx.proc_mut().in_safe_build = self.is_safe();
         Ok(())
     }
 
-    fn set_state(&mut self, cx: &mut Cx<'_>, state: IndexState) -> Run<()> {
-        self.table = put_index(cx, &self.table, Index { state, ..Index::clone(&self.index()) })?;
+    fn set_state(&mut self, cx: &mut Cx<'_>, index: &Index, state: IndexState) -> Run<()> {
+        self.table = put_index(cx, &self.table, Index { state, ..index.clone() })?;
         Ok(())
     }
 
@@ -116,19 +172,43 @@ impl ConcurrentBuild {
         Pass { snapshot, blocks: 0..cx.end_of(self.table.file).0 }
     }
 
+    /// Takes the snapshot for the next pass.
+    fn begin(&mut self, cx: &mut Cx<'_>) -> Phase {
+        cx.emit(Event::SnapshotNeeded { isolation: Isolation::ReadCommitted });
+        let (snapshot, is_built) = (get_snapshot_data(cx), self.done >= self.indexes.len());
+        let Some(index) = self.index() else {
+            if is_built {
+                return Phase::EndValidation(snapshot.xmin);
+            }
+            catalog_commands(cx, 0);
+            self.done += 1;
+            return Phase::Publish;
+        };
+        self.uncalled.extend(index.calls.first().map(|_| None));
+        match is_built {
+            false => Phase::Build(self.pass(cx, snapshot), start_build(cx, &self.table, &index)),
+            true if index.is_summarizing() => Phase::ReadIndex(snapshot, IndexVacuum::Nothing),
+            true => Phase::ReadIndex(snapshot, IndexVacuum::start(cx, &index, true)),
+        }
+    }
+
     pub(crate) fn run(&mut self, cx: &mut Cx<'_>) -> Run<()> {
         let tag = LockTag::Table(self.table.oid);
         loop {
             let (table, index) = (self.table.clone(), self.index());
+            let index = || index.as_ref().expect("it has rows to read");
+            while let Some(tuple) = self.uncalled.last() {
+                call_index_functions(cx, &mut self.journal, &table, index(), tuple.as_deref())?;
+                self.uncalled.pop();
+            }
             self.phase = match &mut self.phase {
                 Phase::Publish => {
                     self.next_transaction(cx)?;
-                    let writers =
-                        Request { backend: cx.id, tag, mode: LockMode::Share, depth: SESSION_DEPTH };
-                    Phase::Outlast(
-                        cx.db.locks.holders_against(&writers).map(|it| transaction_of(cx, it)).collect(),
-                        None,
-                    )
+                    if self.done.is_multiple_of(self.indexes.len()) {
+                        Phase::Outlast(lockers_against(cx, tag, LockMode::Share), None)
+                    } else {
+                        Phase::Begin
+                    }
                 }
                 Phase::Outlast(waits, limit) => {
                     while let Some(&wait) = waits.first() {
@@ -140,60 +220,65 @@ impl ConcurrentBuild {
                         }
                     }
                     cx.pause(Point::BuildPhase)?;
-                    if self.validated {
-                        self.set_state(cx, IndexState::Valid)?;
-                        // The session's lock goes before the commit. A weak one stands in for the lock on the row of
-                        // `pg_index`, and keeps other DDL out until then.
-                        cx.lock(tag, LockMode::AccessShare)?;
-                        cx.unlock(tag, LOCK_MODE);
-                        return Ok(());
+                    if self.done == 2 * self.indexes.len() {
+                        let built: Vec<_> = self.new_indexes().cloned().collect();
+                        return built
+                            .iter()
+                            .try_for_each(|index| self.set_state(cx, index, IndexState::Valid));
                     }
-                    cx.emit(Event::SnapshotNeeded { isolation: Isolation::ReadCommitted });
-                    let snapshot = get_snapshot_data(cx);
-                    match index.state {
-                        IndexState::Live => {
-                            Phase::Build(self.pass(cx, snapshot), start_build(cx, &table, &index))
-                        }
-                        _ if index.is_summarizing() => Phase::ReadIndex(snapshot, IndexVacuum::Nothing),
-                        _ => Phase::ReadIndex(snapshot, IndexVacuum::start(cx, &index, true)),
-                    }
+                    Phase::Begin
                 }
+                Phase::Begin => self.begin(cx),
                 Phase::Build(pass, build) => {
-                    while let Some(rows) = pass.next_page(cx, &table, &index)? {
-                        rows.iter().try_for_each(|row| feed_build(cx, &table, &index, row, true, build))?;
+                    if let Some(rows) = pass.next_page(cx, &table, index())? {
+                        rows.iter().try_for_each(|row| feed_build(cx, &table, index(), row, true, build))?;
                         if let Some(row) = rows.last() {
                             cx.pin(PinRole::Slot, table.file, row.tid.block);
                         }
+                        self.uncalled.extend(
+                            rows.into_iter()
+                                .rev()
+                                .filter(|_| !index().calls.is_empty())
+                                .map(|row| Some(row.tuple)),
+                        );
+                        continue;
                     }
                     cx.unpin(PinRole::Slot);
-                    finish_build(cx, &table, &index, build)?;
-                    self.set_state(cx, IndexState::Ready)?;
+                    finish_build(cx, &table, index(), build)?;
+                    let (pages, entries) =
+                        (cx.end_of(index().file).0, indexed_tids(cx, index()).len() as i64);
+                    heapsim_storage::report_tuples(cx, index().oid, |it| {
+                        (it.pages, it.live) = (pages, entries)
+                    });
+                    self.set_state(cx, index(), IndexState::Ready)?;
+                    self.done += 1;
                     Phase::Publish
                 }
                 Phase::ReadIndex(snapshot, reader) => {
-                    reader.run(cx, &table, &index, &[])?;
+                    reader.run(cx, &table, index(), &[])?;
                     let snapshot = snapshot.clone();
                     Phase::Validate {
                         pass: self.pass(cx, snapshot),
-                        present: indexed_tids(cx, &index),
+                        present: indexed_tids(cx, index()),
                         missing: Vec::new(),
                     }
                 }
                 Phase::Validate { pass, present, missing } => {
                     while let Some(insert) = missing.last_mut() {
-                        insert.run(cx, &table, &index, UniqueCheck::Enforce)?;
+                        insert.run(cx, &table, index(), UniqueCheck::Enforce)?;
                         cx.mark(Mark::ValidationInserted);
                         missing.pop();
                     }
-                    let Some(rows) = pass.next_page(cx, &table, &index)? else {
+                    let Some(rows) = pass.next_page(cx, &table, index())? else {
                         self.phase = Phase::EndValidation(pass.snapshot.xmin);
                         continue;
                     };
                     for row in rows.iter().rev().filter(|row| present.binary_search(&row.root).is_err()) {
+                        self.uncalled.extend(index().calls.first().map(|_| Some(row.tuple.clone())));
                         missing.extend(IndexInsert::new(
                             cx,
                             &table,
-                            &index,
+                            index(),
                             formed_tuple(&row.tuple),
                             (row.tid, row.root),
                             false,
@@ -203,7 +288,8 @@ impl ConcurrentBuild {
                 }
                 &mut Phase::EndValidation(limit) => {
                     self.next_transaction(cx)?;
-                    self.validated = true;
+                    self.done += 1;
+                    cx.proc_mut().in_safe_build = self.is_safe();
                     Phase::Outlast(older_snapshots(cx, limit), Some(limit))
                 }
             };

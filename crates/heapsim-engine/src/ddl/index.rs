@@ -2,17 +2,22 @@
 
 use std::sync::Arc;
 
+use heapsim_page::Oid;
 use heapsim_scenario::{
-    ColumnSet, CreateIndex, Expr, IndexMethod, Literal, Name, Ordered, Scope, ScopeColumn, SqlError,
-    SqlResult, Type,
+    ColumnSet, CreateIndex, Expr, Frame, IndexMethod, Literal, Name, Ordered, Scope, ScopeColumn, SqlError,
+    SqlResult, Type, Value,
 };
 use heapsim_storage::access::index_build;
 use heapsim_storage::xact::{CatalogRow, get_current_transaction_id};
-use heapsim_storage::{Bug, ClassStats, Constraint, Cx, Index, IndexColumn, IndexState, Mark, Table};
+use heapsim_storage::{Bug, ClassStats, Constraint, Cx, FileId, Index, IndexColumn, IndexState, Mark, Table};
 
+use super::constraint::each_row;
 use super::names::{choose_index_name, claim_name};
+use super::partition::{inherit_indexes, partitions_of};
 use super::rows::{insert_catalog_row, update_catalog_row};
 use super::{catalog_commands, define_table, note_redefined};
+use crate::exec::Env;
+use crate::nested::{bind_now, inline_functions};
 
 const MAX_INDEX_COLUMNS: usize = 32;
 
@@ -41,6 +46,9 @@ fn no_operator_class(ty: &str, method: IndexMethod) -> SqlError {
 }
 
 fn check_key_type(method: IndexMethod, ty: Type) -> SqlResult<()> {
+    if ty == Type::Int4Range && matches!(method, IndexMethod::Gist | IndexMethod::Brin) {
+        return Err(SqlError::unsupported(format!("{} indexes on ranges", method.name())));
+    }
     let is_container = matches!(ty, Type::Int4Array | Type::TextArray | Type::Jsonb);
     let supported = match method {
         IndexMethod::Btree | IndexMethod::Hash => ty.is_orderable(),
@@ -55,6 +63,11 @@ fn check_key_type(method: IndexMethod, ty: Type) -> SqlResult<()> {
         }
         _ => Err(SqlError::unsupported(format!("indexes on values of type {ty}"))),
     }
+}
+
+/// An index takes no oid from the counter, which would shift those of the tables that scenarios show.
+pub(super) fn index_oid(file: FileId) -> Oid {
+    Oid(1_000_000 + file.number() as u32)
 }
 
 fn bind_column(table: &Table, scope: Scope<'_>, key: &Ordered) -> SqlResult<IndexColumn> {
@@ -84,7 +97,7 @@ fn names_whole_row(table: &Table, create: &CreateIndex) -> bool {
     let columns = [&table.scope[..], &[decoy]].concat();
     let mut exprs = create.keys.iter().map(|key| &key.expr).chain(&create.predicate);
     exprs.any(|expr| {
-        Scope(&[(&table.name, &columns)])
+        Scope::of(&[(&table.name, &columns)])
             .bind(expr, "index expressions")
             .is_ok_and(|it| it.columns().contains(table.scope.len()))
     })
@@ -103,17 +116,26 @@ pub(super) fn new_index(
     }
     check_method(create)?;
     let scope = [(table.name.as_str(), &table.scope[..])];
+    let frame = Frame::default();
     let predicate = create
         .predicate
         .as_ref()
-        .map(|it| Scope(&scope).bind_condition(it, "index predicates"))
-        .transpose()?;
+        .map(|it| bind_now(cx, &frame, |outer| outer.over(&scope).bind_condition(it, "index predicates")));
+    let mut predicate = predicate.transpose()?;
     if predicate.as_ref().is_some_and(|predicate| !predicate.is_immutable()) {
         return Err(SqlError::new("functions in index predicate must be marked IMMUTABLE"));
     }
     let included: Vec<_> = create.include.iter().map(|name| Ordered::ascending(Expr::column(name))).collect();
-    let columns = create.keys.iter().chain(&included).map(|key| bind_column(table, Scope(&scope), key));
-    let columns: Vec<_> = columns.collect::<SqlResult<_>>()?;
+    let columns = create
+        .keys
+        .iter()
+        .chain(&included)
+        .map(|key| bind_now(cx, &frame, |outer| bind_column(table, outer.over(&scope), key)));
+    let mut columns: Vec<_> = columns.collect::<SqlResult<_>>()?;
+    let mut calls = Vec::new();
+    for value in columns.iter_mut().map(|it| &mut it.value).chain(&mut predicate) {
+        *value = bind_now(cx, &frame, |outer| inline_functions(outer, value, &mut calls))?;
+    }
     let keys = &columns[..create.keys.len()];
     if create.keys.iter().any(|key| matches!(key.expr, Expr::Literal(Literal::Text(_) | Literal::Null))) {
         return Err(no_operator_class("unknown", create.method));
@@ -121,8 +143,25 @@ pub(super) fn new_index(
     let is_ctid = |key: &&IndexColumn| key.table_column() == Some(table.ctid_position());
     keys.iter().filter(|key| !is_ctid(key)).try_for_each(|key| check_key_type(create.method, key.ty))?;
 
+    if let Some(key) = table
+        .partition_key
+        .filter(|&key| create.unique && keys.iter().all(|it| it.table_column() != Some(key)))
+    {
+        let kind = if constraint == Some(Constraint::PrimaryKey) { "PRIMARY KEY" } else { "UNIQUE" };
+        let detail = format!(
+            "{kind} constraint on table \"{}\" lacks column \"{}\" which is part of the partition key.",
+            table.name, table.columns[key].name
+        );
+        return Err(SqlError::new(
+            "unique constraint on partitioned table must include all partitioning columns",
+        )
+        .with_detail(detail));
+    }
     let read_by = |all: ColumnSet, column: &IndexColumn| all | column.value.columns();
-    let tested = predicate.as_ref().map_or(ColumnSet::EMPTY, |predicate| predicate.columns());
+    let tested = predicate
+        .iter()
+        .chain(calls.iter().map(|it| &it.0))
+        .fold(ColumnSet::EMPTY, |all, it| all | it.columns());
     let inputs = columns.iter().fold(tested, read_by);
     if !inputs.is_subset(table.all_columns()) {
         return Err(SqlError::new("index creation on system columns is not supported"));
@@ -133,9 +172,12 @@ pub(super) fn new_index(
     };
     let all_equal_image = create.include.is_empty() && keys.iter().all(has_equal_image);
     catalog_commands(cx, 0);
+    let file = cx.db.storage.create(ClassStats::default());
     let mut index = Index {
+        oid: index_oid(file),
+        calls,
         name,
-        file: cx.db.storage.create(ClassStats::default()),
+        file,
         method: create.method,
         stored_types: Vec::new(),
         attributes: Vec::new(),
@@ -157,6 +199,19 @@ pub(super) fn new_index(
     Ok(index)
 }
 
+pub(super) fn default_index_name<'a>(
+    cx: &Cx<'_>,
+    table: &str,
+    columns: impl Iterator<Item = &'a str>,
+    constraint: Option<Constraint>,
+) -> Name {
+    match constraint {
+        Some(Constraint::PrimaryKey) => choose_index_name(cx, table, std::iter::empty(), "pkey"),
+        Some(Constraint::Unique) => choose_index_name(cx, table, columns, "key"),
+        None => choose_index_name(cx, table, columns, "idx"),
+    }
+}
+
 /// The name for a new index, unless IF NOT EXISTS finds it taken.
 pub(super) fn name_index(
     cx: &mut Cx<'_>,
@@ -166,11 +221,8 @@ pub(super) fn name_index(
 ) -> SqlResult<Option<Name>> {
     let keys = create.keys.iter().map(|key| key.expr.heading().unwrap_or("expr"));
     let columns = keys.chain(create.include.iter().map(String::as_str));
-    let name = create.name.clone().unwrap_or_else(|| match constraint {
-        Some(Constraint::PrimaryKey) => choose_index_name(cx, &table.name, std::iter::empty(), "pkey"),
-        Some(Constraint::Unique) => choose_index_name(cx, &table.name, columns, "key"),
-        None => choose_index_name(cx, &table.name, columns, "idx"),
-    });
+    let name =
+        create.name.clone().unwrap_or_else(|| default_index_name(cx, &table.name, columns, constraint));
     Ok(claim_name(cx, &name, create.if_not_exists)?.then_some(name))
 }
 
@@ -192,11 +244,36 @@ pub(super) fn define_index(
     constraint: Option<Constraint>,
 ) -> SqlResult<Arc<Table>> {
     let Some(name) = name_index(cx, table, create, constraint)? else { return Ok(table.clone()) };
-    let mut index = new_index(cx, table, create, name, constraint)?;
+    let index = new_index(cx, table, create, name, constraint)?;
+    let table = build_index(cx, table, index)?;
+    for partition in partitions_of(cx, &table) {
+        inherit_indexes(cx, partition, &table.indexes)?;
+    }
+    Ok(table)
+}
+
+/// `index_build`, with the calls of users' functions that it makes. It cannot wait in those.
+pub(super) fn fill_index(cx: &mut Cx<'_>, table: &Table, index: &Index) -> SqlResult<bool> {
+    if !index.calls.is_empty() {
+        let make = |cx: &mut Cx<'_>, row: &[Value], reads: bool| {
+            index
+                .calls
+                .iter()
+                .filter(|it| it.0.columns().is_empty() != reads)
+                .try_for_each(|it| it.0.eval(row, &mut Env::new(cx)).map(drop))
+        };
+        make(cx, &[], false)?;
+        each_row(cx, table, index.computed_inputs, |cx, row| make(cx, row, true))?;
+    }
+    index_build(cx, table, index)
+}
+
+/// Fills a new index, and adds it to the definition of `table`.
+pub(super) fn build_index(cx: &mut Cx<'_>, table: &Table, mut index: Index) -> SqlResult<Arc<Table>> {
     insert_catalog_row(cx, &index.name, None);
     note_redefined(cx, table.file);
     catalog_commands(cx, 1);
-    if index_build(cx, table, &index)? {
+    if fill_index(cx, table, &index)? {
         cx.mark(Mark::BrokenHotChain);
         index.usable_after = Some(get_current_transaction_id(cx));
         update_catalog_row(cx, &index.name, CatalogRow::Index);

@@ -6,7 +6,7 @@ use heapsim_storage::Cx;
 const MAX_NAME_BYTES: usize = 63;
 
 /// `table_columns_label`, with the longer of the first two parts cut until it fits.
-fn object_name<'a>(mut table: &'a str, mut columns: &'a str, label: &str) -> Name {
+pub(super) fn object_name<'a>(mut table: &'a str, mut columns: &'a str, label: &str) -> Name {
     let separators = 1 + usize::from(!columns.is_empty());
     while table.len() + columns.len() + separators + label.len() > MAX_NAME_BYTES {
         let longer = if table.len() > columns.len() { &mut table } else { &mut columns };
@@ -16,7 +16,7 @@ fn object_name<'a>(mut table: &'a str, mut columns: &'a str, label: &str) -> Nam
 }
 
 /// The first of `base`, `base1`, `base2` and so on that `is_free` accepts, after `shape` has been applied.
-fn numbered(base: &str, shape: impl Fn(&str) -> Name, is_free: impl Fn(&Name) -> bool) -> Name {
+pub(super) fn numbered(base: &str, shape: impl Fn(&str) -> Name, is_free: impl Fn(&Name) -> bool) -> Name {
     let candidates =
         (0_u32..).map(|number| if number == 0 { shape(base) } else { shape(&format!("{base}{number}")) });
     candidates.into_iter().find(is_free).expect("there are more numbers than names")
@@ -33,23 +33,23 @@ pub(super) fn choose_index_name<'a>(
         distinct.push(numbered(column, str::to_owned, |name| !distinct.contains(name)));
     }
     let columns = distinct.join("_");
-    numbered(
-        label,
-        |label| object_name(table, &columns, label),
-        |name| cx.db.catalog.find(cx.id, name).is_none(),
-    )
+    numbered(label, |label| object_name(table, &columns, label), |name| !is_taken(cx, name))
+}
+
+fn is_taken(cx: &Cx<'_>, name: &str) -> bool {
+    cx.db.catalog.find(cx.id, name).is_some() || cx.db.catalog.pageless(cx.id, name).is_some()
 }
 
 /// Says whether a relation called `name` is to be created.
-pub(super) fn claim_name(cx: &mut Cx<'_>, name: &str, if_not_exists: bool) -> SqlResult<bool> {
+pub(crate) fn claim_name(cx: &mut Cx<'_>, name: &str, if_not_exists: bool) -> SqlResult<bool> {
     let taken = format!("relation \"{name}\" already exists");
-    match cx.db.catalog.find(cx.id, name) {
-        Some(_) if if_not_exists => cx.reply(Reply::Notice(format!("{taken}, skipping"))),
-        Some(_) => return Err(SqlError::new(taken)),
-        None if cx.db.catalog.is_claimed(cx.id, name) => {
+    match is_taken(cx, name) {
+        true if if_not_exists => cx.reply(Reply::Notice(format!("{taken}, skipping"))),
+        true => return Err(SqlError::new(taken)),
+        false if cx.db.catalog.is_claimed(cx.id, name) => {
             return Err(SqlError::unsupported("two open transactions creating relations with one name"));
         }
-        None => return Ok(true),
+        false => return Ok(true),
     }
     Ok(false)
 }

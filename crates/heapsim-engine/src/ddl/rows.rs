@@ -3,6 +3,7 @@
 //! The catalog has no pages here. But changing a row that the same transaction wrote takes a combo command id, as
 //! in any table, and that shifts the ids which the transaction's own tuples get afterwards.
 
+use heapsim_page::CommandId;
 use heapsim_storage::Cx;
 use heapsim_storage::xact::{CatalogRow, WrittenRow, get_current_transaction_id};
 
@@ -31,4 +32,9 @@ pub(super) fn delete_catalog_row(cx: &mut Cx<'_>, relation: &str, row: CatalogRo
 pub(super) fn update_catalog_row(cx: &mut Cx<'_>, relation: &str, row: CatalogRow) {
     delete_catalog_row(cx, relation, row);
     insert_catalog_row(cx, relation, Some(row));
+}
+
+/// Notes that the commands from `first` on have changed `count` rows which they themselves wrote.
+pub(super) fn change_passing_rows(cx: &mut Cx<'_>, first: CommandId, count: u32) {
+    cx.session.txn.combos.extend((0..count).map(|later| (first, CommandId(first.0 + later))));
 }

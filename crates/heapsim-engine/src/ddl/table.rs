@@ -1,28 +1,29 @@
-//! CREATE TABLE, ALTER TABLE and TRUNCATE.
+//! CREATE TABLE and TRUNCATE.
 
 use std::sync::Arc;
 
 use heapsim_page::{BlockSize, maxalign};
 use heapsim_scenario::{
-    AlterTable, ColumnDef, ColumnSet, CreateIndex, CreateTable, Expr, KeyConstraint, Literal, LockMode, Name,
-    Ordered, Position, SqlError, SqlResult, Storage, TableOptions, Type, Value,
+    ColumnDef, Counter, CreateIndex, CreateTable, Expr, Frame, KeyConstraint, Literal, LockMode, Name,
+    Ordered, Persistence, Position, Requirement, SqlError, SqlResult, Storage, Type,
 };
-use heapsim_storage::access::{index_build, visible_tids};
-use heapsim_storage::heap::read_row;
-use heapsim_storage::xact::{
-    CatalogRow, get_current_transaction_id, get_oldest_multixact_id, get_snapshot_data,
-};
+use heapsim_storage::access::index_build;
+use heapsim_storage::xact::{CatalogRow, get_current_transaction_id, get_oldest_multixact_id};
 use heapsim_storage::{
-    ClassStats, Column, Constraint, Cx, FileId, Index, IndexState, LockTag, MAX_COLUMNS, RelationRef, Run,
-    Table, is_system_column,
+    ClassStats, Column, Constraint, Cx, Estimate, FileId, Index, IndexState, LockTag, MAX_COLUMNS,
+    RelationRef, Run, Table, is_system_column, report_tuples,
 };
 
+use super::constraint::{add_constraint, lock_parents};
 use super::index::{define_index, new_index};
 use super::names::claim_name;
-use super::partition::set_partitioning;
+use super::object::add_counter;
+use super::partition::{inherit_indexes, open_parent, set_partitioning};
 use super::rows::{insert_catalog_row, update_catalog_row};
 use super::{catalog_commands, catalog_mut, define_table, note_redefined, open_for_ddl};
-use crate::exec::{Cursors, Env, bind_default};
+use crate::exec::{Cursors, bind_default};
+use crate::nested::bind_now;
+use crate::plan::leaves_of;
 
 /// How many catalog objects go with `table`, each of which takes a command to drop.
 pub(super) fn objects_in(table: &Table) -> u32 {
@@ -31,7 +32,13 @@ pub(super) fn objects_in(table: &Table) -> u32 {
         table.columns.iter().map(|it| usize::from(it.not_null) + usize::from(it.default.is_some()));
     // The table itself, its row type and that type's array.
     let own = 3 + if table.toast.is_some() { 2 } else { 0 };
-    (own + table.indexes.len() + constraints + per_column.sum::<usize>() + table.triggers.len()) as u32
+    (own + table.indexes.len()
+        + constraints
+        + per_column.sum::<usize>()
+        + table.triggers.len()
+        + table.extras.triggers.len()
+        + table.extras.checks.len()
+        + 5 * table.extras.foreign_keys.len()) as u32
 }
 
 /// The longest that a value of a variable-length type can be, if it has a limit.
@@ -53,14 +60,14 @@ fn needs_toast_table(size: BlockSize, columns: &[Column]) -> bool {
         && widest.is_none_or(|it| it > size.toast_threshold())
 }
 
-fn check_storage(ty: Type, storage: Storage) -> SqlResult<()> {
+pub(super) fn check_storage(ty: Type, storage: Storage) -> SqlResult<()> {
     if storage != Storage::Plain && ty.width().is_some() {
         return Err(SqlError::new(format!("column data type {} can only have storage PLAIN", ty.sql_name())));
     }
     Ok(())
 }
 
-fn new_column(def: &ColumnDef, earlier: usize) -> SqlResult<Column> {
+pub(super) fn new_column(cx: &Cx<'_>, def: &ColumnDef, earlier: usize) -> SqlResult<Column> {
     if is_system_column(&def.name) {
         return Err(SqlError::new(format!(
             "column name \"{}\" conflicts with a system column name",
@@ -73,48 +80,48 @@ fn new_column(def: &ColumnDef, earlier: usize) -> SqlResult<Column> {
     if earlier == MAX_COLUMNS {
         return Err(SqlError::unsupported(format!("tables of more than {MAX_COLUMNS} columns")));
     }
-    let column = Column::from(def);
+    let column = Column { not_null: def.not_null || def.counter.is_some(), ..Column::from(def) };
     check_storage(column.ty, column.storage)?;
-    bind_default(&column)?;
+    bind_now(cx, &Frame::default(), |scope| bind_default(scope, &column))?;
     Ok(column)
 }
 
 /// `DEFAULT NULL` is the same as none, unless the null has to be cut to a length.
-fn has_stored_default(column: &Column) -> bool {
+pub(super) fn has_stored_default(column: &Column) -> bool {
     column
         .default
         .as_ref()
         .is_some_and(|it| *it != Expr::Literal(Literal::Null) || column.ty != column.ty.base())
 }
 
-fn merged(old: TableOptions, new: TableOptions) -> TableOptions {
-    TableOptions {
-        fillfactor: new.fillfactor.or(old.fillfactor),
-        autovacuum_enabled: new.autovacuum_enabled.or(old.autovacuum_enabled),
-        vacuum_index_cleanup: new.vacuum_index_cleanup.or(old.vacuum_index_cleanup),
-        vacuum_truncate: new.vacuum_truncate.or(old.vacuum_truncate),
-        user_catalog_table: new.user_catalog_table.or(old.user_catalog_table),
-    }
-}
-
-fn new_heap(cx: &mut Cx<'_>) -> FileId {
+pub(super) fn new_heap(cx: &mut Cx<'_>, is_temporary: bool) -> FileId {
     let mut stats = ClassStats::default();
     (stats.frozen_xid, stats.min_multi) = (cx.session.vis.recent_xmin, get_oldest_multixact_id(cx));
     catalog_commands(cx, 0);
     let (file, xid) = (cx.db.storage.create(stats), get_current_transaction_id(cx));
     cx.session.txn.new_files.push((file, xid));
+    cx.session.locals.temporary_files.extend(is_temporary.then_some(file));
     file
 }
 
-fn create_toast_table(cx: &mut Cx<'_>, table: &mut Table) -> SqlResult<()> {
-    if table.toast.is_some() || !needs_toast_table(cx.block_size(), &table.columns) {
+pub(super) fn create_toast_table(cx: &mut Cx<'_>, table: &mut Table) -> SqlResult<()> {
+    if table.toast.is_some()
+        || table.partition_key.is_some()
+        || !needs_toast_table(cx.block_size(), &table.columns)
+    {
         return Ok(());
     }
     let defs = [("chunk_id", Type::Oid), ("chunk_seq", Type::Int4), ("chunk_data", Type::Bytea)];
     let columns =
         defs.map(|(name, ty)| Column { storage: Storage::Plain, ..Column::from(&ColumnDef::new(name, ty)) });
     let name = format!("pg_toast_{}", table.oid);
-    let mut toast = Table::new(catalog_mut(cx).new_oid(), name, new_heap(cx), columns.into());
+    let mut toast = Table::new(
+        catalog_mut(cx).new_oid(),
+        name,
+        new_heap(cx, table.extras.owner.is_some()),
+        columns.into(),
+    );
+    toast.extras.owner = table.extras.owner;
     toast.is_toast = true;
     let keys = ["chunk_id", "chunk_seq"].map(|name| Ordered::ascending(Expr::column(name))).into();
     let create = CreateIndex { unique: true, keys, ..CreateIndex::default() };
@@ -133,16 +140,25 @@ fn create_toast_table(cx: &mut Cx<'_>, table: &mut Table) -> SqlResult<()> {
 }
 
 /// `DefineRelation`
-pub(super) fn define_relation(cx: &mut Cx<'_>, create: &CreateTable) -> Run<()> {
-    if create.if_not_exists && !claim_name(cx, &create.name, true)? {
+pub(crate) fn define_relation(cx: &mut Cx<'_>, create: &CreateTable) -> Run<()> {
+    let is_temporary = create.persistence == Persistence::Temporary;
+    // A temporary table is in a schema of its own.
+    let hides = is_temporary
+        && cx.db.catalog.find(cx.id, &create.name).is_some_and(|it| it.table().extras.owner.is_none());
+    if create.if_not_exists && !hides && !claim_name(cx, &create.name, true)? {
         return Ok(());
     }
-    let mut columns: Vec<Column> = Vec::new();
+    if create.persistence != Persistence::Permanent {
+        cx.refuse_with_wal("temporary and unlogged tables")?;
+    }
+    lock_parents(cx, &create.name, create.constraints.iter())?;
+    let parent = open_parent(cx, create)?;
+    let mut columns = parent.as_ref().map_or(Vec::new(), |it| it.columns.clone());
     for def in &create.columns {
         if columns.iter().any(|earlier| earlier.name == def.name) {
             return Err(SqlError::new(format!("column \"{}\" specified more than once", def.name)).into());
         }
-        let mut column = new_column(def, columns.len())?;
+        let mut column = new_column(cx, def, columns.len())?;
         column.not_null |= create.keys.iter().any(|key| key.primary && key.columns.contains(&def.name));
         columns.push(column);
     }
@@ -163,13 +179,22 @@ pub(super) fn define_relation(cx: &mut Cx<'_>, create: &CreateTable) -> Run<()> 
             keys.push(key);
         }
     }
-    claim_name(cx, &create.name, false)?;
+    if !hides {
+        claim_name(cx, &create.name, false)?;
+    }
 
-    let defaults: Vec<_> = (0..columns.len()).filter(|&at| columns[at].default.is_some()).collect();
+    let is_serial = |at: usize| create.columns.get(at).is_some_and(|it| it.counter == Some(Counter::Serial));
+    let defaults: Vec<_> =
+        (0..columns.len()).filter(|&at| columns[at].default.is_some() || is_serial(at)).collect();
     let not_nulls = columns.iter().filter(|column| column.not_null).count() as u32;
-    let mut table = Table::new(catalog_mut(cx).new_oid(), create.name.clone(), new_heap(cx), columns);
+    let mut table =
+        Table::new(catalog_mut(cx).new_oid(), create.name.clone(), new_heap(cx, is_temporary), columns);
+    (table.extras.persistence, table.extras.owner) = (create.persistence, is_temporary.then_some(cx.id));
+    for (position, def) in create.columns.iter().enumerate() {
+        def.counter.into_iter().try_for_each(|counter| add_counter(cx, &mut table, position, counter))?;
+    }
     table.options = create.options;
-    set_partitioning(cx, &mut table, create)?;
+    set_partitioning(cx, &mut table, create, parent.as_deref())?;
     insert_catalog_row(cx, &table.name, None);
     catalog_commands(cx, 1);
     for &at in defaults.iter().filter(|&&at| has_stored_default(&table.columns[at])) {
@@ -177,12 +202,24 @@ pub(super) fn define_relation(cx: &mut Cx<'_>, create: &CreateTable) -> Run<()> 
     }
     catalog_commands(cx, u32::from(!defaults.is_empty()) + u32::from(not_nulls > 0));
     cx.lock(LockTag::Table(table.oid), LockMode::AccessExclusive)?;
+    let (checks, foreign_keys): (Vec<_>, Vec<_>) =
+        create.constraints.iter().partition(|it| matches!(it.requirement, Requirement::Check(_)));
+    checks.into_iter().try_for_each(|check| add_constraint(cx, &mut table, check))?;
     create_toast_table(cx, &mut table)?;
-    let table = define_table(cx, table)?;
-    Ok(keys.into_iter().try_fold(table, |table, key| add_key(cx, &table, key)).map(drop)?)
+    let mut table = define_table(cx, table)?;
+    if let Some(parent) = parent {
+        table = inherit_indexes(cx, table, &parent.indexes)?;
+    }
+    table = keys.into_iter().try_fold(table, |table, key| add_key(cx, &table, key))?;
+    for key in foreign_keys {
+        let mut new = Table::clone(&table);
+        add_constraint(cx, &mut new, key)?;
+        table = define_table(cx, new)?;
+    }
+    Ok(())
 }
 
-fn refuse_repeated_column(key: &KeyConstraint) -> SqlResult<()> {
+pub(super) fn refuse_repeated_column(key: &KeyConstraint) -> SqlResult<()> {
     let Some((_, name)) = key.columns.iter().enumerate().find(|(at, name)| key.columns[..*at].contains(name))
     else {
         return Ok(());
@@ -192,7 +229,7 @@ fn refuse_repeated_column(key: &KeyConstraint) -> SqlResult<()> {
         .at(Position::Token(word.into())))
 }
 
-fn add_key(cx: &mut Cx<'_>, table: &Arc<Table>, key: &KeyConstraint) -> SqlResult<Arc<Table>> {
+pub(super) fn add_key(cx: &mut Cx<'_>, table: &Arc<Table>, key: &KeyConstraint) -> SqlResult<Arc<Table>> {
     let create = CreateIndex {
         name: key.name.clone(),
         unique: true,
@@ -208,143 +245,6 @@ fn add_key(cx: &mut Cx<'_>, table: &Arc<Table>, key: &KeyConstraint) -> SqlResul
     )
 }
 
-pub(super) fn alter_table(cx: &mut Cx<'_>, name: &str, actions: &[AlterTable], cursors: &Cursors) -> Run<()> {
-    let only_options = actions.iter().all(|action| matches!(action, AlterTable::SetOptions(_)));
-    let mode = if only_options { LockMode::ShareUpdateExclusive } else { LockMode::AccessExclusive };
-    let mut table = open_for_ddl(cx, name, mode, "ALTER TABLE", cursors)?;
-    let mut unverified = ColumnSet::EMPTY;
-    for action in actions {
-        let mut new = Table::clone(&table);
-        match action {
-            AlterTable::SetOptions(options) => {
-                new.options = merged(new.options, *options);
-                table.with_toast().for_each(|it| update_catalog_row(cx, &it.name, CatalogRow::Class));
-            }
-            AlterTable::SetStorage(column, storage) => set_storage(cx, &mut new, column, *storage)?,
-            AlterTable::AddColumn(def) => add_column(cx, &mut new, def, &mut unverified)?,
-            AlterTable::AddKey(key) => {
-                refuse_repeated_column(key)?;
-                if key.primary {
-                    require_not_null(cx, &mut new, &key.columns, &mut unverified)?;
-                    table = define_table(cx, new)?;
-                    if table.indexes.iter().any(|index| index.constraint == Some(Constraint::PrimaryKey)) {
-                        return Err(multiple_primary_keys(name).into());
-                    }
-                }
-                table = add_key(cx, &table, key)?;
-                continue;
-            }
-        }
-        new.columns_changed();
-        catalog_commands(cx, 1);
-        create_toast_table(cx, &mut new)?;
-        table = define_table(cx, new)?;
-    }
-    if !unverified.is_empty() {
-        refuse_nulls(cx, &table, unverified)?;
-    }
-    Ok(())
-}
-
-/// Existing tuples are not rewritten. They read as the default that the column has now.
-fn add_column(
-    cx: &mut Cx<'_>,
-    table: &mut Table,
-    def: &ColumnDef,
-    unverified: &mut ColumnSet,
-) -> SqlResult<()> {
-    if table.indexes.iter().any(|index| index.names_whole_row) {
-        return Err(SqlError::unsupported("ADD COLUMN on a table with an index on its whole row"));
-    }
-    if table.position_of(&def.name).is_some() {
-        return Err(SqlError::new(format!(
-            "column \"{}\" of relation \"{}\" already exists",
-            def.name, table.name
-        )));
-    }
-    let mut column = new_column(def, table.columns.len())?;
-    column.missing = bind_default(&column)?.eval(&[], &mut Env::new(cx))?;
-    let position = table.columns.len();
-    insert_catalog_row(cx, &table.name, Some(CatalogRow::Attribute(position)));
-    update_catalog_row(cx, &table.name, CatalogRow::Class);
-    // The default, the value for older tuples and NOT NULL take a command each.
-    if column.default.is_some() {
-        catalog_commands(cx, 1);
-    }
-    if has_stored_default(&column) {
-        update_catalog_row(cx, &table.name, CatalogRow::Attribute(position));
-    }
-    if !column.missing.is_null() {
-        catalog_commands(cx, 1);
-        update_catalog_row(cx, &table.name, CatalogRow::Attribute(position));
-    }
-    catalog_commands(cx, column.not_null.into());
-    if column.not_null && column.missing.is_null() {
-        unverified.insert(position);
-    }
-    table.columns.push(column);
-    Ok(())
-}
-
-/// Indexes that hold the column as it is follow the table.
-fn set_storage(cx: &mut Cx<'_>, table: &mut Table, name: &str, storage: Storage) -> SqlResult<()> {
-    if is_system_column(name) {
-        return Err(SqlError::new(format!("cannot alter system column \"{name}\"")));
-    }
-    let missing =
-        || SqlError::new(format!("column \"{name}\" of relation \"{}\" does not exist", table.name));
-    let position = table.position_of(name).ok_or_else(missing)?;
-    check_storage(table.columns[position].ty, storage)?;
-    table.columns[position].storage = storage;
-    update_catalog_row(cx, &table.name, CatalogRow::Attribute(position));
-    for index in table.indexes.iter_mut().map(Arc::make_mut) {
-        // One that holds it twice has only the first changed.
-        if let Some(at) = index.columns.iter().position(|it| it.table_column() == Some(position)) {
-            index.columns[at].storage = storage;
-            index.lay_out();
-            update_catalog_row(cx, &index.name, CatalogRow::Attribute(at));
-        }
-    }
-    Ok(())
-}
-
-fn require_not_null(
-    cx: &mut Cx<'_>,
-    table: &mut Table,
-    names: &[Name],
-    unverified: &mut ColumnSet,
-) -> SqlResult<()> {
-    for name in names {
-        let missing =
-            || SqlError::new(format!("column \"{name}\" of relation \"{}\" does not exist", table.name));
-        let position = table.position_of(name).ok_or_else(missing)?;
-        if !std::mem::replace(&mut table.columns[position].not_null, true) {
-            update_catalog_row(cx, &table.name, CatalogRow::Attribute(position));
-            catalog_commands(cx, 1);
-            unverified.insert(position);
-        }
-    }
-    Ok(())
-}
-
-/// The last thing that ALTER TABLE does, after it has built its indexes.
-fn refuse_nulls(cx: &mut Cx<'_>, table: &Table, columns: ColumnSet) -> SqlResult<()> {
-    let (snapshot, mut row) = (get_snapshot_data(cx), vec![Value::Null; table.scope.len()]);
-    for block in 0..cx.end_of(table.file).0 {
-        for tid in visible_tids(cx, table, heapsim_page::BlockNumber(block), &snapshot)? {
-            read_row(cx, table, tid, columns, &mut row)?;
-            if let Some(position) = columns.iter().find(|&at| row[at].is_null()) {
-                let column = &table.columns[position].name;
-                return Err(SqlError::new(format!(
-                    "column \"{column}\" of relation \"{}\" contains null values",
-                    table.name
-                )));
-            }
-        }
-    }
-    Ok(())
-}
-
 /// Whether the innermost level, or a savepoint released into it, made `file`.
 fn made_at_this_level(cx: &mut Cx<'_>, file: FileId) -> bool {
     let level = get_current_transaction_id(cx);
@@ -353,9 +253,10 @@ fn made_at_this_level(cx: &mut Cx<'_>, file: FileId) -> bool {
 }
 
 /// The same table in new, empty files. Old snapshots see it empty too.
-fn emptied_copy(cx: &mut Cx<'_>, table: &Table, is_replaced: bool) -> SqlResult<Table> {
+pub(super) fn emptied_copy(cx: &mut Cx<'_>, table: &Table, is_replaced: bool) -> SqlResult<Table> {
     note_redefined(cx, table.file);
-    let mut new = Table { file: new_heap(cx), indexes: Vec::new(), ..table.clone() };
+    let mut new =
+        Table { file: new_heap(cx, table.extras.owner.is_some()), indexes: Vec::new(), ..table.clone() };
     new.toast =
         table.toast.as_ref().map(|toast| emptied_copy(cx, toast, is_replaced).map(Arc::new)).transpose()?;
     if is_replaced {
@@ -381,7 +282,7 @@ fn emptied_copy(cx: &mut Cx<'_>, table: &Table, is_replaced: bool) -> SqlResult<
     Ok(new)
 }
 
-fn record_new_file(cx: &mut Cx<'_>, relation: &str) {
+pub(super) fn record_new_file(cx: &mut Cx<'_>, relation: &str) {
     update_catalog_row(cx, relation, CatalogRow::Class);
     catalog_commands(cx, 1);
 }
@@ -392,7 +293,23 @@ pub(super) fn execute_truncate(cx: &mut Cx<'_>, names: &[Name], cursors: &Cursor
         Ok(RelationRef::Index(..)) => Err(SqlError::new(format!("\"{name}\" is not a table")).into()),
         _ => open_for_ddl(cx, name, LockMode::AccessExclusive, "TRUNCATE", cursors),
     };
-    for table in names.iter().map(open).collect::<Run<Vec<_>>>()? {
+    let mut tables = names.iter().map(open).collect::<Run<Vec<_>>>()?;
+    for table in tables.clone() {
+        tables.extend(leaves_of(cx, &table, None, LockMode::AccessExclusive)?);
+        if let Some((child, _)) =
+            cx.db.catalog.references_to(cx.id, table.oid).find(|it| !names.contains(&it.0.name))
+        {
+            let (child, parent) = (&child.name, &table.name);
+            return Err(SqlError::new("cannot truncate a table referenced in a foreign key constraint")
+                .with_detail(format!("Table \"{child}\" references \"{parent}\"."))
+                .with_hint(format!(
+                    "Truncate table \"{child}\" at the same time, or use TRUNCATE ... CASCADE."
+                ))
+                .into());
+        }
+    }
+    for table in tables {
+        report_tuples(cx, table.oid, |it| *it = Estimate::default());
         // PostgreSQL empties such a table in place, which writes less catalog.
         let is_replaced = !made_at_this_level(cx, table.file);
         let new = emptied_copy(cx, &table, is_replaced)?;
@@ -401,6 +318,6 @@ pub(super) fn execute_truncate(cx: &mut Cx<'_>, names: &[Name], cursors: &Cursor
     Ok(())
 }
 
-fn multiple_primary_keys(table: &str) -> SqlError {
+pub(super) fn multiple_primary_keys(table: &str) -> SqlError {
     SqlError::new(format!("multiple primary keys for table \"{table}\" are not allowed"))
 }

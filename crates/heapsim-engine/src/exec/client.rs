@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use heapsim_remote::{RemoteWrite, Target};
 use heapsim_scenario::{
-    Delete, LockMode, Reply, ResultColumn, ResultSet, SqlError, Statement, TableRef, Update,
+    Delete, Frame, LockMode, Reply, ResultColumn, ResultSet, SqlError, Statement, TableRef, Update,
 };
 use heapsim_storage::model::Remote;
 use heapsim_storage::xact::get_transaction_snapshot;
@@ -38,11 +38,21 @@ fn plan_partitions(cx: &mut Cx<'_>, statement: &Statement) -> Run<Vec<ModifyPlan
     }
     let mut plans = Vec::new();
     for table in targets {
-        plans.push(match statement {
-            Statement::Update(update) => plan_update(cx, &Update { table, ..*update.clone() })?,
-            Statement::Delete(delete) => plan_delete(cx, &Delete { table, ..*delete.clone() })?,
+        plans.extend(match statement {
+            Statement::Update(update) => {
+                plan_update(cx, &Update { table, ..*update.clone() }, &Frame::default())?
+            }
+            Statement::Delete(delete) => {
+                plan_delete(cx, &Delete { table, ..*delete.clone() }, &Frame::default())?
+            }
             _ => unreachable!("only UPDATE and DELETE are remote writes"),
         });
+    }
+    if statement.runs_others() || plans.iter().any(|it| it.has_events) {
+        return Err(SqlError::unsupported(
+            "subqueries, functions, foreign keys and triggers in a remote write",
+        )
+        .into());
     }
     if plans.iter().flat_map(|plan| &plan.set).any(|(column, _)| Some(*column) == parent.partition_key) {
         return Err(SqlError::unsupported("an UPDATE of a partition key").into());
@@ -114,9 +124,9 @@ fn open(cx: &mut Cx<'_>, statement: &Statement, cursors: &mut Cursors) -> Run<Op
         Statement::Close(name) => cursors.close(cx, name.as_deref())?,
         _ => {
             let snapshot = get_transaction_snapshot(cx);
-            match (plan_statement(cx, statement)?, statement) {
+            match (plan_statement(cx, statement, &Frame::default())?, statement) {
                 (Some(Plan::Select(plan)), Statement::Declare { cursor, .. }) => {
-                    cursors.declare(cx, cursor, plan, snapshot)?
+                    cursors.declare(cx, cursor, plan, snapshot, Some(false))?
                 }
                 (Some(Plan::Modify(plan)), _) => {
                     // The table's triggers count as the near end's.

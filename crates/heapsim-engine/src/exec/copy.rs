@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use heapsim_scenario::{CopyFrom, LockMode, Scalar, SqlError, SqlResult, Value};
+use heapsim_scenario::{CopyFrom, Frame, LockMode, Operation, Scalar, SqlError, SqlResult, Value};
 use heapsim_storage::heap::{
     BulkInsertState, InsertOptions, heap_insert_prepared, heap_prepare_insert, log_multi_insert,
 };
@@ -14,7 +14,9 @@ use super::entries::InsertIndexTuples;
 use super::environment::Env;
 use super::modify_plan::{full_row, target_columns};
 use super::stored_form::RowForm;
+use super::trigger::{AfterTriggers, When, has_events, triggers_of};
 use super::version::form_row;
+use crate::nested::bind_now;
 
 /// A batch ends after this many rows, or this many bytes of input.
 const MAX_BATCH_ROWS: usize = 1000;
@@ -33,6 +35,7 @@ pub(crate) struct CopyRun {
     /// How many lines have been stored.
     lines: usize,
     unindexed: VecDeque<InsertIndexTuples>,
+    after: Option<Box<AfterTriggers>>,
 }
 
 impl CopyRun {
@@ -40,7 +43,23 @@ impl CopyRun {
         cx.find_table(&copy.table).map_err(SqlError::without_position)?;
         let table = cx.open_table(&copy.table, LockMode::RowExclusive)?;
         let targets = target_columns(&table, &copy.columns).map_err(SqlError::without_position)?;
-        let columns = full_row(&table, &targets, |at, column| Ok(Scalar::Column(at, column.ty)))?;
+        let columns = bind_now(cx, &Frame::default(), |scope| {
+            full_row(scope, &table, &targets, |at, column| Ok(Scalar::Column(at, column.ty)))
+        })?;
+        if table.partition_key.is_some()
+            || table.is_toast
+            || triggers_of(&table, Operation::Insert, When::BeforeRow)
+                .chain(triggers_of(&table, Operation::Insert, When::BeforeStatement))
+                .next()
+                .is_some()
+        {
+            return Err(SqlError::unsupported(
+                "COPY into a partitioned table, a TOAST table or one with a BEFORE INSERT trigger",
+            )
+            .into());
+        }
+        let after = has_events(&cx.db.catalog, cx.id, &table).then(Box::default);
+        cx.session.in_use.0.push((cx.session.portal, table.oid));
         let txn = &mut cx.session.txn;
         let made_by = txn.new_files.iter().find(|(file, _)| *file == table.file).map(|(_, xid)| *xid);
         let obstacle = match copy.freeze {
@@ -67,6 +86,7 @@ impl CopyRun {
             bulk: BulkInsertState::default(),
             lines: 0,
             unindexed: VecDeque::new(),
+            after,
         })
     }
 
@@ -75,9 +95,15 @@ impl CopyRun {
             while let Some(entries) = self.unindexed.front_mut() {
                 entries.run(cx, &self.table, &[])?;
                 cx.emit(Event::Indexed { table: &self.table, tid: entries.tid });
+                if let Some(after) = &mut self.after {
+                    after.queue(cx, &self.table, None, Some(entries.tid))?;
+                }
                 self.unindexed.pop_front();
             }
             if self.lines == self.copy.rows.len() {
+                if let Some(after) = &mut self.after {
+                    after.run(cx, &self.table, Operation::Insert)?;
+                }
                 return Ok(self.lines as u64);
             }
             cx.pause(Point::InsertTuple)?;
@@ -140,4 +166,20 @@ impl CopyRun {
         log_multi_insert(cx, &self.table, &mut self.bulk);
         Ok(())
     }
+}
+
+/// `intorel_receive`: stores the rows of CREATE TABLE AS one by one, with the bulk state that COPY has.
+pub(super) fn fill_new_table(cx: &mut Cx<'_>, table: &Arc<Table>, rows: &[Vec<Value>]) -> SqlResult<()> {
+    let options =
+        InsertOptions { cid: cx.session.txn.get_current_command_id(), frozen: false, skip_fsm: true };
+    let mut bulk = BulkInsertState::default();
+    for values in rows {
+        let mut tuple = form_row(cx, table, values, &RowForm::default(), true)?;
+        let stored = heap_prepare_insert(cx, table, &mut tuple, options)?.unwrap_or(tuple);
+        bulk.start_batch([stored.len()].into_iter());
+        let tid = heap_insert_prepared(cx, table, &stored, values, options, Some(&mut bulk))?;
+        log_multi_insert(cx, table, &mut bulk);
+        cx.emit(Event::Indexed { table, tid });
+    }
+    Ok(())
 }

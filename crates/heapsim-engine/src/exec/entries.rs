@@ -10,6 +10,8 @@ use heapsim_storage::model::NewEntry;
 use heapsim_storage::{Cx, IndexState, Run, Table};
 use smallvec::SmallVec;
 
+use crate::nested::{Journal, call_index_functions};
+
 /// `ExecInsertIndexTuples`
 #[derive(Clone, Debug, Hash)]
 pub(super) struct InsertIndexTuples {
@@ -25,12 +27,22 @@ pub(super) struct InsertIndexTuples {
     running: Option<IndexInsert>,
     /// Whether an arbiter had a duplicate.
     conflicted: bool,
+    journal: Journal,
 }
 
 impl InsertIndexTuples {
     #[inline]
     pub(super) fn for_version(Written { tid, named, entries }: Written, tuple: Vec<u8>) -> Self {
-        Self { tid, named, tuple, entries, done: 0, running: None, conflicted: false }
+        Self {
+            tid,
+            named,
+            tuple,
+            entries,
+            done: 0,
+            running: None,
+            conflicted: false,
+            journal: Journal::default(),
+        }
     }
 
     pub(super) fn for_row(table: &Table, tid: ItemPointer, tuple: Vec<u8>) -> Self {
@@ -46,6 +58,7 @@ impl InsertIndexTuples {
             let check =
                 if arbiters.contains(&entry.index) { UniqueCheck::Report } else { UniqueCheck::Enforce };
             if self.running.is_none() && index.state >= IndexState::Ready {
+                call_index_functions(cx, &mut self.journal, table, index, Some(&self.tuple))?;
                 let (tuple, tids) = (formed_tuple(&self.tuple), (self.tid, self.named));
                 self.running = IndexInsert::new(cx, table, index, tuple, tids, entry.unchanged)?;
             }

@@ -1,20 +1,19 @@
-//! The functions that ask about the database rather than about their arguments.
+//! The database as an expression sees it.
 
 use std::sync::Arc;
 
 use heapsim_page::{Datum, IndexTuple, Infomask, ItemPointer};
-use heapsim_scenario::{Environment, Scalar, SqlError, SqlResult, StoredProperty, SystemFunction, Value};
+use heapsim_scenario::{
+    Environment, Nested, Scalar, SqlError, SqlResult, StoredProperty, SystemFunction, Value,
+};
 use heapsim_storage::heap::{formed_tuple, heap_fetch, stored_datum};
-use heapsim_storage::xact::assign_transaction_id;
 use heapsim_storage::{Cx, Index, Table};
 
 use super::scan::tid_of;
 use super::stored_form::form_of;
-use crate::inspect::call_inspection;
+use super::system::call_system;
+use crate::nested::{Outcome, Replay};
 use crate::plan::{Access, ScanPlan};
-
-/// The simulated clock starts at 2026-01-01, in seconds from 2000-01-01.
-const CLOCK_START: i64 = 820_540_800;
 
 /// Where the values of a row were read.
 enum Origin<'a> {
@@ -25,17 +24,19 @@ enum Origin<'a> {
 
 /// The database as an expression sees it.
 pub(crate) struct Env<'a, 'b> {
-    cx: &'a mut Cx<'b>,
+    pub(crate) cx: &'a mut Cx<'b>,
     origin: Option<(&'a Table, Origin<'a>)>,
+    /// Absent where an expression cannot pause or wait.
+    pub(crate) replay: Option<Replay<'a>>,
 }
 
 impl<'a, 'b> Env<'a, 'b> {
     pub(crate) fn new(cx: &'a mut Cx<'b>) -> Self {
-        Self { cx, origin: None }
+        Self { cx, origin: None, replay: None }
     }
 
     pub(super) fn on_row(cx: &'a mut Cx<'b>, table: &'a Table, row: &[Value]) -> Self {
-        Self { cx, origin: tid_of(table, row).map(|tid| (table, Origin::Version(tid))) }
+        Self { cx, origin: tid_of(table, row).map(|tid| (table, Origin::Version(tid))), replay: None }
     }
 
     /// For a row that may have come from `scan`. An index-only scan leaves its tuple where `ctid` would be.
@@ -43,7 +44,7 @@ impl<'a, 'b> Env<'a, 'b> {
         let Some(ScanPlan { table, access, .. }) = scan else { return Self::new(cx) };
         match (access, row.get(table.ctid_position())) {
             (Access::IndexOnly(path), Some(Value::Bytes(entry))) => {
-                Self { cx, origin: Some((table, Origin::Entry(&path.index, entry.clone()))) }
+                Self { cx, origin: Some((table, Origin::Entry(&path.index, entry.clone()))), replay: None }
             }
             _ => Self::on_row(cx, table, row),
         }
@@ -61,25 +62,11 @@ impl<'a, 'b> Env<'a, 'b> {
 
 impl Environment for Env<'_, '_> {
     fn call(&mut self, function: SystemFunction, args: &[Value]) -> SqlResult<Value> {
-        let cx = &mut *self.cx;
-        cx.tally.has_shown_a_counter |=
-            !matches!(function, SystemFunction::CurrentSetting | SystemFunction::RelationSize);
-        Ok(match function {
-            SystemFunction::TxidCurrent | SystemFunction::BrinSummarizeNewValues
-                if cx.session.is_on_standby =>
-            {
-                return Err(SqlError::new("recovery is in progress"));
-            }
-            SystemFunction::TxidCurrent => {
-                let xid = assign_transaction_id(cx, 1);
-                Value::Int(cx.db.log.widen(xid).0.cast_signed())
-            }
-            SystemFunction::Now => Value::Int(*cx.session.txn.started_at.get_or_insert_with(|| {
-                cx.db.counters.clock += 1;
-                (CLOCK_START + cx.db.counters.clock) * 1_000_000
-            })),
-            _ => call_inspection(cx, function, args)?,
-        })
+        Ok(self.step(|cx, _| call_system(cx, function, args).map(Outcome::from))?.value)
+    }
+
+    fn nested(&mut self, callee: &Arc<Nested>, args: &[Value]) -> SqlResult<Value> {
+        self.evaluate_nested(callee, args)
     }
 
     fn stored(&mut self, property: StoredProperty, column: usize) -> SqlResult<Value> {

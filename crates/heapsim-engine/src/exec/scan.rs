@@ -3,6 +3,7 @@
 mod entries;
 mod pages;
 
+use heapsim_storage::access::ScanDirection;
 use std::sync::Arc;
 
 use heapsim_page::{BlockNumber, ItemPointer, OffsetNumber};
@@ -10,12 +11,13 @@ use heapsim_scenario::{ColumnSet, CompareOp, IndexMethod, NoEnvironment, Scalar,
 use heapsim_storage::heap::{peek_row, read_row};
 use heapsim_storage::model::Caller;
 use heapsim_storage::xact::Snapshot;
-use heapsim_storage::{Cx, Event, Fault, Mark, PinRole, Point, Run, ScanId, Table};
+use heapsim_storage::{Cx, Event, Fault, Mark, PinRole, Point, Run, ScanId, Table, Unhashed};
 
 use self::entries::EntryScan;
 use self::pages::PageScan;
 use super::bitmap::BitmapBuild;
 use super::environment::Env;
+use crate::nested::Journal;
 use crate::plan::{Access, IndexPath, ScanPlan};
 
 /// A row that an access method offers.
@@ -23,20 +25,50 @@ use crate::plan::{Access, IndexPath, ScanPlan};
 enum ScanTuple {
     /// The visible version at this TID. With `true`, the index could not vouch for the conditions.
     Tuple(ItemPointer, bool),
-    /// The values of an index entry, which are already in the row.
-    Entry,
+    /// The values of an index entry, which are already in the row, and its `xs_heaptid`.
+    Entry(Option<ItemPointer>),
 }
 
 #[derive(Clone, Debug, Hash)]
 enum State {
     Pages(PageScan),
-    /// This many of the plan's TIDs have been fetched.
+    /// The position of the next among the plan's TIDs.
     Tids(usize),
     Entries(Box<EntryScan>),
     Building(Box<BitmapBuild>),
-    Done,
+    /// With the length that a sequential scan took the table to have.
+    Done(Option<BlockNumber>),
     /// The one-time filter has failed.
     Barred,
+}
+
+impl State {
+    fn start(cx: &Cx<'_>, access: &Access, direction: ScanDirection, end: Option<BlockNumber>) -> Self {
+        let entries =
+            |path, index_only| Self::Entries(Box::new(EntryScan::new(cx, path, index_only, direction)));
+        match access {
+            Access::Nothing => Self::Done(None),
+            Access::Sequential => Self::Pages(PageScan::new(None, direction, end)),
+            Access::TidRange(range) => Self::Pages(PageScan::new(Some(*range), direction, None)),
+            Access::Tids(..) if direction == ScanDirection::Forward => Self::Tids(0),
+            Access::Tids(tids, _) => Self::Tids(direction.after(tids.len())),
+            Access::Index(path) => entries(path, false),
+            Access::IndexOnly(path) => entries(path, true),
+            Access::Bitmap(_) => Self::Building(Box::default()),
+        }
+    }
+}
+
+/// What EXPLAIN ANALYZE shows of a scan.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ScanCounts {
+    pub(crate) returned: u64,
+    pub(crate) filtered: u64,
+    pub(crate) failed_recheck: u64,
+    /// The TIDs in its bitmap, and their pages.
+    pub(crate) entries: u64,
+    pub(crate) pages: u64,
+    pub(crate) heap_fetches: u64,
 }
 
 /// What a scan works out from its plan once.
@@ -61,10 +93,19 @@ pub(super) struct Scan {
     shape: Shape,
     pub(super) snapshot: Snapshot,
     state: State,
+    direction: ScanDirection,
     /// Whether the one-time filter has yet to be tested.
     is_gated: bool,
+    /// Whether the present row has yet to pass the conjuncts that call into the database.
+    is_untested: bool,
+    /// Whether it stands for `WHERE CURRENT OF`, which any newer version of the row passes.
+    pub(super) is_positioned: bool,
+    journal: Journal,
+    pub(super) counts: Unhashed<ScanCounts>,
     /// The present row: the table's columns and then the system columns, as far as they are read.
     pub(super) row: Vec<Value>,
+    /// Where that row is.
+    pub(super) place: Unhashed<Option<ItemPointer>>,
 }
 
 impl Scan {
@@ -80,16 +121,7 @@ impl Scan {
         snapshot: Snapshot,
         is_read_only: bool,
     ) -> Self {
-        let entries = |path, index_only| State::Entries(Box::new(EntryScan::new(cx, path, index_only)));
-        let state = match &plan.access {
-            Access::Nothing => State::Done,
-            Access::Sequential => State::Pages(PageScan::default()),
-            Access::TidRange(range) => State::Pages(PageScan::of_range(*range)),
-            Access::Tids(..) => State::Tids(0),
-            Access::Index(path) => entries(path, false),
-            Access::IndexOnly(path) => entries(path, true),
-            Access::Bitmap(_) => State::Building(Box::default()),
-        };
+        let state = State::start(cx, &plan.access, ScanDirection::Forward, None);
         let paths = plan.access.paths();
         let is_trusted = |path: &IndexPath| {
             path.index.method == IndexMethod::Hash && cx.has_fault(Fault::HashScanNoRecheck)
@@ -104,11 +136,16 @@ impl Scan {
         let skips_fetch = read_columns.is_empty() && !rechecks && cx.has_fault(Fault::BitmapSkipFetch);
 
         let (id, table) = (ScanId { portal: cx.session.portal, number }, &plan.table);
-        let columns = read_columns & table.all_columns();
+        let columns = read_columns & table.live_columns().collect();
+        cx.session.in_use.0.push((id.portal, table.oid));
         cx.emit(Event::ScanOpened { scan: id, table, filter: &plan.conjuncts[..plan.plain_count], columns });
         let row = vec![Value::Null; table.scope.len()];
         Self {
             is_gated: !plan.one_time.is_empty(),
+            is_untested: false,
+            is_positioned: false,
+            journal: Journal::default(),
+            counts: Unhashed::default(),
             shape: Shape {
                 id,
                 plan,
@@ -121,7 +158,9 @@ impl Scan {
             },
             snapshot,
             state,
+            direction: ScanDirection::Forward,
             row,
+            place: Unhashed::default(),
         }
     }
 
@@ -129,22 +168,58 @@ impl Scan {
         &self.shape.plan
     }
 
+    fn table_end(&self) -> Option<BlockNumber> {
+        match &self.state {
+            State::Pages(scan) => scan.end,
+            State::Done(end) => *end,
+            _ => None,
+        }
+    }
+
+    /// Makes it go in `direction` from the row that it is on, or from the end that it has come to.
+    pub(super) fn head(&mut self, cx: &mut Cx<'_>, direction: ScanDirection) {
+        if std::mem::replace(&mut self.direction, direction) == direction {
+            return;
+        }
+        let is_on_row = self.place.0.is_some();
+        match &mut self.state {
+            State::Barred => return,
+            State::Pages(scan) if is_on_row => scan.turn(cx),
+            State::Entries(scan) if is_on_row => scan.turn(),
+            State::Tids(next) if is_on_row => *next = direction.after(direction.after(*next)),
+            _ => self.state = State::start(cx, &self.shape.plan.access, direction, self.table_end()),
+        }
+        cx.emit(Event::ScanTurned { scan: self.shape.id, is_on_row });
+    }
+
+    /// `ExecReScan`
+    pub(super) fn rewind(&mut self, cx: &mut Cx<'_>) {
+        (self.direction, self.place.0, self.is_gated) =
+            (ScanDirection::Forward, None, !self.shape.plan.one_time.is_empty());
+        self.state = State::start(cx, &self.shape.plan.access, self.direction, None);
+        cx.emit(Event::ScanRewound { scan: self.shape.id });
+    }
+
     fn next_offer(&mut self, cx: &mut Cx<'_>) -> Run<Option<ScanTuple>> {
         let (shape, snapshot) = (&self.shape, &self.snapshot);
         let table = &*shape.plan.table;
         if let (State::Building(build), Access::Bitmap(path)) = (&mut self.state, &shape.plan.access) {
             let bitmap = build.run(cx, table, path)?;
+            self.counts.0.entries = bitmap.len() as u64;
+            self.counts.0.pages = bitmap.chunk_by(|a, b| a.block == b.block).count() as u64;
             self.state = State::Pages(PageScan::of_bitmap(bitmap, build.is_inexact));
         }
         match (&mut self.state, &shape.plan.access) {
             (State::Pages(scan), _) => scan.next(cx, shape, snapshot),
             (State::Entries(scan), Access::Index(path) | Access::IndexOnly(path)) => {
-                scan.next(cx, shape, path, snapshot, &mut self.row)
+                let offer = scan.next(cx, shape, path, snapshot, &mut self.row);
+                self.counts.0.heap_fetches = scan.heap_fetches.0;
+                offer
             }
             (State::Tids(fetched), Access::Tids(tids, _)) => {
                 while let Some(&tid) = tids.get(*fetched) {
                     cx.pause(Point::FetchTuple)?;
-                    *fetched += 1;
+                    *fetched = self.direction.after(*fetched);
                     if cx
                         .examine(table.file, tid, |visibility, it| visibility.satisfies_mvcc(it, snapshot))
                         .is_some_and(|(_, seen)| seen)
@@ -161,8 +236,11 @@ impl Scan {
     /// Moves to the next row, and says whether there is one.
     pub(super) fn next(&mut self, cx: &mut Cx<'_>) -> Run<bool> {
         let plan = &self.shape.plan;
-        if std::mem::take(&mut self.is_gated) && !Env::new(cx).all_hold(&plan.one_time, &[])? {
-            self.state = State::Barred;
+        if self.is_gated {
+            if !Env::new(cx).resumably(&mut self.journal, |env| env.all_hold(&plan.one_time, &[]))? {
+                self.state = State::Barred;
+            }
+            self.is_gated = false;
         }
         if let State::Barred = self.state {
             return Ok(false);
@@ -171,15 +249,23 @@ impl Scan {
         if self.row.len() != plan.table.scope.len() {
             self.row.resize(plan.table.scope.len(), Value::Null);
         }
-        while let Some(offer) = self.next_offer(cx)? {
-            if self.accept(cx, offer)? {
+        loop {
+            if !self.is_untested {
+                let Some(offer) = self.next_offer(cx)? else { break };
+                if !self.accept(cx, offer)? {
+                    continue;
+                }
+            }
+            if self.passes_rest(cx)? {
+                self.counts.0.returned += 1;
                 return Ok(true);
             }
         }
         if !matches!(&self.state, State::Pages(scan) if scan.has_stopped_short()) {
-            self.state = State::Done;
+            self.state = State::Done(self.table_end());
             cx.unpin(PinRole::Page);
         }
+        self.place.0 = None;
         cx.unpin(PinRole::ReadAhead);
         cx.unpin(PinRole::Slot);
         cx.emit(Event::ScanExhausted { scan: self.shape.id });
@@ -188,8 +274,11 @@ impl Scan {
 
     fn accept(&mut self, cx: &mut Cx<'_>, offer: ScanTuple) -> SqlResult<bool> {
         let Shape { id, plan, filter_columns, read_columns, .. } = &self.shape;
-        let (tid, rechecks) =
-            if let ScanTuple::Tuple(tid, rechecks) = offer { (Some(tid), rechecks) } else { (None, false) };
+        let (tid, place, rechecks) = match offer {
+            ScanTuple::Tuple(tid, rechecks) => (Some(tid), Some(tid), rechecks),
+            ScanTuple::Entry(place) => (None, place, false),
+        };
+        self.place.0 = place;
         // PostgreSQL fetches a long value only where an operator needs it, and that fetch may prune.
         let mut toasted = None;
         if let Some(tid) = tid {
@@ -199,7 +288,7 @@ impl Scan {
                 toasted = peeked.then_some(tid);
             }
         }
-        let (plain, rest) = plan.conjuncts.split_at(plan.plain_count);
+        let plain = &plan.conjuncts[..plan.plain_count];
         for &position in &plan.test_order {
             let (conjunct, covered) = (&plain[position], plan.covered.contains(position));
             if let Some(tid) = toasted.filter(|_| rechecks || !covered) {
@@ -208,6 +297,9 @@ impl Scan {
             if (rechecks || !covered) && !conjunct.holds(&self.row, &mut NoEnvironment)? {
                 if covered {
                     cx.mark(Mark::RecheckRejected);
+                    self.counts.0.failed_recheck += 1;
+                } else {
+                    self.counts.0.filtered += 1;
                 }
                 return Ok(false);
             }
@@ -220,7 +312,22 @@ impl Scan {
             peek_row(cx, &plan.table, tid, *read_columns - *filter_columns, untouched, &mut self.row)?;
         }
         cx.emit(Event::ScanRow { scan: *id, tid, row: &self.row });
-        Ok(rest.is_empty() || Env::on_scanned_row(cx, Some(plan), &self.row).all_hold(rest, &self.row)?)
+        Ok(true)
+    }
+
+    #[inline]
+    fn passes_rest(&mut self, cx: &mut Cx<'_>) -> Run<bool> {
+        let (plan, row) = (&*self.shape.plan, &self.row);
+        let rest = &plan.conjuncts[plan.plain_count..];
+        if rest.is_empty() {
+            return Ok(true);
+        }
+        self.is_untested = true;
+        let passes = Env::on_scanned_row(cx, Some(plan), row)
+            .resumably(&mut self.journal, |env| env.all_hold(rest, row))?;
+        self.is_untested = false;
+        self.counts.0.filtered += u64::from(!passes);
+        Ok(passes)
     }
 
     /// `EvalPlanQual`: reads the newer version at `tid` into the row, and says whether the WHERE clause still accepts it.
@@ -229,7 +336,8 @@ impl Scan {
         let mut inputs = plan.outputs;
         plan.conjuncts.iter().for_each(|conjunct| inputs.add(conjunct, true));
         peek_row(cx, &plan.table, tid, inputs.columns, inputs.untouched(), &mut self.row)?;
-        let passes = Env::on_row(cx, &plan.table, &self.row).all_hold(&plan.conjuncts, &self.row)?;
+        let passes = self.is_positioned
+            || Env::on_row(cx, &plan.table, &self.row).all_hold(&plan.conjuncts, &self.row)?;
         cx.mark(if passes { Mark::RecheckPassed } else { Mark::RecheckFailed });
         Ok(passes || cx.has_fault(Fault::EpqSkipsQual))
     }

@@ -2,24 +2,27 @@
 
 mod extremes;
 mod group;
+mod nested_loop;
+mod scroll;
 mod sort;
 mod source;
 
+pub(super) use self::scroll::Passage;
 use std::sync::Arc;
 
-use heapsim_page::CommandId;
+use heapsim_page::{CommandId, ItemPointer};
 use heapsim_scenario::{Isolation, ResultColumn, SqlError, SqlResult, SqlState, Value};
 use heapsim_storage::heap::{TmFailure, TupleLock, TupleLockResult};
 use heapsim_storage::xact::Snapshot;
-use heapsim_storage::{Cx, Event, Mark, PinRole, Run};
+use heapsim_storage::{Cx, Event, Mark, PinRole, Run, Table};
 
 use self::group::Unsorted;
 use self::sort::Sorter;
 use self::source::RowSource;
 use super::environment::Env;
-use super::scan::tid_of;
+use super::scan::{Scan, tid_of};
 use super::select_plan::{SelectPlan, SourcePlan};
-use crate::inspect::{lock_inspected, unlock_inspected};
+use crate::nested::Journal;
 use crate::plan::{Access, ScanPlan};
 
 #[derive(Clone, Debug, Hash)]
@@ -30,10 +33,10 @@ pub(crate) struct SelectRun {
     sorter: Option<Box<Sorter>>,
     cid: CommandId,
     locker: Option<Box<TupleLock>>,
-    /// Whether the select list calls into the database, and so may have to wait for a table.
+    /// Whether the select list calls into the database, and so may have to wait.
     inspects: bool,
-    /// The first outputs for the present row, during such a wait.
-    projected: Option<Vec<Value>>,
+    /// What the select list has done for the present row, during such a wait.
+    projecting: Option<Journal>,
     /// How many rows have reached the limit stage, including those that OFFSET skips.
     counted: u64,
 }
@@ -55,7 +58,7 @@ impl SelectRun {
         let input = Unsorted::new(&plan, RowSource::new(cx, &plan, snapshot));
         let sorter = (plan.presorted < plan.select.order.len()).then(Box::default);
         let inspects = !plan.select.projection.values.iter().all(|value| value.is_pure());
-        Self { plan, input, sorter, cid, locker: None, inspects, projected: None, counted: 0 }
+        Self { plan, input, sorter, cid, locker: None, inspects, projecting: None, counted: 0 }
     }
 
     pub(super) fn columns(&self) -> Arc<[ResultColumn]> {
@@ -68,6 +71,23 @@ impl SelectRun {
         self.plan.scans().iter().filter(move |scan| locks || !matches!(scan.access, Access::Nothing))
     }
 
+    /// Its one scan of a table, if that is all that it reads.
+    pub(super) fn scan(&self) -> Option<&Scan> {
+        if let RowSource::Table(scan) = &self.input.source { Some(scan) } else { None }
+    }
+
+    /// `execCurrentOf`: the table and the place of its present row, if that comes straight from a scan.
+    pub(super) fn current(&mut self) -> Option<(Arc<Table>, Option<ItemPointer>)> {
+        let is_direct = self.plan.locking.is_some()
+            || (self.sorter.is_none() && self.plan.select.grouping.is_none() && !self.plan.select.numbered);
+        let scan = self.input.source.scan().filter(|_| is_direct)?;
+        let table = &scan.plan().table;
+        Some((
+            table.clone(),
+            if self.plan.locking.is_some() { tid_of(table, &scan.row) } else { scan.place.0 },
+        ))
+    }
+
     /// The next row of the result.
     pub(super) fn next(&mut self, cx: &mut Cx<'_>) -> Run<Option<Vec<Value>>> {
         loop {
@@ -78,7 +98,7 @@ impl SelectRun {
             {
                 return Ok(None);
             }
-            if self.projected.is_none() {
+            if self.projecting.is_none() {
                 if self.locker.is_none() && !self.advance(cx)? {
                     if self.plan.locking.is_some() {
                         cx.unpin(PinRole::LockSlot);
@@ -117,20 +137,17 @@ impl SelectRun {
             let mut env = Env::new(cx);
             return Ok(outputs.iter().map(|output| output.eval(row, &mut env)).collect::<SqlResult<_>>()?);
         }
-        let values = self.projected.get_or_insert_default();
-        for output in &outputs[values.len()..] {
-            let has_locks = lock_inspected(cx, output, row)?;
-            values.push(output.eval(row, &mut Env::on_scanned_row(cx, scan, row))?);
-            if has_locks {
-                unlock_inspected(cx);
-            }
-        }
-        Ok(self.projected.take().unwrap_or_default())
+        let journal = self.projecting.get_or_insert_default();
+        let values = Env::on_scanned_row(cx, scan, row)
+            .resumably(journal, |env| outputs.iter().map(|it| it.eval(row, env)).collect())?;
+        self.projecting = None;
+        Ok(values)
     }
 
     /// `ExecLockRows`: locks the present row if the query asks for that, and says whether it is to be returned.
     fn lock_row(&mut self, cx: &mut Cx<'_>) -> Run<bool> {
-        let (Some((mode, policy)), RowSource::Table(scan)) = (self.plan.locking, &mut self.input.source)
+        let Some(((mode, policy), scan)) =
+            self.plan.locking.and_then(|it| Some((it, self.input.source.scan()?)))
         else {
             return Ok(true);
         };

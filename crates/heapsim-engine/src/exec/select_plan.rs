@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use heapsim_scenario::{
-    AggregateFunction, BoundSelect, FunctionRef, Grouping, LockMode, Parameter, RowLockMode, Scalar, Scope,
-    ScopeColumn, Select, SortKey, Source, SqlError, SqlResult, StoredProperty, Type, WaitPolicy,
+    AggregateFunction, BoundSelect, Frame, Grouping, LockMode, Parameter, RowLockMode, Scalar, Scope, Select,
+    SortKey, Source, SqlError, SqlResult, StoredProperty, Type, WaitPolicy,
 };
-use heapsim_storage::{Cx, Run};
+use heapsim_storage::{Cx, IndexState, LockTag, Run, Table};
 
+use super::from::{Callee, FromCall, bind_from, reads_one_table};
 use super::stored_form::{hands_on_tuples, project_forms};
-use crate::inspect::{FunctionCall, SetFunction, check_relation_literals};
-use crate::plan::{Outputs, Quals, ScanPlan, ScanRequest, plan_min_max, plan_scan};
+use crate::inspect::check_relation_literals;
+use crate::nested::with_names;
+use crate::plan::{Outputs, Quals, ScanPlan, ScanRequest, leaves_of, plan_min_max, plan_scan};
 
 #[derive(Clone, Debug, Hash)]
 pub(crate) enum SourcePlan {
@@ -18,7 +20,9 @@ pub(crate) enum SourcePlan {
     /// For each aggregate, a scan whose first row has its result.
     Extremes(Vec<Arc<ScanPlan>>),
     /// Without calls there is one row, which has no columns.
-    Functions(Vec<FunctionCall>, Quals),
+    Calls(Vec<FromCall>, Quals),
+    /// The scans of two or more partitions.
+    Append(Vec<Arc<ScanPlan>>),
 }
 
 /// How rows are grouped, if they are.
@@ -54,8 +58,8 @@ impl SelectPlan {
     pub(crate) fn input_names(&self) -> Vec<&str> {
         match &self.source {
             SourcePlan::Table(scan) => scan.table.column_names(),
-            SourcePlan::Extremes(scans) => scans[0].table.column_names(),
-            SourcePlan::Functions(calls, _) => {
+            SourcePlan::Extremes(scans) | SourcePlan::Append(scans) => scans[0].table.column_names(),
+            SourcePlan::Calls(calls, _) => {
                 calls.iter().flat_map(|call| &call.columns).map(|it| it.name.as_str()).collect()
             }
         }
@@ -64,8 +68,8 @@ impl SelectPlan {
     pub(super) fn scans(&self) -> &[Arc<ScanPlan>] {
         match &self.source {
             SourcePlan::Table(scan) => std::slice::from_ref(scan),
-            SourcePlan::Extremes(scans) => scans,
-            SourcePlan::Functions(..) => &[],
+            SourcePlan::Extremes(scans) | SourcePlan::Append(scans) => scans,
+            SourcePlan::Calls(..) => &[],
         }
     }
 
@@ -81,10 +85,6 @@ impl SelectPlan {
             copied: Vec::new(),
         }
     }
-}
-
-fn scope_of(calls: &[FunctionCall]) -> Vec<(&str, &[ScopeColumn])> {
-    calls.iter().map(|call| (call.alias.as_str(), &call.columns[..])).collect()
 }
 
 fn check_literals(cx: &Cx<'_>, select: &BoundSelect) -> SqlResult<()> {
@@ -107,32 +107,28 @@ fn push_down_having(select: &mut BoundSelect) {
     }
 }
 
-fn plan_over_functions(
-    cx: &Cx<'_>,
-    select: &Select,
-    functions: &[FunctionRef],
+fn plan_over_calls(
+    cx: &mut Cx<'_>,
+    query: &Select,
+    frame: &Frame,
     targets: &[(&str, Type)],
-) -> SqlResult<SelectPlan> {
-    let mut calls = Vec::new();
-    for function in functions {
-        let call = FunctionCall::bind(function, Scope(&scope_of(&calls)))?;
-        if calls.iter().any(|earlier: &FunctionCall| earlier.alias == call.alias) {
-            return Err(SqlError::new(format!("table name \"{}\" specified more than once", call.alias)));
-        }
-        call.check_relation_literals(cx)?;
-        calls.push(call);
+) -> Run<SelectPlan> {
+    let (calls, mut select) = with_names(cx, frame, |names| bind_from(names, query, targets))?;
+    if query.locking.is_some() && query.with.is_empty() && !calls.is_empty() {
+        return Err(SqlError::unsupported("row locks on a join, a function or a view").into());
     }
-    if select.locking.is_some() && !calls.is_empty() {
-        return Err(SqlError::unsupported("row locks on a function or a view"));
+    for call in
+        calls.iter().filter(|it| !matches!(it.callee, Callee::Builtin(function) if function.takes_text()))
+    {
+        call.args.iter().try_for_each(|arg| check_relation_literals(cx, arg))?;
     }
-    let mut select = Scope(&scope_of(&calls)).bind_select(select, targets)?;
     check_literals(cx, &select)?;
     push_down_having(&mut select);
     let quals = Quals::new(select.filter.take(), None)?;
     if select.grouping.is_none() {
         select.order = quals.without_redundant_keys(&select.order);
     }
-    Ok(SelectPlan::new(cx, SourcePlan::Functions(calls, quals), select))
+    Ok(SelectPlan::new(cx, SourcePlan::Calls(calls, quals), select))
 }
 
 /// What `select` takes from its table's rows. Unless they are `for_insert`, its results are sent, and so read.
@@ -142,7 +138,7 @@ fn outputs_of(select: &BoundSelect, for_insert: bool) -> Outputs {
         keys.iter().for_each(|key| outputs.add(key, true));
         for aggregate in aggregates {
             let reads = aggregate.function != AggregateFunction::Count || aggregate.distinct;
-            aggregate.args.iter().chain(&aggregate.filter).for_each(|input| outputs.add(input, reads));
+            aggregate.inputs().for_each(|input| outputs.add(input, reads));
         }
     } else {
         select.order.iter().for_each(|key| outputs.add(&key.value, true));
@@ -225,27 +221,60 @@ fn plan_over_table(
     })
 }
 
+fn plan_append(
+    cx: &mut Cx<'_>,
+    query: &Select,
+    mut select: BoundSelect,
+    tables: Vec<Arc<Table>>,
+) -> SqlResult<SelectPlan> {
+    let (mut outputs, filter) = (outputs_of(&select, false), select.filter.take());
+    if query.locking.is_some() {
+        outputs.columns |= [tables[0].ctid_position(), tables[0].scope.len() - 1].into_iter().collect();
+    }
+    let plan = |table| {
+        plan_scan(
+            cx,
+            ScanRequest { table, alias: None, filter: filter.clone(), outputs, order: &[], can_sort: true },
+        )
+        .map(Arc::new)
+    };
+    let scans = tables.into_iter().map(plan).collect::<SqlResult<_>>()?;
+    Ok(SelectPlan { locking: query.locking, ..SelectPlan::new(cx, SourcePlan::Append(scans), select) })
+}
+
 /// Locks a query's table and plans it. For an INSERT, its outputs are made to fit `targets`.
-pub(crate) fn plan_select(cx: &mut Cx<'_>, query: &Select, targets: &[(&str, Type)]) -> Run<Arc<SelectPlan>> {
-    let rewritten = query.with_series_in_from();
-    let query = rewritten.as_ref().unwrap_or(query);
+pub(crate) fn plan_select(
+    cx: &mut Cx<'_>,
+    query: &Select,
+    frame: &Frame,
+    targets: &[(&str, Type)],
+) -> Run<Arc<SelectPlan>> {
     let from = match &query.from {
-        Some(Source::Table(from)) if !SetFunction::is_view(&from.name) => from,
-        Some(Source::Table(view)) => {
-            let function =
-                FunctionRef { name: view.name.clone(), alias: view.alias.clone(), ..FunctionRef::default() };
-            return Ok(plan_over_functions(cx, query, &[function], targets)?.into());
+        Some(Source::Table(from))
+            if with_names(cx, frame, |names| Ok(reads_one_table(names, query, &from.name)))? =>
+        {
+            from
         }
-        Some(Source::Functions(functions)) => {
-            return Ok(plan_over_functions(cx, query, functions, targets)?.into());
-        }
-        None => return Ok(plan_over_functions(cx, query, &[], targets)?.into()),
+        _ => return Ok(plan_over_calls(cx, query, frame, targets)?.into()),
     };
     let mode = if query.locking.is_some() { LockMode::RowShare } else { LockMode::AccessShare };
     let table = cx.open_table(&from.name, mode)?;
-    let mut select = Scope(&[(from.exposed_name(), &table.scope)]).bind_select(query, targets)?;
+    let scope = [(from.exposed_name(), &table.scope[..])];
+    let mut select =
+        with_names(cx, frame, |names| Scope::of(&scope).within(names).bind_select(query, targets))?;
     check_literals(cx, &select)?;
     push_down_having(&mut select);
+    let mut tables = leaves_of(cx, &table, select.filter.as_ref(), mode)?;
+    // `get_relation_info` locks every index, and so waits for a REINDEX of any.
+    for index in
+        tables.iter().chain([&table]).flat_map(|it| &it.indexes).filter(|it| it.state > IndexState::Dead)
+    {
+        cx.lock(LockTag::Table(index.oid), mode)?;
+    }
+    if tables.len() > 1 {
+        return Ok(plan_append(cx, query, select, tables)?.into());
+    }
+    let table = tables.pop().unwrap_or(table);
     let copies_tuples = query.locking.is_none() && hands_on_tuples(&select, &table, targets);
     let copied = if targets.is_empty() { Vec::new() } else { project_forms(&mut select) };
     if copies_tuples {

@@ -3,7 +3,7 @@
 //! The form travels beside the value, as a `bytea`: a byte that says what it is, and any compressed data. A query that
 //! returns its table's columns as they are hands on whole tuples, which then keep their headers and their width too.
 
-use heapsim_page::Datum;
+use heapsim_page::{Datum, HeapTuple};
 use heapsim_scenario::{
     Aggregate, AggregateFunction, BoundSelect, Grouping, Scalar, SqlResult, Storage, StoredProperty, Type,
     Value,
@@ -32,12 +32,14 @@ pub(super) fn form_of(cx: &mut Cx<'_>, table: &Table, datum: Datum<'_>) -> SqlRe
 }
 
 /// What a query tells an INSERT about one row, beside its values.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub(super) struct RowForm {
     /// The form of each value, by the position of its column. It may be empty.
     forms: Vec<Value>,
     /// If the row is a copy of a whole tuple, how many columns that has.
     pub(super) width: Option<usize>,
+    /// Whether it has been formed for another partition.
+    pub(super) is_moved: bool,
 }
 
 impl RowForm {
@@ -54,7 +56,14 @@ impl RowForm {
         Self {
             forms: if forms.is_empty() { Vec::new() } else { columns.iter().map(form).collect() },
             width: layout.first().and_then(Value::as_int).filter(|_| is_identity()).map(|it| it as usize),
+            is_moved: false,
         }
+    }
+
+    /// That of a `tuple` of `table` which is to move to another partition.
+    pub(super) fn of_tuple(cx: &mut Cx<'_>, table: &Table, tuple: HeapTuple<'_>) -> SqlResult<Self> {
+        let forms = tuple.datums(&table.attributes).map(|datum| form_of(cx, table, datum));
+        Ok(Self { forms: forms.collect::<SqlResult<_>>()?, width: None, is_moved: true })
     }
 
     fn kind(&self, position: usize) -> Option<(&u8, &[u8])> {
@@ -79,7 +88,7 @@ impl RowForm {
 pub(super) fn hands_on_tuples(select: &BoundSelect, table: &Table, targets: &[(&str, Type)]) -> bool {
     let outputs = &select.projection.values;
     let is_as_stored = |(at, column): (usize, &Column)| {
-        outputs[at] == Scalar::Column(at, column.ty) && column.missing.is_null()
+        outputs[at] == Scalar::Column(at, column.ty) && column.missing.is_null() && !column.is_dropped
     };
     [outputs.len(), targets.len()] == [table.columns.len(); 2]
         && !outputs.is_empty()
@@ -97,7 +106,14 @@ fn column_form(position: usize) -> Option<Scalar> {
 fn key_form(grouping: &mut Grouping, position: usize) -> Option<Scalar> {
     let args = vec![grouping.keys.get(position)?.trace_source(&mut column_form)?];
     let function = AggregateFunction::AnyValue;
-    grouping.aggregates.push(Aggregate { function, args, distinct: false, filter: None, ty: Type::Bytea });
+    grouping.aggregates.push(Aggregate {
+        function,
+        args,
+        distinct: false,
+        order: Vec::new(),
+        filter: None,
+        ty: Type::Bytea,
+    });
     Some(Scalar::Column(grouping.keys.len() + grouping.aggregates.len() - 1, Type::Bytea))
 }
 

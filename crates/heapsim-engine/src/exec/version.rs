@@ -1,17 +1,19 @@
 //! Forming the tuple for a new row or a new version.
 
 use heapsim_page::{Attribute, Datum, HeapTuple, HeapTupleBuilder, ItemPointer};
-use heapsim_scenario::{ColumnSet, Scalar, SqlError, SqlResult, Value};
+use heapsim_scenario::{ColumnSet, Operation, Scalar, SqlError, SqlResult, Value};
 use heapsim_storage::heap::{
     HeapUpdate, NewVersion, datum_of, formed_tuple, heap_determine_columns_info, heap_fetch, missing_datum,
     peek_row, read_columns, relevant_changes, stored_datum,
 };
-use heapsim_storage::{Cx, Fault, Partition, PinRole, Table};
+use heapsim_storage::{Cx, Fault, PinRole, Table};
 use smallvec::SmallVec;
 
 use super::environment::Env;
 use super::modify_plan::ModifyPlan;
 use super::stored_form::RowForm;
+use super::trigger::{When, fire, row_at};
+use crate::ddl::fits_partition;
 
 /// The longest value that an error's description of a row shows in full.
 const MAX_SHOWN_BYTES: usize = 64;
@@ -37,6 +39,9 @@ pub(super) struct StaleComparison {
 /// [`changed_tuple`], if every column has a fixed width and none is null before or after.
 #[inline]
 fn patched_tuple(table: &Table, old: HeapTuple<'_>, changes: &[(usize, Value)]) -> Option<Vec<u8>> {
+    if table.columns.iter().any(|it| it.is_dropped) {
+        return None;
+    }
     let mut tuple =
         old.copy_up_to(*table.spots.last().filter(|_| table.spots.len() == table.columns.len())?)?;
     for (column, value) in changes {
@@ -57,7 +62,7 @@ fn changed_tuple(
 ) -> Vec<u8> {
     let (mut builder, mut stored) = (HeapTupleBuilder::new(old.data().len()), old.datums(&table.attributes));
     for (position, (column, &attribute)) in table.columns.iter().zip(&table.attributes).enumerate() {
-        let kept = stored.next();
+        let kept = stored.next().filter(|_| !column.is_dropped).or(column.is_dropped.then_some(Datum::Null));
         let Some((_, value)) = changes.iter().find(|it| it.0 == position) else {
             builder.push(attribute, &kept.unwrap_or_else(|| missing_datum(column)));
             continue;
@@ -81,24 +86,57 @@ fn exec_constraints(cx: &mut Cx<'_>, table: &Table, tuple: &[u8]) -> SqlResult<(
     if let Some(bitmap) = formed_tuple(tuple).null_bitmap() {
         check_not_null(cx, table, tuple, bitmap)?;
     }
-    table.partition.as_ref().map_or(Ok(()), |partition| exec_partition_check(cx, table, tuple, partition))
+    if table.partition.is_none() && table.extras.checks.is_empty() {
+        Ok(())
+    } else {
+        exec_rel_check(cx, table, tuple)
+    }
 }
 
-fn exec_partition_check(
+/// The values of a tuple that has been formed.
+pub(super) fn values_in(
     cx: &mut Cx<'_>,
     table: &Table,
     tuple: &[u8],
-    partition: &Partition,
-) -> SqlResult<()> {
+    wanted: ColumnSet,
+) -> SqlResult<Vec<Value>> {
     let mut row = vec![Value::Null; table.columns.len()];
-    read_columns(cx, table, formed_tuple(tuple), [partition.column].into_iter().collect(), &mut row)?;
-    match partition.values.contains(&row[partition.column]) {
-        true => Ok(()),
-        false => Err(SqlError::new(format!(
-            "new row for relation \"{}\" violates partition constraint",
-            table.name
-        ))),
+    read_columns(cx, table, formed_tuple(tuple), wanted, &mut row).map(|()| row)
+}
+
+/// `ExecRelCheck`, and then `ExecPartitionCheck`.
+fn exec_rel_check(cx: &mut Cx<'_>, table: &Table, tuple: &[u8]) -> SqlResult<()> {
+    let inputs = table
+        .extras
+        .checks
+        .iter()
+        .fold(table.partition.iter().map(|it| it.column).collect(), |all: ColumnSet, it| {
+            all | it.condition.columns()
+        });
+    let row = values_in(cx, table, tuple, inputs)?;
+    let mut violated = (!fits_partition(cx, table, &row)).then(|| "partition constraint".to_owned());
+    for check in &table.extras.checks {
+        if check.condition.eval(&row, &mut Env::new(cx))? == Value::Bool(false) {
+            violated = Some(format!("check constraint \"{}\"", check.name));
+            break;
+        }
     }
+    let Some(constraint) = violated else { return Ok(()) };
+    Err(SqlError::new(format!("new row for relation \"{}\" violates {constraint}", table.name))
+        .with_detail(failing_row(cx, table, tuple)?))
+}
+
+fn failing_row(cx: &mut Cx<'_>, table: &Table, tuple: &[u8]) -> SqlResult<String> {
+    let row = values_in(cx, table, tuple, table.live_columns().collect())?;
+    let shown = table.live_columns().map(|at| {
+        let text = if row[at].is_null() { "null".into() } else { table.columns[at].ty.format(&row[at]) };
+        if text.len() > MAX_SHOWN_BYTES {
+            format!("{}...", &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)])
+        } else {
+            text
+        }
+    });
+    Ok(format!("Failing row contains ({}).", shown.collect::<Vec<_>>().join(", ")))
 }
 
 fn check_not_null(cx: &mut Cx<'_>, table: &Table, tuple: &[u8], bitmap: &[u8]) -> SqlResult<()> {
@@ -108,22 +146,12 @@ fn check_not_null(cx: &mut Cx<'_>, table: &Table, tuple: &[u8], bitmap: &[u8]) -
     else {
         return Ok(());
     };
-    let mut row = vec![Value::Null; table.columns.len()];
-    read_columns(cx, table, formed_tuple(tuple), table.all_columns(), &mut row)?;
-    let shown = row.iter().zip(&table.columns).map(|(value, column)| {
-        let text = if value.is_null() { "null".into() } else { column.ty.format(value) };
-        if text.len() > MAX_SHOWN_BYTES {
-            format!("{}...", &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)])
-        } else {
-            text
-        }
-    });
+
     let message = format!(
         "null value in column \"{}\" of relation \"{}\" violates not-null constraint",
         column.name, table.name
     );
-    Err(SqlError::new(message)
-        .with_detail(format!("Failing row contains ({}).", shown.collect::<Vec<_>>().join(", "))))
+    Err(SqlError::new(message).with_detail(failing_row(cx, table, tuple)?))
 }
 
 /// A tuple of `values`, in which those may have a short header whose position `packs` accepts.
@@ -148,7 +176,9 @@ pub(super) fn form_row(
     form: &RowForm,
     packs: bool,
 ) -> SqlResult<Vec<u8>> {
-    let tuple = build_tuple(table, values, form, |at| packs || table.attributes[at].packable);
+    let tuple = build_tuple(table, values, form, |at| {
+        table.attributes[at].packable || if form.is_moved { form.had_short_header(at) } else { packs }
+    });
     exec_constraints(cx, table, &tuple)?;
     let Some(width) = form.width else { return Ok(tuple) };
     // On 18.6 the nulls that the tuple leaves out then read as that default.
@@ -171,7 +201,7 @@ pub(super) fn form_update(
     (row, excluded): SetInput<'_>,
     memory: &mut StaleComparison,
     changes: &mut Changes,
-) -> SqlResult<HeapUpdate> {
+) -> SqlResult<Formed> {
     let table = &*plan.table;
     cx.pin(PinRole::OldSlot, table.file, tid.block);
     let mut carried = Carried::new();
@@ -187,6 +217,9 @@ pub(super) fn form_update(
     }
     if let Some(assignments) = &plan.triggers {
         exec_br_update_triggers(cx, table, assignments, tid, changes, &mut carried)?;
+        if plan.has_events && !fire_before_update(cx, table, tid, changes, &mut carried)? {
+            return Ok(Formed::Nothing);
+        }
     }
     let old = heap_fetch(cx, table, tid)?;
     // Forming a tuple anew can give a varlena another header, which makes it differ.
@@ -196,9 +229,55 @@ pub(super) fn form_update(
     };
     let indexed = table.hot_blocking | table.summarized;
     let modified = heap_determine_columns_info(table, indexed & may_differ, old, formed_tuple(&tuple));
+    if !plan.routes.is_empty() {
+        let values = values_in(cx, table, &tuple, table.live_columns().collect())?;
+        if !fits_partition(cx, table, &values) {
+            return Ok(Formed::Elsewhere(
+                (values, RowForm::of_tuple(cx, table, formed_tuple(&tuple))?).into(),
+            ));
+        }
+    }
     exec_constraints(cx, table, &tuple)?;
     let (modified, relevant) = compare_versions(cx, plan, tid, &tuple, modified, memory)?;
-    Ok(HeapUpdate::new(table, tid, NewVersion { tuple, targets: plan.targets, modified, relevant }))
+    Ok(Formed::Version(HeapUpdate::new(
+        table,
+        tid,
+        NewVersion { tuple, targets: plan.targets, modified, relevant },
+    )))
+}
+
+/// What an update makes of a row.
+pub(super) enum Formed {
+    Version(HeapUpdate),
+    /// These values, which belong in another partition.
+    Elsewhere(Box<(Vec<Value>, RowForm)>),
+    /// A trigger has turned the change down.
+    Nothing,
+}
+
+/// Lets the triggers that are whole functions change the new row, and says whether it is to be stored.
+#[inline(never)]
+fn fire_before_update(
+    cx: &mut Cx<'_>,
+    table: &Table,
+    tid: ItemPointer,
+    changes: &mut Changes,
+    carried: &mut Carried,
+) -> SqlResult<bool> {
+    let old = row_at(cx, table, tid)?;
+    let mut given = old.clone();
+    changes.iter().for_each(|(column, value)| given[*column] = value.clone());
+    let Some(new) =
+        fire(&mut Env::new(cx), table, Operation::Update, When::BeforeRow, Some(&old), Some(given.clone()))?
+    else {
+        return Ok(false);
+    };
+    for (column, value) in new.into_iter().enumerate().filter(|(at, value)| *value != given[*at]) {
+        changes.retain(|it| it.0 != column);
+        carried.retain(|it| it.0 != column);
+        changes.push((column, value));
+    }
+    Ok(true)
 }
 
 /// `ExecBRUpdateTriggers`

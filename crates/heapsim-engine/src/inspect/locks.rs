@@ -1,11 +1,8 @@
 //! The locks that the inspecting functions hold for the length of a call.
 //!
-//! An expression cannot be paused. So a query takes the locks for an output or for a function in FROM just before it
-//! evaluates that, and may wait then. A call anywhere else is refused if it would have to wait.
+//! A call waits for its lock wherever an expression can. In a cursor it is refused if it would have to.
 
-use heapsim_scenario::{
-    Function, LockMode, NoEnvironment, Scalar, SqlError, SqlResult, SystemFunction, Value,
-};
+use heapsim_scenario::{LockMode, SqlError, SqlResult, SystemFunction, Value};
 use heapsim_storage::{Cx, LockTag, PortalId, RelationRef, Request, Run};
 
 use super::text_of;
@@ -23,11 +20,15 @@ impl Opening {
     pub(super) const AMCHECK: Self = Self::WithTable(LockMode::AccessShare);
     pub(super) const SUMMARIZE: Self = Self::WithTable(LockMode::ShareUpdateExclusive);
 
-    fn of(function: SystemFunction) -> Option<Self> {
+    pub(super) fn of(function: SystemFunction) -> Option<Self> {
+        use SystemFunction::*;
         match function {
-            SystemFunction::RelationSize | SystemFunction::GetRawPage => Some(Self::Relation),
-            SystemFunction::BtIndexCheck => Some(Self::AMCHECK),
-            SystemFunction::BrinSummarizeNewValues => Some(Self::SUMMARIZE),
+            RelationSize | GetRawPage | Relpages | TableSize | IndexesSize | TotalRelationSize
+            | Freespace => Some(Self::Relation),
+            BtIndexParentCheck => Some(Self::WithTable(LockMode::Share)),
+            TruncateVisibilityMap => Some(Self::WithTable(LockMode::AccessExclusive)),
+            BtIndexCheck => Some(Self::AMCHECK),
+            BrinSummarizeNewValues => Some(Self::SUMMARIZE),
             _ => None,
         }
     }
@@ -49,7 +50,7 @@ impl Opening {
     pub(super) fn lock(self, cx: &mut Cx<'_>, name: &Value) -> Run<()> {
         let named = cx.db.catalog.find(cx.id, text_of(name));
         match named.and_then(|named| self.request(cx, &named)) {
-            Some(request) if cx.session.portal == PortalId::STATEMENT => {
+            Some(request) if cx.session.portal == PortalId::STATEMENT || cx.session.portal.nesting() > 0 => {
                 cx.lock_at(request.tag, request.mode, request.depth)
             }
             _ => Ok(()),
@@ -61,31 +62,11 @@ impl Opening {
         let named = cx.find_relation(text_of(name))?;
         if self.request(cx, &named).is_some_and(|it| cx.db.locks.holders_against(&it).next().is_some()) {
             return Err(SqlError::unsupported(
-                "an inspecting function that has to wait for a lock, in a cursor or outside FROM and the select list",
+                "an inspecting function that has to wait for a lock in a cursor",
             ));
         }
         Ok(named)
     }
-}
-
-/// Takes the locks of the calls that evaluating `value` is sure to make, and says whether there are such calls.
-pub(crate) fn lock_inspected(cx: &mut Cx<'_>, value: &Scalar, row: &[Value]) -> Run<bool> {
-    let is_lazy = matches!(
-        value,
-        Scalar::And(_) | Scalar::Or(_) | Scalar::Call { function: Function::Case | Function::Coalesce, .. }
-    );
-    let mut has_calls = false;
-    for operand in value.children().take(if is_lazy { 1 } else { usize::MAX }) {
-        has_calls |= lock_inspected(cx, operand, row)?;
-    }
-    if let Scalar::System { function, args, .. } = value
-        && let Some(opening) = Opening::of(*function)
-        && let Ok(name) = args[0].eval(row, &mut NoEnvironment)
-    {
-        opening.lock(cx, &name)?;
-        return Ok(true);
-    }
-    Ok(has_calls)
 }
 
 /// Lets go of the locks of calls that have returned.

@@ -3,10 +3,11 @@
 use heapsim_page::{BlockSize, BtreeFlags, BtreeMeta, BtreeOpaque, ItemPointer, MAXALIGN, Page};
 use heapsim_scenario::{IndexMethod, Reply, SqlError, SqlResult, Value};
 use heapsim_storage::model::SpareBit;
-use heapsim_storage::{Cx, FileId, RelationRef};
+use heapsim_storage::{Cx, FileId, RelationRef, Table};
 
 use super::{Opening, Rows, block_number, int, size, text_of};
 
+const TOAST_POINTER_BYTES: usize = 18;
 const INFOMASK_NAMES: [&str; 16] = [
     "HASNULL",
     "HASVARWIDTH",
@@ -214,4 +215,50 @@ pub(super) fn bt_metap(cx: &mut Cx<'_>, name: &Value) -> SqlResult<Rows> {
     .to_vec();
     row.extend([int(-1), Value::Bool(meta.all_equal_image)]);
     Ok(vec![row])
+}
+
+/// The stored bytes of each of a tuple's columns.
+pub(super) fn tuple_data_split(
+    table: &Table,
+    data: &Value,
+    (infomask, infomask2): (&Value, &Value),
+    bits: &str,
+    detoasts: bool,
+) -> SqlResult<Value> {
+    let (data, count) =
+        (data.as_bytes().unwrap_or_default(), (infomask2.as_int().unwrap_or(0) & 0x7ff) as usize);
+    if detoasts && table.attributes.iter().any(|it| it.width.is_none()) {
+        return Err(SqlError::unsupported("splitting a tuple with do_detoast"));
+    }
+    if count > table.columns.len() {
+        return Err(SqlError::new(
+            "number of attributes in tuple header is greater than number of attributes in tuple descriptor",
+        ));
+    }
+    let has_nulls = infomask.as_int().unwrap_or(0) & 1 == 1;
+    let (mut at, mut values) = (0, vec![Value::Null; table.columns.len()]);
+    for (position, attribute) in table.attributes[..count]
+        .iter()
+        .enumerate()
+        .filter(|(position, _)| !has_nulls || bits.as_bytes().get(*position) == Some(&b'1'))
+    {
+        if attribute.width.is_some() || data.get(at) == Some(&0) {
+            at = at.next_multiple_of(attribute.align.into());
+        }
+        let length = match (attribute.width, data.get(at..).unwrap_or_default()) {
+            (Some(width), _) => width.into(),
+            (None, [1, ..]) => TOAST_POINTER_BYTES,
+            (None, [short, ..]) if short & 1 == 1 => usize::from(short >> 1),
+            (None, &[a, b, c, d, ..]) => (u32::from_le_bytes([a, b, c, d]) >> 2) as usize,
+            (None, _) => data.len(),
+        };
+        values[position] = Value::Bytes(
+            data.get(at..at + length).ok_or_else(|| SqlError::new("unexpected end of tuple data"))?.into(),
+        );
+        at += length;
+    }
+    if at != data.len() {
+        return Err(SqlError::new("end of tuple reached without looking at all its data"));
+    }
+    Ok(Value::Array(values.into()))
 }

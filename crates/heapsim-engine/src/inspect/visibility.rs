@@ -8,8 +8,9 @@ use heapsim_storage::{Cx, FileId};
 use super::pages::tid;
 use super::{Rows, block_number, int, open_table};
 
-fn heap_of(cx: &Cx<'_>, name: &Value) -> SqlResult<FileId> {
-    Ok(open_table(cx, name, |name| format!("relation \"{name}\" is of wrong relation kind"))?.file)
+pub(super) fn heap_of(cx: &Cx<'_>, name: &Value) -> SqlResult<FileId> {
+    let complaint = |name: &str| format!("relation \"{name}\" is of wrong relation kind");
+    Ok(open_table(cx, name, complaint)?.file)
 }
 
 /// The map bits of one block or of all, and with `with_flag` the page's own flag.

@@ -62,7 +62,27 @@ struct Planner<'a> {
     can_sort: bool,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(cx: &Cx<'_>, plan: &'a ScanPlan, can_sort: bool) -> Self {
+        let is_on = |parameter| cx.session.settings.is_on(parameter);
+        let old_enough = |index: &Index| {
+            index.usable_after.is_none_or(|xid| cx.proc().xmin.is_some_and(|it| xid.precedes(it)))
+        };
+        Self {
+            plan,
+            conjuncts: &plan.conjuncts[..plan.plain_count],
+            indexes: plan
+                .table
+                .indexes
+                .iter()
+                .filter(|it| it.state == IndexState::Valid && old_enough(it))
+                .collect(),
+            allows_index_only: is_on(Parameter::EnableIndexOnlyScan),
+            allows_sort: is_on(Parameter::EnableSort),
+            can_sort,
+        }
+    }
+
     /// What it counts against a path that it gives only so many keys of the order. A sort of rows that come with some of
     /// them is an incremental one, which `enable_sort` does not forbid.
     fn disorder(&self, presorted: usize) -> u8 {
@@ -128,25 +148,22 @@ impl Planner<'_> {
     }
 }
 
+/// Whether the settings allow more than one way to read the table of `plan`, so that a server would go by their costs.
+pub(crate) fn has_choice(cx: &Cx<'_>, plan: &ScanPlan) -> bool {
+    let planner = Planner::new(cx, plan, true);
+    let allowed =
+        PREFERENCE.into_iter().filter(|it| cx.session.settings.is_on(it.1) && planner.path(it.0).is_some());
+    let is_useful = |index: &&&Arc<Index>| {
+        IndexPath::new(index, planner.conjuncts, true).is_some_and(|it| it.is_selective())
+    };
+    allowed.filter(|it| it.0 != Kind::WholeBitmap && it.0 != Kind::WholeIndex).count() > 1
+        || planner.indexes.iter().filter(is_useful).count() > 1
+}
+
 /// The way to read the table of `plan`, which has everything else.
 pub(super) fn choose_path(cx: &Cx<'_>, plan: &ScanPlan, can_sort: bool) -> Path {
     let is_on = |parameter| cx.session.settings.is_on(parameter);
-    let old_enough = |index: &Index| {
-        index.usable_after.is_none_or(|xid| cx.proc().xmin.is_some_and(|it| xid.precedes(it)))
-    };
-    let planner = Planner {
-        plan,
-        conjuncts: &plan.conjuncts[..plan.plain_count],
-        indexes: plan
-            .table
-            .indexes
-            .iter()
-            .filter(|it| it.state == IndexState::Valid && old_enough(it))
-            .collect(),
-        allows_index_only: is_on(Parameter::EnableIndexOnlyScan),
-        allows_sort: is_on(Parameter::EnableSort),
-        can_sort,
-    };
+    let planner = Planner::new(cx, plan, can_sort);
     let enabled = PREFERENCE.into_iter().filter(|it| is_on(it.1));
     let disabled = LAST_RESORTS.into_iter().filter(|it| !is_on(it.1));
     let mut best: Option<(u8, Path)> = None;

@@ -1,16 +1,20 @@
 //! `EXPLAIN (COSTS OFF)`
 
+mod analyze;
 mod scan;
 mod select;
 
 use std::sync::Arc;
 
-use heapsim_scenario::{Ident, ResultColumn, ResultSet, Scalar, Type, Value};
+use heapsim_scenario::{
+    Ident, ResultColumn, ResultSet, Scalar, SqlError, SqlResult, Statement, Type, Value, is_set_function,
+};
 
+pub(crate) use self::analyze::{Actual, only_scan};
 use self::scan::scan_node;
 use self::select::select_node;
 use super::test_rank;
-use crate::exec::{Input, ModifyKind, Plan};
+use crate::exec::{Callee, Input, ModifyKind, Plan, SelectPlan, SourcePlan};
 
 #[derive(Default)]
 struct Node {
@@ -65,10 +69,10 @@ fn joined(parts: Vec<String>, word: &str) -> Option<String> {
     if parts.len() > 1 { Some(format!("({})", parts.join(word))) } else { parts.into_iter().next() }
 }
 
-fn filter(conjuncts: &[Scalar], names: &[&str]) -> Option<String> {
+fn filter(conjuncts: &[Scalar], texts: &[&str]) -> Option<String> {
     let mut conjuncts: Vec<_> = conjuncts.iter().collect();
     conjuncts.sort_by_key(|it| test_rank(it));
-    joined(conjuncts.iter().map(|it| it.explain(names)).collect(), " AND ")
+    joined(conjuncts.iter().map(|it| it.explain_over(texts)).collect(), " AND ")
 }
 
 fn target(name: &str, alias: Option<&str>) -> String {
@@ -78,8 +82,40 @@ fn target(name: &str, alias: Option<&str>) -> String {
     }
 }
 
-pub(crate) fn explain(plan: &Plan) -> ResultSet {
-    let node = match plan {
+/// Refuses a plan whose nodes are not those that PostgreSQL would have.
+pub(crate) fn check_explainable(statement: &Statement, plan: &Plan) -> SqlResult<()> {
+    let is_plain = |select: &SelectPlan| match &select.source {
+        SourcePlan::Append(_) => false,
+        SourcePlan::Calls(calls, _) => {
+            calls.len() < 2
+                && calls
+                    .iter()
+                    .all(|it| matches!(it.callee, Callee::Builtin(it) if is_set_function(it.name())))
+        }
+        SourcePlan::Table(_) | SourcePlan::Extremes(_) => true,
+    };
+    let is_plain = match plan {
+        Plan::Select(select) => is_plain(select),
+        Plan::Partitions(_) => false,
+        Plan::Modify(modify) => {
+            if let ModifyKind::Insert(Input::Select(select, _)) = &modify.kind {
+                is_plain(select)
+            } else {
+                true
+            }
+        }
+    };
+    if !is_plain || statement.runs_others() {
+        return Err(SqlError::unsupported(
+            "EXPLAIN of a join, a subquery, a view, a user's function or several partitions",
+        ));
+    }
+    Ok(())
+}
+
+fn node_of(plan: &Plan) -> Node {
+    match plan {
+        Plan::Partitions(_) => Node::new("Append"),
         Plan::Select(select) => select_node(select),
         Plan::Modify(modify) => {
             let (verb, child) = match &modify.kind {
@@ -87,7 +123,9 @@ pub(crate) fn explain(plan: &Plan) -> ResultSet {
                 ModifyKind::Delete(scan) => ("Delete", scan_node(scan, scan.alias.as_deref())),
                 ModifyKind::Insert(Input::Select(select, _)) => ("Insert", select_node(select)),
                 ModifyKind::Insert(Input::Values(rows)) if rows.len() == 1 => ("Insert", Node::new("Result")),
-                ModifyKind::Insert(Input::Values(_)) => ("Insert", Node::new("Values Scan on \"*VALUES*\"")),
+                ModifyKind::Insert(Input::Values(_) | Input::Routed) => {
+                    ("Insert", Node::new("Values Scan on \"*VALUES*\""))
+                }
             };
             let conflict = modify.on_conflict.as_ref();
             let named = conflict.filter(|it| it.names_arbiters).map(|it| &it.arbiters);
@@ -101,9 +139,20 @@ pub(crate) fn explain(plan: &Plan) -> ResultSet {
                 )
                 .with("Conflict Arbiter Indexes", arbiters)
         }
-    };
+    }
+}
+
+/// The plan as text. With `actual`, it has been run.
+pub(crate) fn explain(plan: &Plan, is_verbose: bool, actual: Option<Actual>) -> SqlResult<ResultSet> {
+    let mut node = node_of(plan);
+    if is_verbose {
+        analyze::make_verbose(&mut node, plan)?;
+    }
+    if let Some(actual) = actual {
+        analyze::annotate(&mut node, plan, actual)?;
+    }
     let mut lines = Vec::new();
     node.write(None, &mut lines);
     let columns = Arc::new([ResultColumn { name: "QUERY PLAN".into(), ty: Type::Text }]);
-    ResultSet { columns, rows: lines.into_iter().map(|line| vec![Value::text(line)]).collect() }
+    Ok(ResultSet { columns, rows: lines.into_iter().map(|line| vec![Value::text(line)]).collect() })
 }

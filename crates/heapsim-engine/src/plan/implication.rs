@@ -1,4 +1,4 @@
-//! Proving that one condition follows from others, as far as partial indexes need.
+//! Proving that one condition follows from others, or contradicts them, as far as partial indexes and partitions need.
 
 use heapsim_scenario::{CompareOp, Scalar, Type, Value};
 use heapsim_storage::access::KeyTest;
@@ -54,4 +54,32 @@ fn test_implies(ty: Type, given: &KeyTest, wanted: &KeyTest) -> bool {
         }
         _ => given == wanted,
     }
+}
+
+/// `predicate_refuted_by`: whether no row that passes all of `given` passes `refuted`.
+pub(super) fn refutes(given: &[Scalar], refuted: &Scalar) -> bool {
+    match refuted {
+        Scalar::And(parts) => parts.iter().any(|part| refutes(given, part)),
+        Scalar::Or(arms) => arms.iter().all(|arm| refutes(given, arm)),
+        _ => given.iter().any(|one| one_refutes(one, refuted)),
+    }
+}
+
+fn one_refutes(given: &Scalar, refuted: &Scalar) -> bool {
+    if let Scalar::Or(arms) = given {
+        return arms.iter().all(|arm| refutes(arm.conjuncts(), refuted));
+    }
+    as_test(given).zip(as_test(refuted)).is_some_and(|((operand, ty, test), (other, _, other_test))| {
+        let follows = |wanted| test_implies(ty, &test, &wanted);
+        operand == other
+            && match other_test {
+                KeyTest::IsNull => follows(KeyTest::IsNotNull),
+                _ if test == KeyTest::IsNull => true,
+                KeyTest::IsNotNull => false,
+                KeyTest::Compare(op, value) => follows(KeyTest::Compare(op.negated(), value)),
+                KeyTest::AnyOf(values) => {
+                    values.iter().all(|it| follows(KeyTest::Compare(CompareOp::Ne, it.clone())))
+                }
+            }
+    })
 }

@@ -1,6 +1,6 @@
 //! What the planner makes of a WHERE clause before it looks at any index.
 
-use heapsim_scenario::{ColumnSet, CompareOp, Scalar, SortKey, SqlError, SqlResult, Type};
+use heapsim_scenario::{ColumnSet, CompareOp, Nested, Scalar, SortKey, SqlError, SqlResult, Type};
 use heapsim_storage::{Cx, Table};
 
 use crate::exec::Env;
@@ -119,7 +119,9 @@ impl Quals {
         for conjunct in self.conjuncts.iter_mut().filter(|it| !self.is_never_true && !it.is_pure()) {
             let Scalar::Compare { left, right, .. } = conjunct else { continue };
             let (key, bound) = if is_key(left) { (left, right) } else { (right, left) };
-            if is_key(key) && bound.is_pseudoconstant() {
+            // A subquery that locks rows may have to wait, which it can do only in the filter.
+            let locks = |it: &Scalar| matches!(it, Scalar::Nested { callee, .. } if matches!(&**callee, Nested::Subquery(_, it) if it.query.locking.is_some()));
+            if is_key(key) && bound.is_pseudoconstant() && !bound.any(&locks) {
                 let constant = Scalar::Const(bound.eval(&[], &mut Env::new(cx))?, bound.ty());
                 replaced.push((constant.clone(), std::mem::replace(&mut **bound, constant)));
             }

@@ -16,14 +16,14 @@ fn described(name: &str, operands: &[Operand<'_>]) -> String {
 }
 
 #[cold]
-fn no_function(name: &str, operands: &[Operand<'_>]) -> SqlError {
+pub(super) fn no_function(name: &str, operands: &[Operand<'_>]) -> SqlError {
     SqlError::new(format!("{} does not exist", described(name, operands)))
         .with_hint("No function matches the given name and argument types. You might need to add explicit type casts.")
         .at(Position::Function(name.into()))
 }
 
 /// How well a form fits, if it does: first by exact types, then by preferred ones.
-fn fit(parameters: &[Type], operands: &[Operand<'_>]) -> Option<(usize, usize)> {
+pub(super) fn fit(parameters: &[Type], operands: &[Operand<'_>]) -> Option<(usize, usize)> {
     let mut pairs = (parameters.len() == operands.len()).then(|| parameters.iter().zip(operands))?;
     pairs.try_fold((0, 0), |(exact, preferred), (parameter, operand)| match operand.ty() {
         Some(ty) if ty == *parameter => Some((exact + 1, preferred)),
@@ -65,14 +65,32 @@ fn pair<'e>(name: &str, operands: Vec<Operand<'e>>) -> SqlResult<[Operand<'e>; 2
     operands.try_into().map_err(|operands: Vec<_>| no_function(name, &operands))
 }
 
-fn array_append(operands: Vec<Operand<'_>>) -> SqlResult<Scalar> {
-    let unsupported = SqlError::unsupported(described("array_append", &operands));
-    let [array, item] = pair("array_append", operands)?;
+/// A function of an array of any type, and perhaps of one more argument.
+fn of_any_array(name: &str, operands: Vec<Operand<'_>>) -> SqlResult<Scalar> {
+    let (builtin, second, ty) = match name {
+        "cardinality" => (Builtin::Cardinality, Type::Int4, Type::Int4),
+        "array_lower" => (Builtin::ArrayLower, Type::Int4, Type::Int4),
+        "array_to_string" => (Builtin::ArrayToString, Type::Text, Type::Text),
+        _ => (Builtin::ArrayLength, Type::Int4, Type::Int4),
+    };
+    let array = operands[0].ty().ok_or_else(|| SqlError::unsupported(described(name, &operands)))?;
+    let parameters = &[array, second][..operands.len()];
+    if array.element().is_none() || fit(parameters, &operands).is_none() {
+        return Err(no_function(name, &operands));
+    }
+    let args = operands.into_iter().zip(parameters).map(|(operand, ty)| operand.passed_as(*ty));
+    Ok(named(builtin, args.collect::<SqlResult<_>>()?, ty))
+}
+
+fn array_and_element(builtin: Builtin, name: &str, operands: Vec<Operand<'_>>) -> SqlResult<Scalar> {
+    let unsupported = SqlError::unsupported(described(name, &operands));
+    let [array, item] = pair(name, operands)?;
     let types = array.ty().or_else(|| item.ty()?.array()).and_then(|ty| Some((ty, ty.element()?)));
     let (ty, element) = types
         .filter(|(_, element)| item.ty().is_none_or(|ty| converts_implicitly(ty, *element)))
         .ok_or(unsupported)?;
-    Ok(named(Builtin::ArrayAppend, vec![array.passed_as(ty)?, item.passed_as(element)?], ty))
+    let args = vec![array.passed_as(ty)?, item.passed_as(element)?];
+    Ok(named(builtin, args, if builtin == Builtin::ArrayPosition { Type::Int4 } else { ty }))
 }
 
 /// Refuses the decorations that only aggregates and window functions take.
@@ -81,6 +99,7 @@ fn check_plain(call: &Call) -> SqlResult<()> {
     let decoration = match call {
         Call { star: true, .. } => format!("{name}(*)"),
         Call { distinct: true, .. } => "DISTINCT".to_owned(),
+        Call { order, .. } if !order.is_empty() => "ORDER BY".to_owned(),
         Call { filter: Some(_), .. } => "FILTER".to_owned(),
         Call { over: true, .. } => {
             let message =
@@ -113,7 +132,15 @@ fn resolve_aggregate(
             let ty = match only.ty() {
                 None | Some(Type::Varchar(_)) => Type::Text,
                 Some(Type::Regclass) => return Err(SqlError::unsupported(described(name, &operands))),
-                Some(ty) if ty.is_orderable() && !matches!(ty, Type::Bool | Type::Jsonb) => ty,
+                Some(ty)
+                    if ty.is_orderable()
+                        && !matches!(
+                            ty,
+                            Type::Bool | Type::Jsonb | Type::Uuid | Type::Int4Range | Type::Bit(_)
+                        ) =>
+                {
+                    ty
+                }
                 Some(_) => return Err(no_function(name, &operands)),
             };
             (if name == "min" { Min } else { Max }, ty)
@@ -140,6 +167,13 @@ impl Binder<'_> {
                     call.args.iter().map(|arg| self.exact_operand(arg)).collect::<SqlResult<_>>()?;
                 self.function(call, operands)
             }
+            name if !self.routines(name).is_empty() => {
+                check_plain(call).and_then(|()| self.routine_call(name, &call.args))
+            }
+            name if crate::is_set_function(name) => {
+                Err(SqlError::unsupported(format!("function {name} in this place")))
+            }
+            crate::CURRENT_OF => Err(SqlError::unsupported("WHERE CURRENT OF in EXPLAIN or in a function")),
             name => Err(SqlError::unsupported(format!("function {name}"))),
         }
     }
@@ -161,15 +195,46 @@ impl Binder<'_> {
                 Ok(named(if name == "least" { Builtin::Least } else { Builtin::Greatest }, args, ty))
             }
             ("nullif", _) => pair(name, operands).and_then(|[left, right]| operator::null_if(left, right)),
-            ("array_append", _) => array_append(operands),
+            ("array_append", _) => array_and_element(Builtin::ArrayAppend, name, operands),
+            ("array_remove", _) => array_and_element(Builtin::ArrayRemove, name, operands),
+            ("array_position", 2) => array_and_element(Builtin::ArrayPosition, name, operands),
+            ("array_length" | "array_upper" | "array_lower" | "array_to_string", 2) | ("cardinality", 1) => {
+                of_any_array(name, operands)
+            }
+            ("array_cat", _) => {
+                pair(name, operands).and_then(|[left, right]| operator::binary(BinaryOp::Concat, left, right))
+            }
+            ("concat_ws", 1..) => Ok(named(Builtin::ConcatWs, as_written(operands), Type::Text)),
+            ("format", 1..) => Ok(named(Builtin::Format, as_written(operands), Type::Text)),
+            ("quote_literal", 1) => Ok(named(Builtin::QuoteLiteral, as_written(operands), Type::Text)),
+            ("jsonb_build_array", _) => {
+                Ok(named(Builtin::JsonbBuildArray, as_written(operands), Type::Jsonb))
+            }
+            ("to_jsonb", 1) => Ok(named(Builtin::ToJsonb, as_written(operands), Type::Jsonb)),
+            ("tuple_data_split", 5 | 6) => {
+                // A tuple without nulls has no bitmap, and the function is not strict in that.
+                let types = [Type::Regclass, Type::Bytea, Type::Int4, Type::Int4, Type::Text, Type::Bool];
+                if fit(&types[..operands.len()], &operands).is_none() {
+                    return Err(no_function(name, &operands));
+                }
+                let mut args: Vec<_> = operands
+                    .into_iter()
+                    .zip(types)
+                    .map(|(it, ty)| it.passed_as(ty))
+                    .collect::<SqlResult<_>>()?;
+                let bitmap = vec![args[4].take(), Scalar::Const(Value::text(""), Type::Text)];
+                args[4] = Scalar::Call { function: Function::Coalesce, args: bitmap, ty: Type::Text };
+                Ok(Scalar::System { function: SystemFunction::TupleDataSplit, args, ty: Type::ByteaArray })
+            }
+            ("pg_typeof", 1) => Ok(Scalar::Const(Value::text(operands[0].type_name()), Type::Text)),
             ("concat", 1..) => Ok(named(Builtin::Concat, as_written(operands), Type::Text)),
             ("jsonb_build_object", _) => {
                 Ok(named(Builtin::JsonbBuildObject, as_written(operands), Type::Jsonb))
             }
-            ("localtimestamp", 0) => {
+            ("localtimestamp" | "current_date", 0) => {
                 let now =
                     Scalar::System { function: SystemFunction::Now, args: Vec::new(), ty: Type::TimestampTz };
-                Ok(cast(now, Type::Timestamp, false))
+                Ok(cast(now, if name == "current_date" { Type::Date } else { Type::Timestamp }, false))
             }
             ("localtimestamp", _) => Err(SqlError::unsupported("timestamp precision")),
             ("pg_column_size", 1) => self.stored(StoredProperty::Size, operands),
@@ -253,6 +318,18 @@ impl Binder<'_> {
             .as_ref()
             .map(|it| self.enter("FILTER", Allow::Scalars).argument(it, Type::Bool, "FILTER"));
         let filter = filter.transpose()?;
+        self.enter(clause, Allow::InsideAggregate);
+        let key = |it: &crate::Ordered| {
+            Ok(crate::SortKey {
+                value: self.scalar(&it.expr)?,
+                descending: it.descending,
+                nulls_first: it.nulls_first,
+            })
+        };
+        let order = call.order.iter().map(key).collect::<SqlResult<Vec<_>>>()?;
+        if !order.is_empty() && (call.distinct || order.iter().any(|it| !it.value.ty().is_orderable())) {
+            return Err(SqlError::unsupported("this ORDER BY within an aggregate"));
+        }
         self.enter(clause, allow);
 
         let (function, args, ty) = resolve_aggregate(call, operands)?;
@@ -261,7 +338,7 @@ impl Binder<'_> {
         {
             return Err(SqlError::unsupported(format!("DISTINCT aggregate over {}", arg.ty())));
         }
-        let aggregate = Aggregate { function, args, distinct: call.distinct, filter, ty };
+        let aggregate = Aggregate { function, args, distinct: call.distinct, order, filter, ty };
         let position = self.aggregates.iter().position(|other| *other == aggregate).unwrap_or_else(|| {
             self.aggregates.push(aggregate);
             self.aggregates.len() - 1

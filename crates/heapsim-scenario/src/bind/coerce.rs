@@ -19,7 +19,12 @@ fn needed(from: Type, to: Type) -> Option<Coercion> {
         (Int2, Int4) | (Int2 | Int4, Int8) | (Int2 | Int4 | Int8, Numeric(_) | Oid | Regclass) => Implicit,
         (Timestamp, TimestampTz) | (Text | Varchar(_) | Oid, Regclass) | (Regclass, Oid) => Implicit,
         (Int4 | Int8 | Numeric(_), Int2 | Int4 | Int8) | (Oid | Regclass, Int4 | Int8) => Assignment,
-        (TimestampTz, Timestamp) => Assignment,
+        (TimestampTz, Timestamp) | (Timestamp | TimestampTz, Date) => Assignment,
+        (Int2 | Int4 | Int8 | Numeric(_), Float4 | Float8)
+        | (Float4, Float8)
+        | (Date, Timestamp | TimestampTz) => Implicit,
+        (Float4 | Float8, Int2 | Int4 | Int8 | Numeric(_) | Float4) => Assignment,
+        (Int4 | Int8, Bit(_)) | (Bit(_), Int4 | Int8) | (Xid8, Xid) | (Jsonb, Float4 | Float8) => Explicit,
         (Bool, Int4) | (Int4, Bool) | (Jsonb, Bool | Int2 | Int4 | Int8 | Numeric(_)) => Explicit,
         (Int2 | Int4 | Int8, Bytea) | (Bytea, Int2 | Int4 | Int8) => Explicit,
         (_, Text | Varchar(_) | Char(_)) if from.is_string() => Implicit,
@@ -33,10 +38,19 @@ pub(super) fn converts_implicitly(from: Type, to: Type) -> bool {
     needed(from, to) == Some(Coercion::Implicit)
 }
 
-/// Relations have no oids here, and integers no byte order.
+/// Integers have no byte order here.
 fn is_modelled(from: Type, to: Type) -> bool {
-    let is_special = |ty| matches!(ty, Type::Regclass | Type::Bytea);
-    from.is_string() || to.is_string() || !(is_special(from) || is_special(to))
+    from.is_string() || to.is_string() || ![from, to].contains(&Type::Bytea)
+}
+
+/// A conversion between a relation's name and its oid, which takes a look at the catalog.
+fn looked_up(scalar: Scalar, to: Type) -> Scalar {
+    let through = |function, arg, ty| Scalar::System { function, args: vec![arg], ty };
+    let as_type = |it: Scalar, ty| if it.ty() == ty { it } else { cast(it, ty, false) };
+    match to {
+        Type::Regclass => through(crate::SystemFunction::NameOf, as_type(scalar, Type::Oid), to),
+        _ => as_type(through(crate::SystemFunction::OidOf, scalar, Type::Oid), to),
+    }
 }
 
 /// A bound expression, or a literal that still waits for its context to give it a type.
@@ -115,13 +129,22 @@ impl Operand<'_> {
             _ if !is_modelled(from, to) => {
                 return Err(SqlError::unsupported(format!("cast from {from} to {to}")));
             }
+            _ if [from, to].contains(&Type::Regclass) && !from.is_string() && !to.is_string() => {
+                looked_up(scalar, to)
+            }
             Scalar::Column(position, _) if is_relabel => Scalar::Column(position, to),
             Scalar::Const(Value::Int(int), _)
                 if from.is_integer() && to.is_integer() && to.holds_int(int) =>
             {
                 Scalar::Const(Value::Int(int), to)
             }
-            _ => cast(scalar, to, coercion == Coercion::Explicit && to.is_string() && to != to.base()),
+            _ => cast(
+                scalar,
+                to,
+                coercion == Coercion::Explicit
+                    && (to.is_string() || matches!(to, Type::Bit(_)))
+                    && to != to.base(),
+            ),
         })
     }
 }
@@ -132,7 +155,7 @@ pub(super) fn cast(scalar: Scalar, ty: Type, truncate: bool) -> Scalar {
 
 /// Whether a type is the one that PostgreSQL prefers among its kind.
 pub(super) fn is_preferred(ty: Type) -> bool {
-    matches!(ty, Type::Text | Type::TimestampTz | Type::Oid | Type::Bool)
+    matches!(ty, Type::Text | Type::TimestampTz | Type::Oid | Type::Bool | Type::Float8)
 }
 
 /// PostgreSQL's `typcategory`.
@@ -141,11 +164,15 @@ fn category(ty: Type) -> char {
         Type::Bool => 'B',
         Type::Int2 | Type::Int4 | Type::Int8 | Type::Numeric(_) | Type::Oid | Type::Regclass => 'N',
         Type::Text | Type::Varchar(_) | Type::Char(_) => 'S',
-        Type::Timestamp | Type::TimestampTz => 'D',
+        Type::Timestamp | Type::TimestampTz | Type::Date => 'D',
+        Type::Float4 | Type::Float8 => 'N',
+        Type::Bit(_) => 'V',
+        Type::Int2Array | Type::Int8Array | Type::BoolArray | Type::ByteaArray => 'A',
         Type::Int4Array | Type::TextArray | Type::TidArray => 'A',
         Type::Point => 'G',
-        Type::Void => 'P',
-        Type::Jsonb | Type::Bytea | Type::Tid | Type::Xid | Type::Cid => 'U',
+        Type::Int4Range => 'R',
+        Type::Void | Type::Record => 'P',
+        Type::Jsonb | Type::Bytea | Type::Tid | Type::Xid | Type::Cid | Type::Uuid | Type::Xid8 => 'U',
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finding the columns that names refer to.
 
 use super::{Binder, DEFAULT_CLAUSE};
+use crate::Precedence;
 use crate::{Expr, Position, Scalar, Scope, ScopeColumn, SqlError, SqlResult};
 
 const SYSTEM_COLUMNS: [&str; 6] = ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"];
@@ -24,8 +25,8 @@ fn edit_distance(from: &str, to: &str) -> usize {
 
 impl<'a> Scope<'a> {
     /// Every column in the order of the row, with the name of its relation.
-    pub(super) fn columns(self) -> impl Iterator<Item = (&'a str, &'a ScopeColumn)> {
-        self.0.iter().flat_map(|(table, columns)| columns.iter().map(move |column| (*table, column)))
+    pub fn columns(self) -> impl Iterator<Item = (&'a str, &'a ScopeColumn)> {
+        self.relations.iter().flat_map(|(table, columns)| columns.iter().map(move |column| (*table, column)))
     }
 
     /// The columns of the relation that `expr` names, if it is a reference to a whole row.
@@ -37,7 +38,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn check_relation(self, table: &str) -> SqlResult<()> {
-        if self.0.iter().any(|(name, _)| *name == table) {
+        if self.relations.iter().any(|(name, _)| *name == table) {
             return Ok(());
         }
         Err(SqlError::new(format!("missing FROM-clause entry for table \"{table}\""))
@@ -89,21 +90,39 @@ impl<'a> Scope<'a> {
 
 impl Binder<'_> {
     pub(super) fn column(&self, table: Option<&str>, name: &str) -> SqlResult<Scalar> {
+        let ambiguous = || {
+            SqlError::new(format!("column reference \"{name}\" is ambiguous"))
+                .at(Position::reference(table, name))
+        };
         let mut found = None;
         let mut start = 0;
-        for (relation, columns) in self.scope.0 {
+        for (relation, columns) in self.scope.relations {
             if table.is_none_or(|table| table == *relation) {
                 for (position, column) in (start..).zip(*columns).filter(|(_, column)| column.name == name) {
-                    if found.replace((position, column.ty)).is_some() {
-                        let error = SqlError::new(format!("column reference \"{name}\" is ambiguous"));
-                        return Err(error.at(Position::reference(table, name)));
+                    match found {
+                        // Of the two columns that USING merges, one is hidden.
+                        Some((_, _, false)) if column.system => {}
+                        Some(_) => return Err(ambiguous()),
+                        None => found = Some((position, column.ty, column.system)),
                     }
                 }
             }
             start += columns.len();
         }
+        let variable = self.scope.outside.and_then(|it| it.variable(table, name, found.is_none()));
+        match (variable, found) {
+            (Some(it), Some(_)) if it.precedence == Precedence::Neither => {
+                return Err(ambiguous()
+                    .with_detail("It could refer to either a PL/pgSQL variable or a table column."));
+            }
+            (Some(it), _) if found.is_none() || it.precedence == Precedence::Variable => {
+                return Ok(Scalar::Const(it.value.clone(), it.ty));
+            }
+            _ => {}
+        }
         match found {
-            Some((position, ty)) => Ok(Scalar::Column(position, ty)),
+            Some((position, ty, _)) => Ok(Scalar::Column(position, ty)),
+            None if crate::is_parameter(name) => Err(SqlError::new(format!("there is no parameter {name}"))),
             None if self.clause == DEFAULT_CLAUSE => {
                 Err(SqlError::new("cannot use column reference in DEFAULT expression")
                     .at(Position::reference(table, name)))

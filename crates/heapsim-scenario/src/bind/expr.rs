@@ -63,6 +63,8 @@ impl Binder<'_> {
                 self.case(operand.as_deref(), arms, otherwise.as_deref())
             }
             Expr::Call(call) => self.call(call),
+            Expr::Subquery(link, query) => self.subquery(*link, query),
+            Expr::Row(fields) => self.row(fields),
             Expr::Default => Err(expr.blame(SqlError::new("DEFAULT is not allowed in this context"))),
         };
         scalar.map(Operand::Typed)
@@ -109,6 +111,19 @@ impl Binder<'_> {
                     self.argument(right, Type::Bool, op.sql())?,
                 ];
                 Ok(if op == BinaryOp::And { Scalar::And(members) } else { Scalar::Or(members) })
+            }
+            BinaryOp::Compare(op @ (CompareOp::Eq | CompareOp::Ne))
+                if let (Expr::Row(left), Expr::Row(right)) = (left, right) =>
+            {
+                if left.len() != right.len() {
+                    return Err(SqlError::new("unequal number of entries in row expressions"));
+                }
+                let tests = left
+                    .iter()
+                    .zip(right)
+                    .map(|(a, b)| self.binary(BinaryOp::Compare(op), a, b))
+                    .collect::<SqlResult<_>>()?;
+                Ok(if op == CompareOp::Eq { Scalar::And(tests) } else { Scalar::Or(tests) })
             }
             BinaryOp::Compare(op) => {
                 operator::compare(Site::of(op), self.operand(left)?, self.operand(right)?)
@@ -188,7 +203,11 @@ impl Binder<'_> {
 
     #[inline(never)]
     fn any(&mut self, operand: &Expr, op: CompareOp, array: &Expr) -> SqlResult<Scalar> {
-        operator::any(op, self.operand(operand)?, self.operand(array)?)
+        let operand = self.operand(operand)?;
+        match array {
+            Expr::Subquery(crate::SubLink::List, query) => self.any_row(op, operand, query),
+            _ => operator::any(op, operand, self.operand(array)?),
+        }
     }
 
     #[inline(never)]

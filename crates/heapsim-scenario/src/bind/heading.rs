@@ -1,9 +1,10 @@
 //! The names and tokens by which an expression is known.
 
 use crate::{Expr, Literal, Position, SqlError, UnaryOp};
+use crate::{SelectItem, SubLink};
 
 /// The heading of a result column that has no better one.
-pub(super) const NO_HEADING: &str = "?column?";
+pub const NO_HEADING: &str = "?column?";
 
 impl Expr {
     /// The heading that PostgreSQL gives it in a result, and from which it makes up index names.
@@ -19,7 +20,14 @@ impl Expr {
     /// A heading that is good enough to show through a cast or a `CASE`.
     fn own_name(&self) -> Option<&str> {
         match self {
-            Self::Column { name, .. } => Some(name),
+            Self::Column { name, .. } => Some(name.as_str()).filter(|it| !crate::is_parameter(it)),
+            Self::Subquery(SubLink::Exists, _) => Some("exists"),
+            Self::Subquery(SubLink::Array, _) => Some("array"),
+            Self::Row(_) => Some("row"),
+            Self::Subquery(_, query) => match query.items.first()? {
+                SelectItem::Expr(expr, alias) => alias.as_deref().or_else(|| expr.heading()),
+                SelectItem::Star(_) => None,
+            },
             Self::Call(call) => Some(&call.name),
             Self::Array(_) => Some("array"),
             Self::Cast(inner, _) | Self::Subscript(inner, _) | Self::Case { otherwise: Some(inner), .. } => {
@@ -52,6 +60,7 @@ impl Expr {
             Self::Case { .. } => Position::Token("CASE".into()),
             Self::Call(call) => Position::Function(call.name.clone()),
             Self::Default => Position::Token("DEFAULT".into()),
+            Self::Subquery(..) | Self::Row(_) => Position::Token("(".into()),
         }
     }
 }

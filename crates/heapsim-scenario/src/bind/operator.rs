@@ -45,8 +45,12 @@ fn assumed_types(left: &Operand<'_>, right: &Operand<'_>) -> Option<(Type, Type)
     Some((left.or(right)?, right.or(left)?))
 }
 
-/// The wider of two integer or `numeric` types.
+/// The wider of two types of numbers.
 fn wider(left: Type, right: Type) -> Option<Type> {
+    if left.is_float() || right.is_float() {
+        let are_numbers = [left, right].iter().all(|it| converts_implicitly(*it, Type::Float8));
+        return are_numbers.then_some(if left == right { left } else { Type::Float8 });
+    }
     let rank = |ty| [Type::Int2, Type::Int4, Type::Int8, NUMERIC].iter().position(|it| *it == ty);
     Some(if rank(left)? < rank(right)? { right } else { left })
 }
@@ -55,13 +59,16 @@ fn comparison_type(op: CompareOp, left: Type, right: Type) -> Option<Type> {
     use Type::*;
     match (left, right) {
         (Int2 | Int4 | Int8 | Numeric(_), Int2 | Int4 | Int8 | Numeric(_)) => wider(left, right),
+        (Float4 | Float8, _) | (_, Float4 | Float8) => wider(left, right),
+        (Date, ty @ (Timestamp | TimestampTz)) | (ty @ (Timestamp | TimestampTz), Date) => Some(ty),
+        (Regclass, Regclass | Oid | Int2 | Int4 | Int8) | (Oid | Int2 | Int4 | Int8, Regclass) => Some(Oid),
         (Char(_), Char(_) | Varchar(_)) | (Varchar(_), Char(_)) => Some(Char(None)),
         (Text | Varchar(_) | Char(_), Text | Varchar(_) | Char(_)) => Some(Text),
         (Timestamp, TimestampTz) | (TimestampTz, Timestamp) => Some(TimestampTz),
         (Oid, Int2 | Int4 | Int8) | (Int2 | Int4 | Int8, Oid) => Some(Oid),
         (Xid, Xid | Int2 | Int4) => matches!(op, CompareOp::Eq | CompareOp::Ne).then_some(Xid),
         (Cid, Cid) => (op == CompareOp::Eq).then_some(Cid),
-        _ => (left == right && left.is_orderable() && left != Regclass).then_some(left),
+        _ => (left == right && left.is_orderable()).then_some(left),
     }
 }
 
@@ -70,13 +77,19 @@ fn may_exist(name: &str, left: Option<Type>, right: Option<Type>) -> bool {
     let either = |test: fn(Type) -> bool| left.is_some_and(test) || right.is_some_and(test);
     let has_literal = left.is_none() || right.is_none();
     (left.is_none() && right.is_none())
-        || either(|ty| matches!(ty, Type::Point | Type::Regclass))
+        || either(|ty| {
+            matches!(
+                ty,
+                Type::Point | Type::Regclass | Type::Record | Type::Date | Type::Int4Range | Type::Bit(_)
+            )
+        })
         || match name {
             "+" => has_literal && either(Type::is_timestamp),
             "-" => either(|ty| ty.is_timestamp() || ty == Type::Jsonb) || left.is_none(),
             "~~" | "!~~" => either(|ty| ty == Type::Bytea),
             "||" => either(|ty| ty.element().is_some()),
             "@>" | "<@" => has_literal,
+            "^" => true,
             "->" | "->>" | "<<" | ">>" => left.is_none(),
             _ => false,
         }
@@ -96,7 +109,9 @@ fn no_operator(name: &str, token: &str, left: &Operand<'_>, right: &Operand<'_>)
 /// Converts one side of a comparison in the order of `ty`, unless an operator takes it as it is.
 fn compared_as(operand: Operand<'_>, ty: Type) -> SqlResult<Scalar> {
     match operand {
-        Operand::Typed(scalar) if ty.is_integer() || ty.is_timestamp() => Ok(scalar),
+        Operand::Typed(scalar) if ty.is_integer() || (ty.is_timestamp() && scalar.ty() != Type::Date) => {
+            Ok(scalar)
+        }
         Operand::Typed(scalar @ Scalar::Const(Value::Int(0..), _)) if ty == Type::Xid => Ok(scalar),
         _ => operand.passed_as(ty),
     }
@@ -168,7 +183,19 @@ pub(super) fn any(op: CompareOp, operand: Operand<'_>, array: Operand<'_>) -> Sq
     Ok(Scalar::Call { function: Function::Any(op), args, ty: Type::Bool })
 }
 
-/// `integer = ANY ('{..}')`, for integers of any width, although only `integer[]` is a type here.
+/// `operand op ANY (query)`. `rows` gives the query's one column, converted to a type, as an array.
+pub(super) fn any_row(
+    op: CompareOp,
+    operand: Operand<'_>,
+    column: Type,
+    rows: impl FnOnce(Type) -> SqlResult<Scalar>,
+) -> SqlResult<Scalar> {
+    let order = Site::of(op).order(&operand, &Operand::Typed(Scalar::Const(Value::Null, column)))?;
+    let args = vec![operand.passed_as(order)?, rows(order)?];
+    Ok(Scalar::Call { function: Function::Any(op), args, ty: Type::Bool })
+}
+
+/// `integer = ANY ('{..}')`, for integers of any width.
 fn any_of_literal(operand: Operand<'_>, array: &Operand<'_>) -> SqlResult<Scalar> {
     let operand = operand.or_text();
     let Operand::Unknown(Some(text)) = *array else { return Ok(Scalar::Const(Value::Null, Type::Bool)) };
@@ -181,7 +208,7 @@ fn any_of_literal(operand: Operand<'_>, array: &Operand<'_>) -> SqlResult<Scalar
 pub(super) fn unary(op: UnaryOp, operand: Operand<'_>) -> SqlResult<Scalar> {
     let name = if op == UnaryOp::BitNot { "~" } else { "-" };
     match operand.ty() {
-        Some(ty) if ty.is_integer() || (ty == NUMERIC && op == UnaryOp::Minus) => {
+        Some(ty) if ty.is_integer() || ((ty == NUMERIC || ty.is_float()) && op == UnaryOp::Minus) => {
             Ok(Scalar::Call { function: Function::Unary(op), args: vec![operand.or_text()], ty })
         }
         Some(ty) => Err(SqlError::new(format!("operator does not exist: {name} {}", ty.sql_name()))
@@ -194,12 +221,31 @@ pub(super) fn unary(op: UnaryOp, operand: Operand<'_>) -> SqlResult<Scalar> {
 /// The types that an operator takes on each side, and the type that it gives.
 fn resolve(op: BinaryOp, left: &Operand<'_>, right: &Operand<'_>) -> Option<[Type; 3]> {
     use BinaryOp::*;
-    use Type::{Bool, Bytea, Int4, Jsonb, Text};
+    use Type::{Bit, Bool, Bytea, Date, Float8, Int4, Jsonb, Text, TextArray};
     let takes = |operand: &Operand<'_>, wanted| operand.ty().is_none_or(|ty| converts_implicitly(ty, wanted));
     let is_text = |operand| takes(operand, Text);
     let assumed = assumed_types(left, right);
     let same = assumed.filter(|(left, right)| left == right).map(|(ty, _)| ty);
+    let (is_json, is_date) = (left.ty() == Some(Jsonb), left.ty() == Some(Date));
     match op {
+        Subtract if is_json => {
+            [Text, Int4, TextArray].into_iter().find(|ty| takes(right, *ty)).map(|ty| [Jsonb, ty, Jsonb])
+        }
+        Subtract if same == Some(Date) => Some([Date, Date, Int4]),
+        Add | Subtract if is_date => {
+            (right.ty().is_some() && takes(right, Int4)).then_some([Date, Int4, Date])
+        }
+        BitAnd | BitOr | BitXor if same == Some(Bit(None)) => Some([Bit(None); 3]),
+        Power => {
+            (takes(left, Float8) && takes(right, Float8) && ![left.ty(), right.ty()].contains(&Some(NUMERIC)))
+                .then_some([Float8; 3])
+        }
+        JsonPath | JsonPathText | JsonWithoutPath => (is_json && takes(right, TextArray)).then_some([
+            Jsonb,
+            TextArray,
+            if op == JsonPathText { Text } else { Jsonb },
+        ]),
+        JsonHasKey => (is_json && is_text(right)).then_some([Jsonb, Text, Bool]),
         Add | Subtract | Multiply | Divide => {
             let (left, right) = assumed?;
             // Only these four have an operator for each mix of integer widths.
@@ -207,7 +253,9 @@ fn resolve(op: BinaryOp, left: &Operand<'_>, right: &Operand<'_>) -> Option<[Typ
         }
         Modulo | BitAnd | BitOr | BitXor => {
             let (left, right) = assumed?;
-            wider(left, right).filter(|ty| op == Modulo || ty.is_integer()).map(|ty| [ty; 3])
+            wider(left, right)
+                .filter(|ty| (op == Modulo && !ty.is_float()) || ty.is_integer())
+                .map(|ty| [ty; 3])
         }
         ShiftLeft | ShiftRight if left.ty().is_none() => None,
         ShiftLeft | ShiftRight => {

@@ -33,7 +33,7 @@ impl BoundSelect {
     pub fn inputs(&self) -> ColumnSet {
         let union = |set, scalar: &Scalar| set | scalar.columns();
         if let Some(Grouping { keys, aggregates, .. }) = &self.grouping {
-            let args = aggregates.iter().flat_map(|aggregate| aggregate.args.iter().chain(&aggregate.filter));
+            let args = aggregates.iter().flat_map(Aggregate::inputs);
             return keys.iter().chain(args).fold(ColumnSet::EMPTY, union);
         }
         let read = self
@@ -70,7 +70,9 @@ impl Output<'_> {
 
 fn check_groupable(key: &Scalar) -> SqlResult<()> {
     match key.ty() {
-        ty @ (Type::Point | Type::Void) => Err(SqlError::unsupported(format!("grouping by {ty}"))),
+        ty @ (Type::Point | Type::Void | Type::Record) => {
+            Err(SqlError::unsupported(format!("grouping by {ty}")))
+        }
         _ => Ok(()),
     }
 }
@@ -174,6 +176,12 @@ impl Layout<'_> {
 }
 
 impl<'a> Binder<'a> {
+    /// The fields of the record called `name`, unless a relation hides it.
+    fn fields_of(&self, name: &str) -> Option<Vec<&'a str>> {
+        let fields = self.scope.outside?.fields(name);
+        (!fields.is_empty() && self.scope.check_relation(name).is_err()).then_some(fields)
+    }
+
     fn outputs<'e>(&mut self, items: &'e [SelectItem]) -> SqlResult<Vec<Output<'e>>>
     where
         'a: 'e,
@@ -185,9 +193,19 @@ impl<'a> Binder<'a> {
                     let name = alias.as_deref().or_else(|| expr.heading()).unwrap_or(NO_HEADING);
                     outputs.push(Output { name, value: self.operand(expr)?, expr: Some(expr) });
                 }
-                SelectItem::Star(None) if self.scope.0.is_empty() => {
+                SelectItem::Star(None) if self.scope.relations.is_empty() => {
                     return Err(SqlError::new("SELECT * with no tables specified is not valid")
                         .at(Position::Token("*".into())));
+                }
+                SelectItem::Star(Some(record)) if let Some(fields) = self.fields_of(record) => {
+                    for name in fields {
+                        let field = Expr::Column { table: Some(record.clone()), name: name.into() };
+                        outputs.push(Output {
+                            name,
+                            value: Operand::Typed(self.operand(&field)?.or_text()),
+                            expr: None,
+                        });
+                    }
                 }
                 SelectItem::Star(table) => {
                     table.iter().try_for_each(|table| self.scope.check_relation(table))?;
@@ -218,7 +236,12 @@ impl<'a> Binder<'a> {
             None => self.enter("ORDER BY", Allow::AggregatesAndWindows).scalar(&key.expr)?,
         };
         match value.ty() {
-            Type::Regclass => Err(SqlError::unsupported("ordering by regclass")),
+            Type::Regclass => Ok(SortKey {
+                value: Operand::Typed(value).passed_as(Type::Oid)?,
+                descending: key.descending,
+                nulls_first: key.nulls_first,
+            }),
+            Type::Record => Err(SqlError::unsupported("ordering by a row")),
             ty if ty.is_orderable() => {
                 Ok(SortKey { value, descending: key.descending, nulls_first: key.nulls_first })
             }
@@ -295,7 +318,8 @@ fn distinct_keys(select: &Select, outputs: &[Output<'_>], order: &[SortKey]) -> 
 /// PostgreSQL may sort the input for one `DISTINCT` aggregate, which shows in those that keep its order.
 fn check_input_order(aggregates: &[Aggregate]) -> SqlResult<()> {
     use AggregateFunction::{ArrayAgg, StringAgg};
-    let keeps_order = |it: &Aggregate| !it.distinct && matches!(it.function, ArrayAgg | StringAgg);
+    let keeps_order =
+        |it: &Aggregate| !it.distinct && it.order.is_empty() && matches!(it.function, ArrayAgg | StringAgg);
     if aggregates.iter().any(|it| it.distinct) && aggregates.iter().any(keeps_order) {
         return Err(SqlError::unsupported("array_agg or string_agg beside a DISTINCT aggregate"));
     }

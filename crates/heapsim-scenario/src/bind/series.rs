@@ -22,7 +22,7 @@ fn extract(expr: &mut Expr, found: &mut Vec<Vec<Expr>>) -> Option<()> {
         // PostgreSQL refuses a set inside a conditional, and so does binding if the call stays there.
         Expr::Call(call) if call.name == "coalesce" => Some(()),
         Expr::Case { .. } | Expr::Literal(_) | Expr::Default => Some(()),
-        Expr::Column { .. } => None,
+        Expr::Column { .. } | Expr::Subquery(..) | Expr::Row(_) => None,
         Expr::Call(call) => call.args.iter_mut().try_for_each(|arg| extract(arg, found)),
         Expr::Array(elements) => elements.iter_mut().try_for_each(|element| extract(element, found)),
         Expr::Unary(_, operand) | Expr::Cast(operand, _) | Expr::Is { operand, .. } => {
@@ -41,7 +41,8 @@ impl Select {
     /// The same query with `generate_series` moved into `FROM`, if it has no `FROM` and calls that
     /// function exactly once in its select list.
     pub fn with_series_in_from(&self) -> Option<Self> {
-        if self.from.is_some() || self.having.is_some() || !self.group_by.is_empty() {
+        if self.from.is_some() || !self.with.is_empty() || self.having.is_some() || !self.group_by.is_empty()
+        {
             return None;
         }
         let mut select = self.clone();

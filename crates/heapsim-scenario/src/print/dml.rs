@@ -1,5 +1,6 @@
 //! Printing the statements that read and write rows.
 
+use crate::{CommonTable, FromItem, FromSource, SetOperator};
 use std::fmt::{self, Display, Formatter};
 
 use super::{Ident, clause, commas, name_list, names, on_off, when};
@@ -74,11 +75,57 @@ impl Display for FunctionRef {
     }
 }
 
+impl SetOperator {
+    /// Its key word.
+    pub fn sql(self) -> &'static str {
+        match self {
+            Self::Union => "UNION",
+            Self::Intersect => "INTERSECT",
+            Self::Except => "EXCEPT",
+        }
+    }
+}
+
+fn write_item(f: &mut Formatter<'_>, item: &FromItem, is_first: bool) -> fmt::Result {
+    let has_condition = item.on.is_some() || !item.using.is_empty();
+    f.write_str(match (item.is_outer, has_condition) {
+        _ if is_first => "",
+        (true, _) => " LEFT JOIN ",
+        (_, true) => " JOIN ",
+        _ => " CROSS JOIN ",
+    })?;
+    match &item.source {
+        FromSource::Named(name) => Ident(name).fmt(f),
+        FromSource::Function(name, args) => write!(f, "{}({})", Ident(name), commas(args)),
+        FromSource::Query { query, lateral } => write!(f, "{}({query})", when(*lateral, "LATERAL ")),
+    }?;
+    f.write_str(when(item.ordinality, " WITH ORDINALITY"))?;
+    clause(f, " AS ", item.alias.as_deref().map(Ident))?;
+    name_list(f, "", &item.columns)?;
+    clause(f, " ON ", item.on.as_ref())?;
+    name_list(f, " USING ", &item.using)
+}
+
+impl Display for CommonTable {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Ident(&self.name).fmt(f)?;
+        name_list(f, " ", &self.columns)?;
+        write!(f, " AS ({})", self.query)
+    }
+}
+
 impl Display for Source {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Table(table) => table.fmt(f),
             Self::Functions(functions) => super::joined(functions, ", LATERAL ").fmt(f),
+            Self::Join(items) => {
+                items.iter().enumerate().try_for_each(|(at, item)| write_item(f, item, at == 0))
+            }
+            Self::Values(rows) => write!(f, "VALUES ({})", super::joined(rows.iter().map(commas), "), (")),
+            Self::SetOperation(it) => {
+                write!(f, "({}) {}{} ({})", it.arms[0], it.operator.sql(), when(it.all, " ALL"), it.arms[1])
+            }
         }
     }
 }
@@ -98,9 +145,16 @@ impl Display for SelectItem {
 
 impl Display for Select {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "SELECT{}", when(self.distinct, " DISTINCT"))?;
-        list_clause(f, " ", &self.items)?;
-        clause(f, " FROM ", self.from.as_ref())?;
+        if let Some(first) = self.with.first() {
+            write!(f, "WITH {}{} ", when(first.recursive, "RECURSIVE "), commas(&self.with))?;
+        }
+        if let Some(whole @ (Source::Values(_) | Source::SetOperation(_))) = &self.from {
+            whole.fmt(f)?;
+        } else {
+            write!(f, "SELECT{}", when(self.distinct, " DISTINCT"))?;
+            list_clause(f, " ", &self.items)?;
+            clause(f, " FROM ", self.from.as_ref())?;
+        }
         clause(f, " WHERE ", self.filter.as_ref())?;
         list_clause(f, " GROUP BY ", &self.group_by)?;
         clause(f, " HAVING ", self.having.as_ref())?;
@@ -195,6 +249,8 @@ impl Display for CopyFrom {
 impl Display for Vacuum {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let flags = [
+            (self.full, "FULL"),
+            (self.analyze, "ANALYZE"),
             (self.freeze, "FREEZE"),
             (self.disable_page_skipping, "DISABLE_PAGE_SKIPPING"),
             (self.skip_locked, "SKIP_LOCKED"),

@@ -1,5 +1,6 @@
 //! Printing expressions.
 
+use crate::SubLink;
 use std::fmt::{self, Display, Formatter};
 
 use super::{Ident, clause, commas, quoted, when};
@@ -18,6 +19,7 @@ enum Binding {
     Operator,
     Sum,
     Product,
+    Power,
     Sign,
     Primary,
 }
@@ -67,6 +69,11 @@ impl BinaryOp {
             Self::Contains => ("@>", Binding::Operator),
             Self::ContainedBy => ("<@", Binding::Operator),
             Self::Overlaps => ("&&", Binding::Operator),
+            Self::Power => ("^", Binding::Power),
+            Self::JsonPath => ("#>", Binding::Operator),
+            Self::JsonPathText => ("#>>", Binding::Operator),
+            Self::JsonWithoutPath => ("#-", Binding::Operator),
+            Self::JsonHasKey => ("?", Binding::Operator),
         }
     }
 }
@@ -132,12 +139,17 @@ impl Display for Literal {
 
 impl Display for Call {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let (crate::CURRENT_OF, [Expr::Literal(Literal::Text(cursor))]) = (&*self.name, &self.args[..]) {
+            return write!(f, "CURRENT OF {}", Ident(cursor));
+        }
         // Some of these are keywords, which lose their meaning in quotes.
         if is_known_function(&self.name) { f.write_str(&self.name) } else { Ident(&self.name).fmt(f) }?;
-        if self.name == "localtimestamp" && self.args.is_empty() {
+        if ["localtimestamp", "current_date"].contains(&&*self.name) && self.args.is_empty() {
             return Ok(());
         }
-        write!(f, "({}{}{})", when(self.distinct, "DISTINCT "), when(self.star, "*"), commas(&self.args))?;
+        write!(f, "({}{}{}", when(self.distinct, "DISTINCT "), when(self.star, "*"), commas(&self.args))?;
+        clause(f, " ORDER BY ", (!self.order.is_empty()).then(|| commas(&self.order)))?;
+        f.write_str(")")?;
         if let Some(filter) = &self.filter {
             write!(f, " FILTER (WHERE {filter})")?;
         }
@@ -150,6 +162,7 @@ impl Display for Expr {
         let tested = |operand| inside(operand, Binding::Predicate);
         match self {
             Self::Literal(literal) => literal.fmt(f),
+            Self::Column { table: None, name } if crate::is_parameter(name) => f.write_str(name),
             Self::Column { table: None, name } => Ident(name).fmt(f),
             Self::Column { table: Some(table), name } => write!(f, "{}.{}", Ident(table), Ident(name)),
             Self::Unary(op, operand) => write_unary(f, *op, operand),
@@ -189,6 +202,11 @@ impl Display for Expr {
                 f.write_str(" END")
             }
             Self::Call(call) => call.fmt(f),
+            Self::Subquery(SubLink::Value, query) => write!(f, "({query})"),
+            Self::Subquery(SubLink::Exists, query) => write!(f, "EXISTS ({query})"),
+            Self::Subquery(SubLink::Array, query) => write!(f, "ARRAY({query})"),
+            Self::Subquery(SubLink::List, query) => query.fmt(f),
+            Self::Row(fields) => write!(f, "ROW({})", commas(fields)),
             Self::Default => f.write_str("DEFAULT"),
         }
     }

@@ -23,6 +23,7 @@ impl Display for Script {
         self.items.iter().try_for_each(|item| match item {
             ScriptItem::Query(query) => write_script_query(f, query),
             ScriptItem::Echo(text) => write_echo(f, text),
+            ScriptItem::Format(_) | ScriptItem::Message(_) | ScriptItem::Skipped(..) => Ok(()),
             ScriptItem::Expanded(expanded) => writeln!(f, "\\x {}", on_off(*expanded)),
         })
     }

@@ -1,5 +1,6 @@
 //! Printing a statement of any kind.
 
+use crate::Motion;
 use std::fmt::{self, Display, Formatter};
 
 use super::{Ident, clause, commas, names, on_off, when};
@@ -40,6 +41,7 @@ fn write_set(f: &mut Formatter<'_>, parameter: Parameter, value: Option<i64>, lo
     match parameter.kind() {
         ParameterKind::Bool => f.write_str(on_off(value != 0)),
         ParameterKind::Int(..) | ParameterKind::Millis(_) => value.fmt(f),
+        ParameterKind::Level => f.write_str(ParameterKind::LEVELS[value as usize]),
         ParameterKind::Isolation if value == 0 => f.write_str("'read committed'"),
         ParameterKind::Isolation => f.write_str("'repeatable read'"),
     }
@@ -57,8 +59,22 @@ impl Display for Statement {
             Self::Explain(statement) => write!(f, "EXPLAIN (COSTS OFF) {statement}"),
             Self::Vacuum(vacuum) => vacuum.fmt(f),
 
-            Self::Declare { cursor, query } => {
-                write!(f, "DECLARE {} NO SCROLL CURSOR FOR {query}", Ident(cursor))
+            Self::Declare { cursor, query, scroll } => {
+                write!(
+                    f,
+                    "DECLARE {}{} CURSOR FOR {query}",
+                    Ident(cursor),
+                    scroll.map_or("", |it| if it { " SCROLL" } else { " NO SCROLL" })
+                )
+            }
+            Self::Scroll { cursor, motion, discard } => {
+                let motion = match motion {
+                    Motion::Backward(None) => "BACKWARD ALL".into(),
+                    Motion::Backward(Some(count)) => format!("BACKWARD {count}"),
+                    Motion::Absolute(row) => format!("ABSOLUTE {row}"),
+                    Motion::Relative(row) => format!("RELATIVE {row}"),
+                };
+                write!(f, "{} {motion} FROM {}", if *discard { "MOVE" } else { "FETCH" }, Ident(cursor))
             }
             Self::Fetch { cursor, count, discard } => {
                 let count = count.map_or_else(|| "ALL".to_owned(), |count| count.to_string());
@@ -106,6 +122,7 @@ impl Display for Statement {
             }
 
             Self::Server(call) => call.fmt(f),
+            Self::Utility(utility) => f.write_str(&utility.sql),
             Self::Inert(sql) | Self::Rejected { sql, .. } => f.write_str(sql),
         }
     }

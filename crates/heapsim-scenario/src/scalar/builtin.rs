@@ -70,7 +70,31 @@ pub(super) fn apply(builtin: Builtin, args: &[Scalar], ty: Type, values: &[Value
         }
         (JsonbBuildObject, _) => build_object(args, values)?,
         (PgColumnSize, [value]) => Int(computed_size(args[0].ty(), value) as i64),
-        _ => Null,
+        (ArrayLower, [Array(elements), Int(1)]) if !elements.is_empty() => Int(1),
+        (ArrayPosition, [Array(all), wanted]) => {
+            all.iter().position(|it| it == wanted).map_or(Null, |at| Int(at as i64 + 1))
+        }
+        (ArrayRemove, [Array(all), unwanted]) => {
+            Array(all.iter().filter(|it| *it != unwanted).cloned().collect())
+        }
+        (JsonbInsert, [Jsonb(target), Array(path), Jsonb(new), after @ ..]) => {
+            target.with_inserted(path, new, after == [Bool(true)])?.into_value()?
+        }
+        (JsonbBuildArray, _) => {
+            Json::Array(args.iter().zip(values).map(|(arg, it)| cast::to_json(it, arg.ty())).collect())
+                .into_value()?
+        }
+        (ToJsonb, [value]) => cast::to_json(value, args[0].ty()).into_value()?,
+        (JsonbTypeof, [Jsonb(json)]) => Value::text(json.kind().1.replace("numeric", "number")),
+        (JsonbArrayLength, [Jsonb(json)]) => match &**json {
+            Json::Array(elements) => Int(elements.len() as i64),
+            Json::Object(_) => return Err(SqlError::new("cannot get array length of a non-array")),
+            _ => return Err(SqlError::new("cannot get array length of a scalar")),
+        },
+        (Abs | Ceil | Floor | Power | Round | Sign | Sqrt | Trunc, _) => {
+            super::number::apply(builtin, ty, values)?
+        }
+        _ => super::strings::apply(builtin, args, values)?,
     })
 }
 

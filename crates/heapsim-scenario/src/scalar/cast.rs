@@ -1,6 +1,7 @@
 //! What casts compute. Binding decides which of them are allowed.
 
 use super::operator::in_range;
+use crate::value::timestamp::DAY;
 use crate::{Json, Numeric, SqlError, SqlResult, Type, Value};
 
 /// Converts a non-null value, and applies the modifier of `to`.
@@ -13,7 +14,27 @@ pub(super) fn convert(value: &Value, from: Type, to: Type, truncate: bool) -> Sq
         (Value::Text(_), _) if from.is_string() && to.is_string() => from.equality_key(value),
         (Value::Bool(truth), _) if to.is_string() => Value::text(truth.to_string()),
         _ if to.is_string() => Value::text(from.format(value)),
+        (Value::Text(bits), _) if matches!(from, Type::Bit(_)) => {
+            let word = u64::from_str_radix(bits, 2)
+                .ok()
+                .filter(|_| bits.len() <= 8 * usize::from(to.width().unwrap_or(0)));
+            let word = word.ok_or_else(|| super::out_of_range(to))?;
+            Value::Int(if to == Type::Int4 { (word as i32).into() } else { word.cast_signed() })
+        }
         (Value::Text(text), _) => to.base().parse(text)?,
+        (Value::Int(int), Type::Bit(length)) => {
+            crate::value::check_size(length.unwrap_or(1) as usize)?;
+            let bits =
+                (0..length.unwrap_or(1)).rev().map(|at| if int >> at.min(63) & 1 == 1 { '1' } else { '0' });
+            Value::text(bits.collect::<String>())
+        }
+        (Value::Int(micros), Type::Date) => Value::Int(micros.div_euclid(DAY)),
+        (Value::Int(days), _) if from == Type::Date => {
+            Value::Int(days.checked_mul(DAY).ok_or_else(|| SqlError::new("date out of range for timestamp"))?)
+        }
+        (Value::Int(int), Type::Float4 | Type::Float8) => to.float_result(*int as f64, &[])?,
+        (Value::Numeric(number), Type::Float4 | Type::Float8) => to.parse(&number.to_string())?,
+        (Value::Float(number), _) => from_float(number.get(), from, to)?,
 
         (Value::Bool(truth), _) => Value::Int((*truth).into()),
         (Value::Int(int), Type::Bool) => Value::Bool(*int != 0),
@@ -38,6 +59,21 @@ pub(super) fn convert(value: &Value, from: Type, to: Type, truncate: bool) -> Sq
     to.constrain(converted, truncate)
 }
 
+fn from_float(number: f64, from: Type, to: Type) -> SqlResult<Value> {
+    match to {
+        Type::Float4 | Type::Float8 => to.float_result(number, &[number]),
+        // Only the digits that the type is sure to hold are kept.
+        Type::Numeric(_) => {
+            let digits = if from == Type::Float4 { 5 } else { 14 };
+            Ok(Numeric::parse(&format!("{number:.digits$e}"))?.trimmed().into())
+        }
+        _ => {
+            let whole = (!number.is_nan()).then(|| i64::try_from(number.round_ties_even() as i128).ok());
+            in_range(to, whole.flatten()).map(Value::Int)
+        }
+    }
+}
+
 fn from_json(json: &Json, to: Type) -> SqlResult<Value> {
     match json {
         Json::Null => Ok(Value::Null),
@@ -60,6 +96,7 @@ pub(super) fn to_json(value: &Value, ty: Type) -> Json {
             Json::String(ty.format(value).replacen(' ', "T", 1) + minutes)
         }
         Value::Numeric(number) => Json::Number((**number).clone()),
+        Value::Float(_) if let Ok(number) = Numeric::parse(&ty.format(value)) => Json::Number(number),
         Value::Jsonb(json) => (**json).clone(),
         Value::Array(values) => {
             Json::Array(values.iter().map(|it| to_json(it, ty.element().unwrap_or(ty))).collect())

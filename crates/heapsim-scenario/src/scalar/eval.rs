@@ -99,6 +99,10 @@ impl Scalar {
                 if values.iter().any(Value::is_null) { Ok(Value::Null) } else { env.call(*function, &values) }
             }
             Self::Stored(property, column) => env.stored(*property, *column),
+            Self::Nested { callee, args, .. } => {
+                let values = eval_all(args, row, env)?;
+                env.nested(callee, &values)
+            }
             _ => self.truth(row, env).map(from_truth),
         }
     }
@@ -124,6 +128,7 @@ impl Scalar {
             | Self::Column(..)
             | Self::Call { .. }
             | Self::System { .. }
+            | Self::Nested { .. }
             | Self::Stored(..) => {
                 let value = self.peek(row, env)?;
                 (!value.is_null()).then(|| value.is_true())
@@ -204,6 +209,7 @@ fn apply(function: Function, args: &[Scalar], ty: Type, values: &[Value]) -> Sql
         }
         (Function::Subscript, [container, index]) => operator::subscript(container, index),
         (Function::Array, _) => Value::Array(values.into()),
+        (Function::Row, _) => crate::format_record(args.iter().map(Scalar::ty).zip(values)),
         _ => Value::Null,
     })
 }

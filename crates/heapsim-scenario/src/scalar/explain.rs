@@ -20,9 +20,9 @@ impl Scalar {
         Explained { scalar: self, names: texts, quotes: false, as_text: false }.to_string()
     }
 
-    /// `self op ANY (values)`, as `EXPLAIN` prints it for `values` of the type `element`.
-    pub fn explain_any(&self, op: CompareOp, element: Type, values: &[Value], names: &[&str]) -> String {
-        let operand = Explained { scalar: self, names, quotes: true, as_text: true };
+    /// `self op ANY (values)`, as `EXPLAIN` prints it for `values` of the type `element`, given the text of each column.
+    pub fn explain_any(&self, op: CompareOp, element: Type, values: &[Value], texts: &[&str]) -> String {
+        let operand = Explained { scalar: self, names: texts, quotes: false, as_text: true };
         format!("({operand} {} ANY ({}))", op.sql(), constant_array(element, values))
     }
 }
@@ -164,6 +164,7 @@ impl<'a> Explained<'a> {
             }
             Function::Subscript => write!(f, "({})[{}]", arg(0), arg(1)),
             Function::Array => write!(f, "ARRAY[{all}]"),
+            Function::Row => write!(f, "ROW({all})"),
             Function::Case => {
                 f.write_str("CASE")?;
                 for [condition, result] in args.as_chunks().0 {
@@ -211,6 +212,12 @@ impl Display for Explained<'_> {
             }
             Scalar::Contains(container, part) => self.write_infix(f, container, "@>", part),
             Scalar::Call { function, args, ty } => self.write_call(f, *function, args, *ty),
+            Scalar::Nested { callee, args, .. } => match &**callee {
+                crate::Nested::Routine(it) => {
+                    write!(f, "{}({})", Ident(&it.name), commas(self.children(args)))
+                }
+                crate::Nested::Subquery(..) => f.write_str("(SubPlan)"),
+            },
             Scalar::System { function, args, .. } => self.write_named(f, Target::System(*function), args),
             Scalar::Stored(property, position) => {
                 write!(f, "{}({})", property.name(), self.column(*position))

@@ -52,12 +52,14 @@ impl Scalar {
         let ty = self.ty();
         let is_strict = match self {
             Self::Call { function, .. } => function.is_strict(ty),
-            _ => !matches!(self, Self::IsNull { .. }),
+            _ => !matches!(self, Self::IsNull { .. } | Self::Nested { .. }),
         };
         if is_strict && self.children().any(|child| child.constant() == Some(&Value::Null)) {
             return Ok(Some(Self::Const(Value::Null, ty)));
         }
-        if !matches!(self, Self::System { .. }) && self.children().all(|child| child.constant().is_some()) {
+        if !matches!(self, Self::System { .. } | Self::Nested { .. })
+            && self.children().all(|child| child.constant().is_some())
+        {
             return Ok(Some(Self::Const(self.eval(&[], &mut NoEnvironment)?, ty)));
         }
         Ok(self.as_any_of().or_else(|| self.as_boolean()))

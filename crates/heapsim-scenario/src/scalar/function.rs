@@ -31,6 +31,8 @@ pub enum Function {
     Subscript,
     /// `ARRAY[...]`
     Array,
+    /// `ROW(...)`
+    Row,
     /// `CASE`. The arguments are each condition with its result, and then the `ELSE`.
     Case,
     /// `COALESCE`
@@ -48,45 +50,89 @@ pub enum Builtin {
     Abs,
     ArrayAppend,
     ArrayLength,
+    ArrayLower,
+    ArrayPosition,
+    ArrayRemove,
+    ArrayToString,
+    Ascii,
+    Btrim,
     Cardinality,
+    Ceil,
     CharLength,
     Chr,
     Concat,
+    ConcatWs,
+    Decode,
     Div,
+    Encode,
+    Floor,
+    Format,
+    GetBit,
+    GetByte,
     Greatest,
+    JsonbArrayLength,
+    JsonbBuildArray,
     JsonbBuildObject,
+    JsonbInsert,
     JsonbSet,
+    JsonbTypeof,
     Least,
     Left,
     Length,
     Lower,
     Lpad,
+    Ltrim,
     Md5,
     Mod,
     OctetLength,
     PgColumnSize,
     PgSizePretty,
+    Power,
+    QuoteIdent,
+    QuoteLiteral,
     Repeat,
     Replace,
+    Reverse,
     Right,
     Round,
     Rpad,
+    Rtrim,
+    SetByte,
+    Sign,
+    SplitPart,
+    Sqrt,
+    StartsWith,
+    StringToArray,
+    Strpos,
     Substr,
     Substring,
     ToHex,
+    ToJsonb,
+    Translate,
+    Trunc,
     Upper,
 }
 
 impl Function {
     /// Whether a null argument always makes the result null.
     pub(super) fn is_strict(self, result: Type) -> bool {
-        use Builtin::{ArrayAppend, Concat, Greatest, JsonbBuildObject, Least};
+        use Builtin::*;
         match self {
             Self::Binary(BinaryOp::Concat) => result.element().is_none(),
             Self::Unary(_) | Self::Binary(_) | Self::Cast { .. } | Self::Subscript => true,
-            Self::Named(builtin) => {
-                !matches!(builtin, ArrayAppend | Concat | Greatest | JsonbBuildObject | Least)
-            }
+            Self::Named(builtin) => !matches!(
+                builtin,
+                ArrayAppend
+                    | ArrayPosition
+                    | ArrayRemove
+                    | Concat
+                    | ConcatWs
+                    | Format
+                    | Greatest
+                    | JsonbBuildArray
+                    | JsonbBuildObject
+                    | Least
+            ),
             _ => false,
         }
     }

@@ -1,5 +1,6 @@
 //! Questions about the shape of a [`Scalar`], and rewriting it.
 
+use crate::{Nested, Volatility};
 use std::slice;
 
 use crate::{Builtin, ColumnSet, Function, Scalar, StoredProperty, Type};
@@ -9,7 +10,11 @@ impl Scalar {
     #[inline]
     pub fn ty(&self) -> Type {
         match self {
-            Self::Const(_, ty) | Self::Column(_, ty) | Self::Call { ty, .. } | Self::System { ty, .. } => *ty,
+            Self::Const(_, ty)
+            | Self::Column(_, ty)
+            | Self::Call { ty, .. }
+            | Self::System { ty, .. }
+            | Self::Nested { ty, .. } => *ty,
             Self::Stored(StoredProperty::Size | StoredProperty::Layout, _) => Type::Int4,
             Self::Stored(StoredProperty::Compression, _) => Type::Text,
             Self::Stored(StoredProperty::ToastChunkId, _) => Type::Oid,
@@ -28,9 +33,11 @@ impl Scalar {
             Self::AnyOf { operand, .. } | Self::IsNull { operand, .. } | Self::Not(operand) => {
                 (&[], Some(operand))
             }
-            Self::And(args) | Self::Or(args) | Self::Call { args, .. } | Self::System { args, .. } => {
-                (args, None)
-            }
+            Self::And(args)
+            | Self::Or(args)
+            | Self::Call { args, .. }
+            | Self::System { args, .. }
+            | Self::Nested { args, .. } => (args, None),
         };
         first.iter().chain(last)
     }
@@ -44,9 +51,11 @@ impl Scalar {
             Self::AnyOf { operand, .. } | Self::IsNull { operand, .. } | Self::Not(operand) => {
                 (&mut [], Some(operand))
             }
-            Self::And(args) | Self::Or(args) | Self::Call { args, .. } | Self::System { args, .. } => {
-                (args, None)
-            }
+            Self::And(args)
+            | Self::Or(args)
+            | Self::Call { args, .. }
+            | Self::System { args, .. }
+            | Self::Nested { args, .. } => (args, None),
         };
         first.iter_mut().chain(last)
     }
@@ -66,7 +75,7 @@ impl Scalar {
 
     /// Whether it can be evaluated without an [`Environment`](crate::Environment).
     pub fn is_pure(&self) -> bool {
-        !self.any(&|scalar| matches!(scalar, Self::System { .. } | Self::Stored(..)))
+        !self.any(&|scalar| matches!(scalar, Self::System { .. } | Self::Stored(..) | Self::Nested { .. }))
     }
 
     /// Whether it has one value throughout a scan: it reads no column and calls nothing volatile.
@@ -74,6 +83,9 @@ impl Scalar {
         !self.any(&|scalar| match scalar {
             Self::Column(..) | Self::Stored(..) => true,
             Self::System { function, .. } => !function.is_stable(),
+            Self::Nested { callee, .. } => {
+                matches!(&**callee, Nested::Routine(it) if it.volatility == Volatility::Volatile)
+            }
             _ => false,
         })
     }
@@ -93,17 +105,36 @@ impl Scalar {
 
     /// Whether PostgreSQL marks the outermost operation as stable or volatile.
     fn depends_on_session(&self) -> bool {
-        let has_stable_text = |ty: Type| ty.is_timestamp() || ty.element().is_some() || ty == Type::Regclass;
+        let has_stable_text = |ty: Type| {
+            ty.is_timestamp()
+                || ty.element().is_some()
+                || matches!(ty, Type::Regclass | Type::Date | Type::Record)
+        };
         match self {
             Self::System { .. } | Self::Stored(..) => true,
+            Self::Nested { callee, .. } => {
+                !matches!(&**callee, Nested::Routine(it) if it.volatility == Volatility::Immutable)
+            }
             Self::Compare { left, right, .. } => left.ty().is_timestamp() && left.ty() != right.ty(),
             Self::Call { function: Function::Cast { .. }, args, ty } => {
                 let from = args[0].ty();
                 let is_by_element = from.element().is_some() && ty.element().is_some();
-                !is_by_element && (has_stable_text(from) || has_stable_text(*ty))
+                let is_in_any_zone = [from, *ty].iter().all(|it| matches!(it, Type::Date | Type::Timestamp));
+                !is_by_element && !is_in_any_zone && (has_stable_text(from) || has_stable_text(*ty))
             }
             Self::Call { function: Function::Named(builtin), .. } => {
-                matches!(builtin, Builtin::Concat | Builtin::JsonbBuildObject | Builtin::PgColumnSize)
+                use Builtin::*;
+                matches!(
+                    builtin,
+                    ArrayToString
+                        | Concat
+                        | ConcatWs
+                        | Format
+                        | JsonbBuildArray
+                        | JsonbBuildObject
+                        | PgColumnSize
+                        | ToJsonb
+                )
             }
             _ => false,
         }

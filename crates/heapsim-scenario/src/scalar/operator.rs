@@ -58,6 +58,18 @@ pub(super) fn binary(op: BinaryOp, ty: Type, left: &Value, right: &Value) -> Sql
         (BinaryOp::Concat, Value::Array(_), Value::Null) => left.clone(),
         (BinaryOp::Concat, Value::Null, Value::Array(_)) => right.clone(),
         (_, Value::Null, _) | (_, _, Value::Null) => Value::Null,
+        (_, Value::Float(left), Value::Float(right)) => {
+            super::number::binary(op, ty, left.get(), right.get())?
+        }
+        (BinaryOp::BitAnd | BinaryOp::BitOr | BinaryOp::BitXor, Value::Text(left), Value::Text(right)) => {
+            bitwise(op, left, right)?
+        }
+        (BinaryOp::Subtract, Value::Jsonb(json), _) => json.without(right)?.into_value()?,
+        (BinaryOp::JsonWithoutPath, Value::Jsonb(json), Value::Array(path)) => {
+            json.without_path(path)?.into_value()?
+        }
+        (BinaryOp::JsonHasKey, Value::Jsonb(json), Value::Text(key)) => Value::Bool(json.has_key(key)),
+        (_, Value::Jsonb(json), Value::Array(path)) => member(json.at_path(path), ty),
         (_, Value::Numeric(left), Value::Numeric(right)) => numeric(op, left, right)?.into(),
         (BinaryOp::Concat, Value::Text(left), Value::Text(right)) => text::concat(&[left, right])?,
         (BinaryOp::Concat, Value::Bytes(left), Value::Bytes(right)) => {
@@ -79,6 +91,20 @@ pub(super) fn binary(op: BinaryOp, ty: Type, left: &Value, right: &Value) -> Sql
     })
 }
 
+/// An operator on two bit strings.
+fn bitwise(op: BinaryOp, left: &str, right: &str) -> SqlResult<Value> {
+    let (word, apply): (_, fn(u8, u8) -> u8) = match op {
+        BinaryOp::BitAnd => ("AND", |a, b| a & b),
+        BinaryOp::BitOr => ("OR", |a, b| a | b),
+        _ => ("XOR", |a, b| a ^ b),
+    };
+    if left.len() != right.len() {
+        return Err(SqlError::new(format!("cannot {word} bit strings of different sizes")));
+    }
+    let bits = left.bytes().zip(right.bytes()).map(|(a, b)| char::from(b'0' + (apply(a, b) & 1)));
+    Ok(Value::text(bits.collect::<String>()))
+}
+
 pub(super) fn concat<T: Clone>(left: &[T], right: &[T]) -> SqlResult<Vec<T>> {
     check_size(size_of_val(left) + size_of_val(right))?;
     Ok([left, right].concat())
@@ -98,6 +124,7 @@ pub(super) fn unary(op: UnaryOp, ty: Type, value: &Value) -> SqlResult<Value> {
         (UnaryOp::BitNot, Value::Int(int)) => Value::Int(!int),
         (_, Value::Int(int)) => Value::Int(in_range(ty, int.checked_neg())?),
         (_, Value::Numeric(number)) => number.negated().into(),
+        (_, Value::Float(number)) => (-number.get()).into(),
         _ => Value::Null,
     })
 }

@@ -44,6 +44,121 @@ pub enum Source {
     /// Functions, each of which may use the columns of those before it, as in
     /// `heap_page_items(..), LATERAL heap_tuple_infomask_flags(t_infomask, t_infomask2)`.
     Functions(Vec<FunctionRef>),
+    /// Any other list of relations, each joined to all those before it.
+    Join(Vec<FromItem>),
+    /// `VALUES`, as all of a query but its `ORDER BY` and its limits.
+    Values(Vec<Vec<Expr>>),
+    /// A set operation, likewise.
+    SetOperation(Box<SetOperation>),
+}
+
+/// Where a [`FromItem`] gets its rows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FromSource {
+    /// A table, a view or a `WITH` query.
+    Named(Name),
+    /// A call with these arguments.
+    Function(Name, Vec<Expr>),
+    /// A query, which may use the columns before it if it is `LATERAL`.
+    Query {
+        /// The query.
+        query: Box<Select>,
+        /// `LATERAL`
+        lateral: bool,
+    },
+}
+
+/// One relation of a join.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FromItem {
+    /// Its rows.
+    pub source: FromSource,
+    /// `AS alias`
+    pub alias: Option<Name>,
+    /// `AS alias(columns)`
+    pub columns: Vec<Name>,
+    /// `WITH ORDINALITY`
+    pub ordinality: bool,
+    /// `LEFT JOIN`
+    pub is_outer: bool,
+    /// `ON`
+    pub on: Option<Expr>,
+    /// `USING`
+    pub using: Vec<Name>,
+}
+
+impl FromItem {
+    /// One that follows a comma, and has nothing but an alias.
+    pub fn new(source: FromSource, alias: Option<Name>) -> Self {
+        Self {
+            source,
+            alias,
+            columns: Vec::new(),
+            ordinality: false,
+            is_outer: false,
+            on: None,
+            using: Vec::new(),
+        }
+    }
+
+    /// The name that qualifies its columns.
+    pub fn exposed_name(&self) -> &str {
+        match (&self.alias, &self.source) {
+            (Some(name), _) | (_, FromSource::Named(name) | FromSource::Function(name, _)) => name,
+            (None, FromSource::Query { .. }) => "unnamed_subquery",
+        }
+    }
+}
+
+impl Source {
+    /// Its relations, unless it is `VALUES` or a set operation.
+    pub fn items(&self) -> Vec<FromItem> {
+        let call = |it: &FunctionRef| FromItem {
+            columns: it.columns.clone(),
+            ..FromItem::new(FromSource::Function(it.name.clone(), it.args.clone()), it.alias.clone())
+        };
+        match self {
+            Self::Table(table) => {
+                vec![FromItem::new(FromSource::Named(table.name.clone()), table.alias.clone())]
+            }
+            Self::Functions(functions) => functions.iter().map(call).collect(),
+            Self::Join(items) => items.clone(),
+            Self::Values(_) | Self::SetOperation(_) => Vec::new(),
+        }
+    }
+}
+
+/// How two queries' rows are combined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "each variant is the operator of that name")]
+pub enum SetOperator {
+    Union,
+    Intersect,
+    Except,
+}
+
+/// `left UNION [ALL] right` and its kin.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SetOperation {
+    /// The operator.
+    pub operator: SetOperator,
+    /// `ALL`
+    pub all: bool,
+    /// Its operands.
+    pub arms: [Select; 2],
+}
+
+/// One query of a `WITH` list.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CommonTable {
+    /// Its name.
+    pub name: Name,
+    /// The names for its first columns.
+    pub columns: Vec<Name>,
+    /// `RECURSIVE`
+    pub recursive: bool,
+    /// The query.
+    pub query: Select,
 }
 
 /// One entry of a select list or of `RETURNING`.
@@ -100,6 +215,8 @@ pub enum WaitPolicy {
 /// `SELECT`
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Select {
+    /// `WITH`
+    pub with: Vec<CommonTable>,
     /// `DISTINCT`
     pub distinct: bool,
     /// The select list.
@@ -120,6 +237,18 @@ pub struct Select {
     pub offset: Option<Expr>,
     /// `FOR UPDATE` and its kin.
     pub locking: Option<(RowLockMode, WaitPolicy)>,
+}
+
+impl Select {
+    /// `SELECT * FROM source`
+    pub fn all_of(source: Source) -> Self {
+        Self { items: vec![SelectItem::Star(None)], from: Some(source), ..Self::default() }
+    }
+
+    /// `SELECT values`
+    pub fn of_values(values: impl IntoIterator<Item = Expr>) -> Self {
+        Self { items: values.into_iter().map(|it| SelectItem::Expr(it, None)).collect(), ..Self::default() }
+    }
 }
 
 /// `column = value` in a `SET` list.
@@ -242,4 +371,8 @@ pub struct Vacuum {
     pub index_cleanup: Option<IndexCleanup>,
     /// `TRUNCATE`, if given.
     pub truncate: Option<bool>,
+    /// `FULL`
+    pub full: bool,
+    /// `ANALYZE`
+    pub analyze: bool,
 }

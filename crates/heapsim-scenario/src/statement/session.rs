@@ -35,6 +35,13 @@ pub enum ParameterKind {
     Millis(i64),
     /// 0 for `READ COMMITTED`, 1 for `REPEATABLE READ`.
     Isolation,
+    /// A position in [`Self::LEVELS`].
+    Level,
+}
+
+impl ParameterKind {
+    /// The values of `client_min_messages` that are modelled.
+    pub const LEVELS: [&str; 3] = ["notice", "warning", "error"];
 }
 
 macro_rules! parameters {
@@ -86,6 +93,7 @@ parameters! {
     VacuumTruncate "vacuum_truncate" Bool, 1;
     VacuumFailsafeAge "vacuum_failsafe_age" Int(0, 2_100_000_000), 1_600_000_000;
     VacuumMultixactFailsafeAge "vacuum_multixact_failsafe_age" Int(0, 2_100_000_000), 1_600_000_000;
+    ClientMinMessages "client_min_messages" Level, 0;
     FreezeMaxAge "heapsim.autovacuum_freeze_max_age" Int(0, 2_000_000_000), 200_000_000;
     MultixactFreezeMaxAge "heapsim.autovacuum_multixact_freeze_max_age" Int(0, 2_000_000_000), 400_000_000;
     MaxDeadItems "heapsim.max_dead_items" Int(1, 2_000_000_000), 2_000_000_000;

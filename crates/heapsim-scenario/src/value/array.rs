@@ -13,6 +13,10 @@ fn type_oid(element: Type) -> u32 {
     match element {
         Type::Text => 25,
         Type::Tid => 27,
+        Type::Bool => 16,
+        Type::Bytea => 17,
+        Type::Int8 => 20,
+        Type::Int2 => 21,
         _ => 23,
     }
 }

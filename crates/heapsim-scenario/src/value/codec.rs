@@ -30,7 +30,7 @@ impl Type {
     pub fn encode(self, value: &Value, out: &mut Vec<u8>) {
         match (self, value) {
             (Self::Int2, Value::Int(int)) => out.extend_from_slice(&(*int as i16).to_le_bytes()),
-            (Self::Int8 | Self::Timestamp | Self::TimestampTz, Value::Int(int)) => {
+            (Self::Int8 | Self::Timestamp | Self::TimestampTz | Self::Xid8, Value::Int(int)) => {
                 out.extend_from_slice(&int.to_le_bytes());
             }
             (_, Value::Int(int)) => out.extend_from_slice(&(*int as i32).to_le_bytes()),
@@ -42,7 +42,10 @@ impl Type {
     fn encode_other(self, value: &Value, out: &mut Vec<u8>) {
         match value {
             Value::Bool(value) => out.push(u8::from(*value)),
+            Value::Bytes(bytes) if self == Self::Int4Range => super::range::encode(bytes, out),
             Value::Bytes(bytes) => out.extend_from_slice(bytes),
+            Value::Float(number) if self == Self::Float4 => out.extend((number.get() as f32).to_le_bytes()),
+            Value::Float(number) => out.extend(number.get().to_le_bytes()),
             Value::Tid(block, offset) => {
                 out.extend(
                     [(block >> 16) as u16, *block as u16, *offset].into_iter().flat_map(u16::to_le_bytes),
@@ -70,7 +73,7 @@ impl Type {
     #[inline]
     pub(super) fn decode_int(self, bytes: &[u8]) -> Option<i64> {
         Some(match self {
-            Self::Int4 => i32::from_le_bytes(bytes.try_into().ok()?).into(),
+            Self::Int4 | Self::Date => i32::from_le_bytes(bytes.try_into().ok()?).into(),
             Self::Int2 => i16::from_le_bytes(bytes.try_into().ok()?).into(),
             Self::Int8 | Self::Timestamp | Self::TimestampTz => i64::from_le_bytes(bytes.try_into().ok()?),
             Self::Oid | Self::Xid | Self::Cid => u32::from_le_bytes(bytes.try_into().ok()?).into(),
@@ -82,7 +85,10 @@ impl Type {
         Some(match (self, bytes) {
             (Self::Text | Self::Varchar(_) | Self::Char(_), _) => Value::text(str::from_utf8(bytes).ok()?),
             (Self::Bool, [byte]) => Value::Bool(*byte != 0),
-            (Self::Bytea, _) => Value::Bytes(bytes.into()),
+            (Self::Int4Range, _) => super::range::decode(bytes)?,
+            (Self::Bytea | Self::Uuid, _) => Value::Bytes(bytes.into()),
+            (Self::Float4, _) => f64::from(f32::from_le_bytes(bytes.try_into().ok()?)).into(),
+            (Self::Float8, _) => f64::from_le_bytes(bytes.try_into().ok()?).into(),
             (Self::Tid, &[a, b, c, d, e, f]) => {
                 Value::Tid(u32::from_le_bytes([c, d, a, b]), u16::from_le_bytes([e, f]))
             }

@@ -46,7 +46,7 @@ pub(super) fn without_separators(text: &str, radix: u32) -> Option<Cow<'_, str>>
     is_valid.then(|| if text.contains('_') { text.replace('_', "").into() } else { text.into() })
 }
 
-fn parse_int(ty: Type, text: &str) -> SqlResult<i64> {
+pub(super) fn parse_int(ty: Type, text: &str) -> SqlResult<i64> {
     let (negative, body) = split_sign(trim_space(text));
     let (radix, digits) = radix_prefix(body).unwrap_or((10, body));
     let digits = without_separators(digits, radix).ok_or_else(|| invalid_syntax(ty, text))?;
@@ -137,19 +137,42 @@ fn parse_escaped(mut rest: &[u8]) -> SqlResult<Vec<u8>> {
     }
 }
 
-/// The name of a relation as the catalog has it: unquoted or folded, and without `public.`.
+fn parse_uuid(text: &str) -> Option<Value> {
+    let inner = text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(text);
+    let is_grouped =
+        inner.split('-').all(|group| !group.is_empty() && group.len() % 4 == 0 && !group.contains(is_space));
+    let bytes = parse_hex(&inner.replace('-', "")).ok()?;
+    (is_grouped && bytes.len() == 16).then(|| Value::Bytes(bytes.into()))
+}
+
+/// Binary digits, perhaps after a `b`, or hexadecimal ones after an `x`.
+fn parse_bits(text: &str) -> SqlResult<Value> {
+    let (digits, width, kind) = match text.strip_prefix(['x', 'X']) {
+        Some(digits) => (digits, 4, "hexadecimal"),
+        None => (text.strip_prefix(['b', 'B']).unwrap_or(text), 1, "binary"),
+    };
+    let bits = |c: char| match c.to_digit(1 << width) {
+        Some(digit) => Ok(format!("{digit:0width$b}")),
+        None => Err(SqlError::new(format!("\"{c}\" is not a valid {kind} digit"))),
+    };
+    digits.chars().map(bits).collect::<SqlResult<String>>().map(Value::text)
+}
+
+/// The name of a relation as the catalog has it, unquoted or folded and without its schema, or the digits of its oid.
 fn parse_relation(text: &str) -> SqlResult<Value> {
     let text = trim_space(text);
-    let name =
-        text.get(..7).filter(|schema| schema.eq_ignore_ascii_case("public.")).map_or(text, |_| &text[7..]);
+    let is_known = |schema: &str| {
+        ["public", "pg_toast", "pg_temp", "pg_catalog"].iter().any(|it| it.eq_ignore_ascii_case(schema))
+    };
+    let name = text.split_once('.').filter(|(schema, _)| is_known(schema)).map_or(text, |(_, name)| name);
     if let Some(inner) = name.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         return Ok(Value::text(inner.replace("\"\"", "\"")));
     }
     if name.is_empty() || name.contains(is_space) {
         return Err(SqlError::new("invalid name syntax"));
     }
-    if name.contains(['.', '"']) || name.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(SqlError::unsupported("relation named by its schema or its oid"));
+    if name.contains(['.', '"']) {
+        return Err(SqlError::unsupported("schemas other than public"));
     }
     Ok(Value::text(name.to_ascii_lowercase()))
 }
@@ -164,9 +187,24 @@ impl Type {
             Self::Text | Self::Varchar(_) | Self::Char(_) => self.constrain(Value::text(text), false),
             Self::Numeric(_) => self.constrain(Numeric::parse(text)?.into(), false),
             Self::Timestamp | Self::TimestampTz => timestamp::parse(text, self).map(Value::Int),
-            Self::Int4Array => Ok(Value::Array(array::parse(Self::Int4, text)?.into())),
-            Self::TextArray => Ok(Value::Array(array::parse(Self::Text, text)?.into())),
-            Self::TidArray => Ok(Value::Array(array::parse(Self::Tid, text)?.into())),
+            Self::Int4Array
+            | Self::TextArray
+            | Self::TidArray
+            | Self::Int2Array
+            | Self::Int8Array
+            | Self::BoolArray
+            | Self::ByteaArray => {
+                Ok(Value::Array(array::parse(self.element().unwrap_or(self), text)?.into()))
+            }
+            Self::Float4 | Self::Float8 => super::float::parse(text, self),
+            Self::Date => {
+                timestamp::parse(text, self).map(|micros| Value::Int(micros.div_euclid(timestamp::DAY)))
+            }
+            Self::Int4Range => super::range::parse(text),
+            Self::Uuid => parse_uuid(text).ok_or_else(|| invalid_syntax(self, text)),
+            Self::Xid8 => parse_int(Self::Int8, text).map(Value::Int),
+            Self::Bit(_) => self.constrain(parse_bits(text)?, false),
+            Self::Record => Err(SqlError::unsupported("a row made from text")),
             Self::Jsonb => Json::parse(text)?.into_value(),
             Self::Bytea => {
                 let bytes =
@@ -185,7 +223,7 @@ impl Type {
     pub(crate) fn holds_int(self, value: i64) -> bool {
         match self {
             Self::Int2 => i16::try_from(value).is_ok(),
-            Self::Int4 => i32::try_from(value).is_ok(),
+            Self::Int4 | Self::Date => i32::try_from(value).is_ok(),
             _ => true,
         }
     }
@@ -197,6 +235,16 @@ impl Type {
             (Self::Numeric(Some((precision, scale))), Value::Numeric(number)) => {
                 number.constrained(precision, scale).map(Value::from)
             }
+            (Self::Bit(Some(length)), Value::Text(bits)) if bits.len() != length as usize => match truncate {
+                true => super::check_size(length as usize).map(|()| {
+                    Value::text(
+                        bits.chars().chain(std::iter::repeat('0')).take(length as usize).collect::<String>(),
+                    )
+                }),
+                false => {
+                    Err(SqlError::new(format!("bit string length {} does not match type {self}", bits.len())))
+                }
+            },
             (Self::Varchar(Some(limit)) | Self::Char(Some(limit)), Value::Text(text)) => {
                 let (limit, length) = (limit as usize, text.chars().count());
                 if length < limit && matches!(self, Self::Char(_)) {

@@ -1,6 +1,7 @@
 //! `jsonb` documents and the operations on them.
 
 mod binary;
+mod edit;
 mod read;
 
 use std::cmp::Ordering;

@@ -15,6 +15,7 @@ impl Value {
             (Self::Int(left), Self::Int(right)) => left.cmp(right),
             (Self::Text(left), Self::Text(right)) => left.cmp(right),
             (Self::Bool(left), Self::Bool(right)) => left.cmp(right),
+            (Self::Float(left), Self::Float(right)) => left.compare(*right),
             (Self::Bytes(left), Self::Bytes(right)) => left.cmp(right),
             (Self::Tid(a, b), Self::Tid(c, d)) => (a, b).cmp(&(c, d)),
             (Self::Point(a, b), Self::Point(c, d)) => (a, b).cmp(&(c, d)),
@@ -52,7 +53,7 @@ impl Type {
             }
             (Self::Char(_), Value::Text(text)) => unpadded(stored).cmp(unpadded(text.as_bytes())),
             (_, Value::Text(text)) => stored.cmp(text.as_bytes()),
-            (_, Value::Bytes(bytes)) => stored.cmp(bytes),
+            (Self::Bytea | Self::Uuid, Value::Bytes(bytes)) => stored.cmp(bytes),
             _ => self.decode(stored).order(value),
         }
     }
@@ -65,6 +66,8 @@ impl Type {
             }
             (_, Value::Numeric(number)) if number.has_fraction_digits() => number.trimmed().into(),
             (_, Value::Jsonb(json)) => Value::Jsonb(json.trimmed().into()),
+            // Adding zero makes a negative zero positive.
+            (_, Value::Float(number)) => (number.get() + 0.0).into(),
             _ => value.clone(),
         }
     }

@@ -6,7 +6,7 @@ use super::input::{invalid_syntax, trim_space};
 use crate::{SqlError, SqlResult, Type};
 
 const SECOND: i64 = 1_000_000;
-const DAY: i64 = 86_400 * SECOND;
+pub(crate) const DAY: i64 = 86_400 * SECOND;
 /// The day from which PostgreSQL counts, 2000-01-01, in days since 1970-01-01.
 const POSTGRES_EPOCH: i64 = date_to_rd((2000, 1, 1)) as i64;
 
@@ -20,7 +20,8 @@ pub(super) fn format(micros: i64, ty: Type) -> String {
     let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
     let zone = if ty == Type::TimestampTz { "+00" } else { "" };
     let (year, era) = if year > 0 { (year, "") } else { (1 - year, " BC") };
-    format!("{year:04}-{month:02}-{day:02} {clock}{fraction}{zone}{era}")
+    let time = if ty == Type::Date { String::new() } else { format!(" {clock}{fraction}{zone}") };
+    format!("{year:04}-{month:02}-{day:02}{time}{era}")
 }
 
 /// A timestamp's fields as written, not yet checked for range.

@@ -38,7 +38,7 @@ impl Table {
     pub(crate) fn query(&self, select: &Select) -> SqlResult<ResultSet> {
         let env = &mut NoEnvironment;
         let (bound, input) = match select.from {
-            Some(_) => (Scope(&[("t", &self.columns)]).bind_select(select, &[])?, self.rows.clone()),
+            Some(_) => (Scope::of(&[("t", &self.columns)]).bind_select(select, &[])?, self.rows.clone()),
             None => (Scope::default().bind_select(select, &[])?, vec![Vec::new()]),
         };
         let mut rows = Vec::new();
@@ -69,7 +69,7 @@ impl Table {
     /// The `WHERE` clause as `EXPLAIN` shows it.
     pub(crate) fn explain(&self, select: &Select) -> SqlResult<String> {
         let names: Vec<_> = self.columns.iter().map(|column| column.name.as_str()).collect();
-        let bound = Scope(&[("t", &self.columns)]).bind_select(select, &[])?;
+        let bound = Scope::of(&[("t", &self.columns)]).bind_select(select, &[])?;
         Ok(bound.filter.expect("a WHERE clause").explain(&names))
     }
 }

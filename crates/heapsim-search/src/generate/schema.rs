@@ -6,12 +6,13 @@
 use heapsim_page::BlockSize;
 use heapsim_scenario::{
     BinaryOp, ColumnDef, CompareOp, CreateIndex, CreateTable, Expr, IndexMethod, IndexOptions, Insert,
-    InsertSource, KeyConstraint, Ordered, Partitioning, Query, Statement, Storage, TableOptions, TableRef,
-    TriggerFunction, Type, Update,
+    InsertSource, KeyConstraint, Ordered, PartitionBound, Partitioning, Query, Statement, Storage,
+    TableOptions, TableRef, TriggerFunction, Type, Update,
 };
 
 use super::Theme;
 use super::expressions::{number, set};
+use super::feature::Feature;
 use super::long::LongValues;
 use super::statements::take_xid;
 use super::style::{Servers, Style};
@@ -165,8 +166,8 @@ impl Schema {
             columns,
             indexes: Vec::new(),
             is_catalog: style.servers == Servers::Standby && choices.one_in(8),
-            has_primary_key: !choices.one_in(if style.theme == Theme::Locks { 4 } else { 2 })
-                && !style.is_partition,
+            has_primary_key: style.feature == Some(Feature::ForeignKey)
+                || (!choices.one_in(if style.theme == Theme::Locks { 4 } else { 2 }) && !style.is_partition),
             added_columns: 0,
             fillfactor,
             key_length,
@@ -302,15 +303,23 @@ impl Schema {
     }
 
     /// Makes `table` a partition, beside another whose few rows have the same TIDs as its first.
-    fn partitioned(table: CreateTable) -> Vec<Statement> {
+    fn partitioned(table: CreateTable, by_range: bool) -> Vec<Statement> {
         let key = ColumnDef { default: Some(number(0)), ..ColumnDef::new("part", Type::Int4) };
         let columns = table.columns.iter().cloned().chain([key]).collect();
-        let partitioning = Some(Partitioning::ByList("part".into()));
+        let strategy = if by_range { Partitioning::ByRange } else { Partitioning::ByList };
+        let partitioning = Some(strategy("part".into()));
+        let bounds = |key: u32| {
+            if by_range {
+                PartitionBound::Range(Some(number(key)), Some(number(key + 1)))
+            } else {
+                PartitionBound::List(vec![number(key)])
+            }
+        };
         let parent = CreateTable { name: PARENT.into(), columns, partitioning, ..CreateTable::default() };
         let partition = |name: &str, bound| CreateTable {
             name: name.into(),
             columns: Vec::new(),
-            partitioning: Some(Partitioning::Of(PARENT.into(), vec![number(bound)])),
+            partitioning: Some(Partitioning::Of(PARENT.into(), bounds(bound))),
             ..table.clone()
         };
         let rows = (1..=3).map(|id| [900 + id, id, id, 0, 1].map(number).into()).collect();
@@ -331,6 +340,7 @@ impl Schema {
     pub(super) fn setup(&mut self, choices: &mut dyn Choices) -> Vec<Query> {
         let mut table =
             CreateTable { name: TABLE.into(), columns: self.columns.clone(), ..CreateTable::default() };
+        table.columns.splice(1..1, self.spare_columns());
         table.options = TableOptions {
             fillfactor: self.fillfactor,
             user_catalog_table: self.is_catalog.then_some(true),
@@ -399,8 +409,11 @@ impl Schema {
         } else if choices.one_in(2) || self.style.parked_readers > 0 {
             statements.push(self.delete(choices));
         }
+        if self.style.feature == Some(Feature::ForeignKey) {
+            statements.extend(self.create_child(choices));
+        }
         let tables = if self.style.is_partition {
-            Self::partitioned(table)
+            Self::partitioned(table, choices.one_in(2))
         } else {
             vec![Statement::CreateTable(Box::new(table))]
         };

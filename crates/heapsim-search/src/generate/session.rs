@@ -2,6 +2,7 @@
 
 use heapsim_scenario::{Isolation, LockMode, Name, ObjectKind, Parameter, Query, Session, Statement, Step};
 
+use super::feature::{Feature, advisory_lock, scroll};
 use super::mix::{Mix, Operation};
 use super::schema::{Schema, TABLE};
 use super::statements::{choose_plan, enable_only, take_xid};
@@ -67,7 +68,10 @@ impl Writer<'_> {
             } else {
                 self.schema.query(true, self.choices)
             });
-            self.push([Statement::Declare { cursor: CURSOR.into(), query }]);
+            let scrolls =
+                self.schema.style.feature == Some(Feature::ScrollCursors) && query.locking.is_none();
+            let scroll = (scrolls && !self.choices.one_in(4)).then_some(true);
+            self.push([Statement::Declare { cursor: CURSOR.into(), query, scroll }]);
         } else if self.choices.one_in(5) {
             self.open.has_cursor = false;
             return self.push([Statement::Close(Some(CURSOR.into()))]);
@@ -130,6 +134,39 @@ impl Writer<'_> {
         }
         let next = self.choices.pick(&[Select, Select, UpdateKey, InsertOne, Upsert]);
         self.operate(next);
+    }
+
+    /// One use of the run's feature.
+    fn exercise(&mut self, feature: Feature) {
+        let (schema, choices) = (&mut *self.schema, &mut *self.choices);
+        let statement = match feature {
+            Feature::Rewrites => schema.rewrite(choices),
+            Feature::Reindexing => {
+                let (statement, fits_in_block) = schema.reindex(choices);
+                if !fits_in_block {
+                    self.end();
+                }
+                statement
+            }
+            Feature::ForeignKey => schema.use_child(choices),
+            Feature::AdvisoryLocks => advisory_lock(choices),
+            Feature::TemporaryTables => schema.use_scratch(choices),
+            Feature::Partitions => schema.use_partitions(choices),
+            Feature::DroppedColumns => schema.drop_column(choices),
+            Feature::ScrollCursors => {
+                self.cursor(false);
+                scroll(CURSOR, self.choices)
+            }
+            Feature::CurrentOf => {
+                let locks = !choices.one_in(3);
+                self.cursor(locks);
+                self.schema.write_current(CURSOR, self.choices)
+            }
+        };
+        if matches!(statement, Statement::Vacuum(_)) {
+            self.end();
+        }
+        self.push([statement]);
     }
 
     fn perhaps_savepoint(&mut self) {
@@ -237,12 +274,23 @@ pub(super) fn generate_session(
     };
     let mix =
         if builds_indexes { mix } else { mix.without(Operation::CreateIndex).without(Operation::Redefine) };
-    let setup = Some(Query::from(choose_plan(choices)));
+    let feature = schema
+        .style
+        .feature
+        .filter(|it| builds_indexes || !matches!(it, Feature::Reindexing | Feature::DroppedColumns));
+    let mut setup = choose_plan(choices);
+    if feature == Some(Feature::TemporaryTables) {
+        setup.extend(schema.create_scratch());
+    }
+    let setup = Some(Query::from(setup));
     let mut writer = Writer { schema, choices, open: Open::default(), steps: Vec::new() };
     while writer.steps.len() < steps as usize {
         // BEGIN adds no step inside a transaction, but every transaction runs out.
         let operation = mix.pick(writer.choices);
-        writer.operate(operation);
+        match feature {
+            Some(feature) if writer.choices.one_in(4) => writer.exercise(feature),
+            _ => writer.operate(operation),
+        }
         match &mut writer.open.transaction {
             Some(0) => writer.end(),
             Some(left) => *left -= 1,
@@ -297,7 +345,11 @@ pub(super) fn generate_lingerer(schema: &mut Schema, shared: &Mix, choices: &mut
 
 /// A session that reads a few rows through an index, and the rest much later.
 pub(super) fn generate_parked_reader(schema: &Schema, choices: &mut dyn Choices) -> Session {
-    let declare = Statement::Declare { cursor: CURSOR.into(), query: Box::new(schema.index_walk(choices)) };
+    let declare = Statement::Declare {
+        cursor: CURSOR.into(),
+        query: Box::new(schema.index_walk(choices)),
+        scroll: None,
+    };
     let fetch = |count: Option<u32>| Statement::Fetch {
         cursor: CURSOR.into(),
         count: count.map(u64::from),

@@ -81,7 +81,7 @@ impl Schema {
         self.next_id += choices.scaled((self.rows_per_page * 4).min(60));
         let field = |column: &str, id| {
             let value =
-                Scope(&[]).bind(&self.value_of(column, number(id)), "COPY").expect("it is a constant");
+                Scope::of(&[]).bind(&self.value_of(column, number(id)), "COPY").expect("it is a constant");
             Some(value.ty().format(&value.eval(&[], &mut NoEnvironment).expect("it is in range")))
         };
         let columns: Vec<_> = self.columns.iter().map(|column| column.name.clone()).collect();

@@ -6,6 +6,7 @@
 use heapsim_scenario::{IndexMethod, RowLockMode};
 
 use super::Theme;
+use super::feature::Feature;
 use crate::{Choices, Profile};
 
 /// What happens to a run's primary, beside its sessions' work.
@@ -60,6 +61,7 @@ pub(super) struct Style {
     pub(super) local_conditions: Option<u32>,
     /// Whether the table is one of two partitions.
     pub(super) is_partition: bool,
+    pub(super) feature: Option<Feature>,
 }
 
 impl Style {
@@ -75,9 +77,19 @@ impl Style {
         };
         let servers =
             [Servers::Alone, Servers::Crashing, Servers::Standby][choices.weighted(&[12, 2, standbys])];
+
+        let feature = profile
+            .has_features
+            .then(|| Feature::draw(choices))
+            .filter(|it| !is_remote || it.suits_a_remote_heap());
         let style = Self {
             theme,
-            servers: if profile.has_wal { servers } else { Servers::Alone },
+            feature,
+            servers: if profile.has_wal && feature.is_none_or(|it| it.suits(servers)) {
+                servers
+            } else {
+                Servers::Alone
+            },
             lingerers: choices.pick(&[0, 0, 1, 2]),
             parked_readers: 0,
             rollbacks: choices.pick(&[8, 4, 2, 2, 1]),
@@ -100,7 +112,8 @@ impl Style {
             history: choices.pick(&[0, 0, 1, 2]),
             joined_conditions: 10,
             local_conditions: is_remote.then(|| choices.pick(&[2, 4, 16])),
-            is_partition: is_remote && choices.one_in(3),
+            is_partition: (is_remote && choices.one_in(3) && feature != Some(Feature::DroppedColumns))
+                || feature == Some(Feature::Partitions),
         };
         match theme {
             Theme::Anything | Theme::Builds => style,

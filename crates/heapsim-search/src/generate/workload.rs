@@ -64,7 +64,11 @@ impl Workload {
             let query = self.pick(choices);
             match &query.statements[..] {
                 [Statement::Select(query)] if !has_cursor && choices.one_in(2) => {
-                    steps.push(step([Statement::Declare { cursor: "c".into(), query: query.clone() }]));
+                    steps.push(step([Statement::Declare {
+                        cursor: "c".into(),
+                        query: query.clone(),
+                        scroll: None,
+                    }]));
                     steps.push(fetch(Some(choices.scaled(8))));
                     has_cursor = true;
                 }

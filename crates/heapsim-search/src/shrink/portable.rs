@@ -49,7 +49,11 @@ fn stand_ins(
     let needs_transaction = match &*query.statements {
         _ if pauses == 0 => return vec![vec![query.clone()]],
         [Statement::Select(select)] if select.locking.is_none() => {
-            parts[0].push(Statement::Declare { cursor: CURSOR.into(), query: streaming(select) });
+            parts[0].push(Statement::Declare {
+                cursor: CURSOR.into(),
+                query: streaming(select),
+                scroll: None,
+            });
             fetches(&mut parts, CURSOR);
             parts[pauses].push(Statement::Close(Some(CURSOR.into())));
             true

@@ -1,21 +1,27 @@
 //! The parser's state: moving over tokens, and making its three kinds of failure.
 
-use heapsim_scenario::{Position, SqlError};
+use heapsim_scenario::{Command, Position, SqlError, Statement, Utility};
 
 use super::expr::Depth;
 use super::{Parse, Refusal, Rejection, Stop};
 use crate::InputErrorKind;
 use crate::copy_data::CopyFormat;
+use crate::declared::Declared;
 use crate::lexer::{self, Kind, Token};
 
 /// Methods that take a `phrase` match key words and symbols, separated by spaces, in any letter case.
 pub(super) struct Parser<'a> {
-    text: &'a str,
+    pub(super) text: &'a str,
+    pub(super) declared: &'a Declared,
     /// The next token. Later ones are lexed on demand, so that memory does not grow with the text.
     next: Token<'a>,
     previous_end: usize,
     pub(super) statement_start: usize,
     pub(super) depth: Depth,
+    /// Whether the text is that of a function.
+    pub(super) is_in_body: bool,
+    /// A place in the text, and how many line ends come before it.
+    pub(super) counted_lines: (usize, u32),
     /// The error with which the current statement fails when it runs. Parsing goes on after it is found,
     /// because a syntax error further on would come first.
     pub(super) rejection: Option<Rejection>,
@@ -23,13 +29,16 @@ pub(super) struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(super) fn new(text: &'a str, declared: &'a Declared) -> Self {
         Self {
             text,
+            declared,
             next: token_at(text, 0),
             previous_end: 0,
             statement_start: 0,
             depth: Depth::default(),
+            is_in_body: false,
+            counted_lines: (0, 0),
             rejection: None,
             copy_format: None,
         }
@@ -131,6 +140,16 @@ impl<'a> Parser<'a> {
     /// The current statement, as far as it has been taken.
     pub(super) fn statement_text(&self) -> String {
         self.text[self.statement_start..self.previous_end].to_owned()
+    }
+
+    /// A statement that prints as it was written, once all of it has been taken.
+    pub(super) fn utility(&self, command: Command) -> Statement {
+        Statement::Utility(Utility { sql: self.statement_text(), command }.into())
+    }
+
+    /// Takes one of the phrases, or refuses `feature`.
+    pub(super) fn require(&mut self, phrases: &[&str], feature: &str) -> Parse<()> {
+        if self.eat_any(phrases) { Ok(()) } else { Err(self.refusal(feature)) }
     }
 
     pub(super) fn refusal_at(&self, token: Token, feature: impl Into<String>) -> Stop {

@@ -1,6 +1,8 @@
 //! `CREATE`, `DROP` and `TRUNCATE`, each from after its first word, and indexes.
 
-use heapsim_scenario::{CreateIndex, Expr, Extension, IndexMethod, Name, ObjectKind, SqlError, Statement};
+use heapsim_scenario::{
+    Command, CreateIndex, Expr, Extension, IndexMethod, Name, ObjectKind, Persistence, SqlError, Statement,
+};
 
 use super::names::{class_of, is_name};
 use super::{Parse, Parser};
@@ -8,13 +10,19 @@ use crate::keywords::Class;
 
 impl Parser<'_> {
     pub(super) fn create(&mut self) -> Parse<Statement> {
-        self.refuse_any(&["temp", "temporary", "local", "global"], "temporary relations")?;
-        self.refuse_any(&["unlogged"], "unlogged relations")?;
+        let is_temporary = self.eat_any(&["temp", "temporary", "local temp", "local temporary"]);
+        let persistence = match is_temporary {
+            true => Persistence::Temporary,
+            false if self.eat("unlogged") => Persistence::Unlogged,
+            false => Persistence::Permanent,
+        };
+        if persistence != Persistence::Permanent && !self.at("table") {
+            return Err(self.refusal_of_word("a temporary or unlogged"));
+        }
         let first = self.peek();
         let (statement, if_not_exists) = if self.eat("table") {
-            let table = self.create_table()?;
-            let if_not_exists = table.if_not_exists;
-            (Statement::CreateTable(table), if_not_exists)
+            let if_not_exists = self.if_not_exists()?;
+            (self.create_table(persistence, if_not_exists)?, if_not_exists)
         } else if self.at("index") || self.at("unique") {
             let index = self.create_index()?;
             let if_not_exists = index.if_not_exists;
@@ -37,9 +45,15 @@ impl Parser<'_> {
         if self.eat("trigger") {
             return self.create_trigger();
         }
+        if self.eat("sequence") {
+            return self.create_sequence();
+        }
         let or_replace = self.begins("or replace")?;
-        if self.eat("function") {
-            return self.create_function(or_replace);
+        if self.eat("view") {
+            return self.create_view(or_replace);
+        }
+        if self.peek().is_any(&["function", "procedure"]) {
+            return self.create_routine(or_replace);
         }
         Err(self.refusal_of_word(if or_replace { "CREATE OR REPLACE" } else { "CREATE" }))
     }
@@ -49,16 +63,22 @@ impl Parser<'_> {
         Ok(self.at("if not") && self.begins("if not exists")?)
     }
 
-    fn create_extension(&mut self) -> Parse<Statement> {
-        let if_not_exists = self.if_not_exists()?;
+    fn extension(&mut self) -> Parse<Extension> {
         let token = self.peek();
-        let extension = match self.name()?.as_str() {
+        Ok(match self.name()?.as_str() {
             "amcheck" => Extension::Amcheck,
             "btree_gist" => Extension::BtreeGist,
             "pageinspect" => Extension::Pageinspect,
+            "pg_freespacemap" => Extension::PgFreespacemap,
             "pg_visibility" => Extension::PgVisibility,
+            "pgstattuple" => Extension::Pgstattuple,
             other => return Err(self.refusal_at(token, format!("extension {other}"))),
-        };
+        })
+    }
+
+    fn create_extension(&mut self) -> Parse<Statement> {
+        let if_not_exists = self.if_not_exists()?;
+        let extension = self.extension()?;
         self.eat("with");
         self.eat("schema public");
         if self.peek().is_any(&["schema", "version", "from", "cascade"]) {
@@ -79,7 +99,7 @@ impl Parser<'_> {
             index.name = Some(name);
         }
         self.expect("on")?;
-        index.table = self.table_name(false)?;
+        index.table = self.table_with_partitions(false)?;
         index.method = self.clause("using", Self::index_method)?.unwrap_or_default();
         let method = index.method;
         index.keys = self.parenthesized_list(|parser| {
@@ -159,37 +179,58 @@ impl Parser<'_> {
     }
 
     pub(super) fn drop(&mut self) -> Parse<Statement> {
-        self.refuse_any(&["index concurrently"], "DROP INDEX CONCURRENTLY")?;
-        let kinds =
-            [("table", ObjectKind::Table), ("index", ObjectKind::Index), ("function", ObjectKind::Function)];
+        if self.eat("index concurrently") {
+            let if_exists = self.eat("if exists");
+            let name = self.relation_name()?;
+            self.refuse_any(&[",", "cascade"], "DROP INDEX CONCURRENTLY of more than one index")?;
+            self.eat("restrict");
+            return Ok(self.utility(Command::DropIndexConcurrently { name, if_exists }));
+        }
+        if self.eat("trigger") {
+            return self.drop_trigger();
+        }
+        if self.eat_any(&["function", "procedure", "routine"]) {
+            return self.drop_routines();
+        }
+        let kinds = [
+            ("table", ObjectKind::Table),
+            ("index", ObjectKind::Index),
+            ("view", ObjectKind::View),
+            ("sequence", ObjectKind::Sequence),
+            ("extension", ObjectKind::Extension),
+        ];
         let Some((_, kind)) = kinds.into_iter().find(|(word, _)| self.eat(word)) else {
             return Err(self.refusal_of_word("DROP"));
         };
         let if_exists = self.eat("if exists");
-        let names = self.list(|parser| match kind {
-            ObjectKind::Function => parser.function_signature(),
-            ObjectKind::Table | ObjectKind::Index => parser.relation_name(),
+        let names = self.list(|parser| {
+            if kind == ObjectKind::Extension {
+                parser.extension().map(|it| it.name().into())
+            } else {
+                parser.relation_name()
+            }
         })?;
-        let cascade = !self.eat("restrict") && self.eat("cascade");
-        Ok(Statement::Drop { kind, names, if_exists, cascade })
+        Ok(Statement::Drop { kind, names, if_exists, cascade: self.cascade() })
     }
 
-    /// `name` or `name()`
-    fn function_signature(&mut self) -> Parse<Name> {
-        let name = self.function_name_alone()?;
-        self.eat("( )");
-        self.refuse_any(&["("], "user-defined functions with arguments")?;
-        Ok(name)
+    pub(super) fn cascade(&mut self) -> bool {
+        !self.eat("restrict") && self.eat("cascade")
     }
 
     pub(super) fn truncate(&mut self) -> Parse<Statement> {
         self.eat("table");
-        let tables = self.list(|parser| parser.table_name(false))?;
+        let tables = self.list(|parser| parser.table_with_partitions(false))?;
         // With no sequences and no foreign keys, these clauses have nothing to act on.
+        if self.declared.has_sequences() {
+            self.refuse_any(&["restart"], "TRUNCATE with RESTART IDENTITY")?;
+        }
         if self.eat_any(&["restart", "continue"]) {
             self.expect("identity")?;
         }
-        self.eat_any(&["cascade", "restrict"]);
+        if self.declared.has_foreign_keys() {
+            self.refuse_any(&["cascade"], "TRUNCATE with CASCADE")?;
+        }
+        self.cascade();
         Ok(Statement::Truncate(tables))
     }
 }

@@ -1,6 +1,8 @@
 //! Operators and their precedence.
 
-use heapsim_scenario::{BinaryOp, CompareOp, Expr, IsTest, Literal, UnaryOp};
+use std::sync::Arc;
+
+use heapsim_scenario::{BinaryOp, CompareOp, Expr, IsTest, Literal, SubLink, UnaryOp};
 
 use super::select::ends_select_item;
 use super::{Parse, Parser};
@@ -11,12 +13,17 @@ use crate::literal;
 /// within this many parentheses. Whatever walks an expression later may therefore use recursion.
 pub const MAX_EXPRESSION_DEPTH: usize = 200;
 
+/// How many queries, or blocks of PL/pgSQL, may be inside one another.
+const MAX_NESTING: usize = 24;
+
 /// How deep the expression being parsed is.
 #[derive(Default)]
 pub(super) struct Depth {
     /// Operands that are open. With `parentheses`, this bounds the parser's own recursion.
     operands: usize,
     parentheses: usize,
+    /// Queries and blocks that are open.
+    nestings: usize,
     /// The height of the tallest finished child of the node being parsed. A chain of operators makes a
     /// tall tree without any recursion.
     height: usize,
@@ -37,6 +44,7 @@ enum Level {
     Other,
     Sum,
     Product,
+    Power,
     Sign,
     Cast,
 }
@@ -72,19 +80,46 @@ impl Parser<'_> {
 
     /// `(expr)`, from its opening parenthesis.
     pub(super) fn parenthesized(&mut self) -> Parse<Expr> {
+        if self.at_subquery() {
+            return self.subquery(SubLink::Value);
+        }
         self.depth.parentheses += 1;
         self.check_depth(self.depth.parentheses)?;
-        self.open_without_subquery()?;
-        let inner = self.chain(Level::Loosest, Context::General)?;
-        self.refuse_any(&[","], "row constructors")?;
+        self.expect("(")?;
+        let mut inner = self.chain(Level::Loosest, Context::General)?;
+        if self.eat(",") {
+            let rest = self.list(Self::expr)?;
+            inner = self.node(Expr::Row([vec![inner], rest].concat()))?;
+        }
+        if let Expr::Subquery(..) = inner {
+            self.refuse_query_clauses("clauses after a query in parentheses")?;
+        }
         self.expect(")")?;
         self.depth.parentheses -= 1;
         Ok(inner)
     }
 
-    pub(super) fn open_without_subquery(&mut self) -> Parse<()> {
+    pub(super) fn at_subquery(&self) -> bool {
+        self.at("(") && (self.second().is_any(&["select", "with", "table"]) || self.at("( values ("))
+    }
+
+    /// `(query)`
+    pub(super) fn subquery(&mut self, link: SubLink) -> Parse<Expr> {
         self.expect("(")?;
-        self.refuse_any(&["select", "with", "table", "values ("], "subqueries")
+        let query = self.query()?;
+        self.expect(")")?;
+        self.node(Expr::Subquery(link, Arc::new(*query)))
+    }
+
+    /// Parses something that can hold more of its own kind.
+    pub(super) fn nested<T>(&mut self, inside: impl FnOnce(&mut Self) -> Parse<T>) -> Parse<T> {
+        if self.depth.nestings == MAX_NESTING {
+            return Err(self.refusal(format!("queries or blocks more than {MAX_NESTING} levels deep")));
+        }
+        self.depth.nestings += 1;
+        let parsed = inside(self);
+        self.depth.nestings -= 1;
+        parsed
     }
 
     /// Counts a node that stands above everything parsed so far in the current operand.
@@ -160,6 +195,7 @@ impl Parser<'_> {
                 "::" => Some(Level::Cast),
                 "*" | "/" | "%" => Some(Level::Product),
                 "+" | "-" => Some(Level::Sum),
+                "^" => Some(Level::Power),
                 "<" | ">" | "=" | "<=" | ">=" | "<>" | "!=" => Some(Level::Comparison),
                 _ => (token.kind == Kind::Operator).then_some(Level::Other),
             });
@@ -227,16 +263,19 @@ impl Parser<'_> {
 
     fn quantified(&mut self, left: Expr, op: BinaryOp) -> Parse<Expr> {
         let quantifier = self.advance();
-        self.open_without_subquery()?;
         let BinaryOp::Compare(op) = op else {
             return Err(self.refusal_at(quantifier, "ANY and ALL after operators other than comparisons"));
         };
-        if quantifier.is("all") {
-            return Err(self.refusal_at(quantifier, "comparisons with ALL"));
-        }
-        let array = Box::new(self.expr()?);
-        self.expect(")")?;
-        Ok(Expr::Any { operand: Box::new(left), op, array })
+        let array = if self.at_subquery() {
+            self.subquery(SubLink::List)?
+        } else {
+            self.expect("(")?;
+            let array = self.expr()?;
+            self.expect(")")?;
+            array
+        };
+        let any = |op| Expr::Any { operand: Box::new(left), op, array: Box::new(array) };
+        Ok(if quantifier.is("all") { Expr::Unary(UnaryOp::Not, any(op.negated()).into()) } else { any(op) })
     }
 
     fn is_test(&mut self, left: Expr, context: Context) -> Parse<Expr> {
@@ -267,7 +306,15 @@ impl Parser<'_> {
             ("between symmetric", "BETWEEN SYMMETRIC"),
         ])?;
         if self.eat("in") {
-            self.open_without_subquery()?;
+            if self.at_subquery() {
+                let any = Expr::Any {
+                    operand: Box::new(left),
+                    op: CompareOp::Eq,
+                    array: self.subquery(SubLink::List)?.into(),
+                };
+                return Ok(if negated { Expr::Unary(UnaryOp::Not, any.into()) } else { any });
+            }
+            self.expect("(")?;
             let list = self.list(Self::expr)?;
             self.expect(")")?;
             return Ok(Expr::In { operand: Box::new(left), negated, list });
@@ -311,6 +358,11 @@ fn binary_op(symbol: &str) -> Option<BinaryOp> {
         "@>" => BinaryOp::Contains,
         "<@" => BinaryOp::ContainedBy,
         "&&" => BinaryOp::Overlaps,
+        "^" => BinaryOp::Power,
+        "#>" => BinaryOp::JsonPath,
+        "#>>" => BinaryOp::JsonPathText,
+        "#-" => BinaryOp::JsonWithoutPath,
+        "?" => BinaryOp::JsonHasKey,
         _ => return None,
     })
 }

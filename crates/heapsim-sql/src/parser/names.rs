@@ -1,13 +1,11 @@
 //! Names of columns, relations and other objects, and string constants.
 
-use heapsim_scenario::Name;
+use heapsim_scenario::{Name, SYSTEM_VIEWS};
 
 use super::{Parse, Parser, Refusal, Stop};
 use crate::keywords::{self, Class};
 use crate::lexer::{Kind, Token};
 use crate::{InputErrorKind, literal};
-
-const STATISTICS_VIEWS: [&str; 3] = ["pg_stat_user_tables", "pg_stat_all_tables", "pg_stat_xact_user_tables"];
 
 /// Where the token may serve as a name, if it is a word or a quoted name at all.
 pub(super) fn class_of(token: Token) -> Option<Class> {
@@ -83,9 +81,9 @@ impl Parser<'_> {
         }
     }
 
-    /// Refuses any qualifier but `public`, and a further part after it.
+    /// Refuses any qualifier but `public` and the system's own, and a further part after it.
     pub(super) fn check_schema(&self, token: Token, schema: &str) -> Parse<()> {
-        if schema != "public" || self.at(".") {
+        if !["public", "pg_catalog", "pg_toast", "pg_temp"].contains(&schema) || self.at(".") {
             return Err(self.refusal_at(token, format!("schemas other than public ({schema})")));
         }
         Ok(())
@@ -99,15 +97,18 @@ impl Parser<'_> {
         Ok(name)
     }
 
-    /// Refuses system catalogs. The statistics views are modelled, but only for `reading`.
+    /// Refuses system catalogs. Some are modelled, but only for `reading`.
     pub(super) fn check_relation(&self, token: Token, name: &str, reading: bool) -> Parse<()> {
-        if name.starts_with("pg_") && !(reading && STATISTICS_VIEWS.contains(&name)) {
+        if name.starts_with("pg_")
+            && !name.starts_with("pg_toast_")
+            && !(reading && SYSTEM_VIEWS.contains(&name))
+        {
             return Err(self.refusal_at(token, format!("system catalogs ({name})")));
         }
         Ok(())
     }
 
-    /// A table, perhaps with `ONLY` or `*`, which mean nothing where no table can have children.
+    /// A table, perhaps with `ONLY` or `*`, which are passed over.
     pub(super) fn table_name(&mut self, reading: bool) -> Parse<Name> {
         let only = self.eat("only");
         let parenthesized = only && self.eat("(");
@@ -120,6 +121,14 @@ impl Parser<'_> {
             self.eat("*");
         }
         Ok(name)
+    }
+
+    /// The same in a query or a write, where `ONLY` would leave out a table's partitions.
+    pub(super) fn table_with_partitions(&mut self, reading: bool) -> Parse<Name> {
+        if self.declared.has_partitions() {
+            self.refuse_any(&["only"], "ONLY, in a file that has partitions")?;
+        }
+        self.table_name(reading)
     }
 
     pub(super) fn string(&mut self) -> Parse<String> {

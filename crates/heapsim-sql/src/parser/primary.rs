@@ -1,19 +1,19 @@
 //! The operands of expressions: constants, columns, calls and the forms that key words introduce.
 
-use heapsim_scenario::{Call, Expr, Literal, Name, is_known_function};
+use heapsim_scenario::{
+    Call, Expr, FunctionRef, Literal, Name, Select, Source, SubLink, Type, is_known_function, is_parameter,
+    is_set_function,
+};
 
-use super::expr::Depth;
 use super::names::class_of;
-use super::select::is_table_function;
 use super::{Parse, Parser};
 use crate::keywords::Class;
-use crate::lexer::{Kind, Token};
+use crate::lexer::{Foreign, Kind, Token};
 use crate::literal;
 
 /// Functions that are called without parentheses.
-const VALUE_FUNCTIONS: [&str; 10] = [
+const VALUE_FUNCTIONS: [&str; 9] = [
     "current_catalog",
-    "current_date",
     "current_role",
     "current_schema",
     "current_time",
@@ -29,6 +29,17 @@ fn is_special(first: Token, schema: Option<&Name>) -> bool {
     schema.is_none() && class_of(first) == Some(Class::ColumnName)
 }
 
+/// The functions that give one row of several columns. A field of a call is a subquery of it.
+const ONE_ROW_FUNCTIONS: [&str; 7] = [
+    "heap_tuple_infomask_flags",
+    "page_header",
+    "bt_metap",
+    "bt_page_stats",
+    "pg_visibility_map_summary",
+    "pgstattuple",
+    "pgstatindex",
+];
+
 impl Parser<'_> {
     pub(super) fn primary(&mut self) -> Parse<Expr> {
         if self.at("(") {
@@ -38,6 +49,11 @@ impl Parser<'_> {
         let expr = match self.peek().kind {
             Kind::Number => self.number().map(Expr::Literal),
             Kind::String => self.string().map(Expr::text),
+            Kind::Foreign(Foreign::BitString) => self.bit_string(),
+            Kind::Foreign(Foreign::Parameter) if is_parameter(self.peek().text) => {
+                let parameter = Expr::column(self.advance().text);
+                return self.subscripts(parameter);
+            }
             _ => match class_of(self.peek()) {
                 None => Err(self.syntax_error()),
                 Some(Class::Reserved) => self.reserved_form(),
@@ -54,6 +70,17 @@ impl Parser<'_> {
         Ok(value)
     }
 
+    fn bit_string(&mut self) -> Parse<Expr> {
+        let text = self.peek().text;
+        let (radix, width) = if text.starts_with(['x', 'X']) { (16, 4) } else { (2, 1) };
+        let digits = text.get(2..text.len() - 1).filter(|_| text.ends_with('\'')).and_then(|it| {
+            it.chars().map(|c| Some(format!("{:0width$b}", c.to_digit(radix)?))).collect::<Option<String>>()
+        });
+        let digits = digits.ok_or_else(|| self.refusal("this bit string"))?;
+        self.advance();
+        Ok(Expr::Cast(Expr::text(digits).into(), Type::Bit(None)))
+    }
+
     fn subscripts(&mut self, mut expr: Expr) -> Parse<Expr> {
         while self.eat("[") {
             self.refuse_any(&[":"], "array slices")?;
@@ -61,6 +88,20 @@ impl Parser<'_> {
             self.refuse_any(&[":"], "array slices")?;
             self.expect("]")?;
             expr = self.node(Expr::Subscript(Box::new(expr), Box::new(index)))?;
+        }
+        if let Expr::Call(call) = &expr
+            && ONE_ROW_FUNCTIONS.contains(&call.name.as_str())
+            && self.peek().is_any(&["."])
+            && !self.second().is_any(&["*"])
+        {
+            self.advance();
+            let from =
+                FunctionRef { name: call.name.clone(), args: call.args.clone(), ..FunctionRef::default() };
+            let query = Select {
+                from: Some(Source::Functions(vec![from])),
+                ..Select::of_values([Expr::column(self.name()?)])
+            };
+            expr = self.node(Expr::Subquery(SubLink::Value, query.into()))?;
         }
         self.refuse_any(&["."], "fields of composite values")?;
         Ok(expr)
@@ -87,7 +128,7 @@ impl Parser<'_> {
             "true" => Expr::Literal(Literal::Bool(true)),
             "false" => Expr::Literal(Literal::Bool(false)),
             "default" => Expr::Default,
-            "localtimestamp" => Expr::call(word, Vec::new()),
+            "localtimestamp" | "current_date" => Expr::call(word, Vec::new()),
             "current_timestamp" => Expr::call("now", Vec::new()),
             _ if VALUE_FUNCTIONS.contains(&word.as_str()) => {
                 return Err(self.refusal(format!("function {word}")));
@@ -122,7 +163,10 @@ impl Parser<'_> {
     }
 
     fn array(&mut self) -> Parse<Expr> {
-        self.refuse(&[("(", "subqueries"), ("[ [", "multidimensional arrays")])?;
+        if self.at("(") {
+            return self.subquery(SubLink::Array);
+        }
+        self.refuse_any(&["[ ["], "multidimensional arrays")?;
         self.expect("[")?;
         let elements = if self.at("]") { Vec::new() } else { self.list(Self::expr)? };
         self.expect("]")?;
@@ -134,6 +178,15 @@ impl Parser<'_> {
         if self.at_typed_constant(class) {
             let constant = self.typed_constant()?;
             return self.node(constant);
+        }
+        if self.at("exists (") {
+            self.advance();
+            return self.subquery(SubLink::Exists);
+        }
+        if self.at("row (") {
+            self.advance();
+            let fields = if self.eat("( )") { Vec::new() } else { self.parenthesized_list(Self::expr)? };
+            return self.node(Expr::Row(fields));
         }
         let first = self.peek();
         let (table, name) = self.dotted_name(class)?;
@@ -151,7 +204,6 @@ impl Parser<'_> {
 
     /// A call or `CAST` as the key of an index, where no clause can follow it.
     pub(super) fn index_call(&mut self) -> Parse<Expr> {
-        self.depth = Depth::default();
         let first = self.peek();
         let expr = if self.eat("cast") {
             self.cast()?
@@ -189,7 +241,7 @@ impl Parser<'_> {
             Box::new(Call { name: self.function_name(first, schema, name, special)?, ..Call::default() });
         self.expect("(")?;
         if special {
-            call.args = self.special_arguments(&call.name)?;
+            call.args = self.special_arguments(&mut call.name)?;
             self.expect(")")?;
             return Ok(call);
         }
@@ -197,7 +249,10 @@ impl Parser<'_> {
         if !call.star {
             call.distinct = self.eat("distinct");
             if call.distinct || self.eat("all") || !self.at(")") {
-                call.args = self.arguments()?;
+                call.args = self.arguments(&call.name)?;
+            }
+            if self.begins("order by")? {
+                call.order = self.list(|parser| parser.expr().map(|it| parser.direction(it)))?;
             }
         }
         self.expect(")")?;
@@ -210,33 +265,62 @@ impl Parser<'_> {
         }
         let feature = match name.as_str() {
             "transaction_timestamp" => return Ok("now".to_owned()),
-            "exists" => "subqueries".to_owned(),
-            "row" => "row constructors".to_owned(),
-            "coalesce" | "nullif" | "greatest" | "least" | "substring" if is_known_function(&name) => {
-                return Ok(name);
-            }
-            _ if is_known_function(&name) && !special => return Ok(name),
-            _ if is_table_function(&name) => format!("function {name} outside FROM"),
+            "coalesce" | "nullif" | "greatest" | "least" | "substring" => return Ok(name),
+            "position" | "trim" if special => return Ok(name),
+            _ if !special && self.is_function(&name) => return Ok(name),
             _ => format!("function {name}"),
         };
         Err(self.refusal_at(first, feature))
     }
 
-    /// One or more arguments of an ordinary function.
-    pub(super) fn arguments(&mut self) -> Parse<Vec<Expr>> {
-        let arguments = self.list(|parser| {
-            parser.refuse_any(&["variadic"], "VARIADIC")?;
-            if parser.second().is_any(&["=>", ":="]) {
-                return Err(parser.refusal("named arguments"));
-            }
-            parser.expr()
-        })?;
-        self.refuse_any(&["order"], "ORDER BY within an aggregate")?;
-        Ok(arguments)
+    pub(super) fn is_function(&self, name: &str) -> bool {
+        is_known_function(name) || is_set_function(name) || self.declared.has_routine(name)
     }
 
-    fn special_arguments(&mut self, function: &str) -> Parse<Vec<Expr>> {
-        match function {
+    /// One or more arguments of an ordinary function. Those of amcheck may have their names, if they come in order.
+    pub(super) fn arguments(&mut self, function: &str) -> Parse<Vec<Expr>> {
+        let names: &[&str] = match function {
+            "verify_heapam" => &["relation"],
+            "bt_index_check" => &["index", "heapallindexed", "checkunique"],
+            "bt_index_parent_check" => &["index", "heapallindexed", "rootdescend", "checkunique"],
+            _ => &[],
+        };
+        let mut names = names.iter();
+        self.list(|parser| {
+            parser.refuse_any(&["variadic"], "VARIADIC")?;
+            let name = names.next();
+            if parser.second().is_any(&["=>", ":="]) {
+                parser.require(name.copied().as_slice(), "named arguments")?;
+                parser.advance();
+            }
+            parser.expr()
+        })
+    }
+
+    /// It may change the `function` to the one that the standard's syntax stands for.
+    fn special_arguments(&mut self, function: &mut Name) -> Parse<Vec<Expr>> {
+        match function.as_str() {
+            "position" => {
+                let wanted = self.restricted_expr()?;
+                self.expect("in")?;
+                *function = "strpos".into();
+                Ok(vec![self.restricted_expr()?, wanted])
+            }
+            "trim" => {
+                *function = if self.eat("leading") {
+                    "ltrim"
+                } else if self.eat("trailing") {
+                    "rtrim"
+                } else {
+                    self.eat("both");
+                    "btrim"
+                }
+                .into();
+                self.eat("from");
+                let mut arguments = self.list(Self::expr)?;
+                arguments.splice(..0, self.clause("from", Self::expr)?);
+                Ok(arguments)
+            }
             "nullif" => {
                 let left = self.expr()?;
                 self.expect(",")?;
@@ -244,11 +328,12 @@ impl Parser<'_> {
             }
             "substring" if self.at(")") => Ok(Vec::new()),
             "substring" => {
-                let mut arguments = self.arguments()?;
+                let mut arguments = self.arguments("")?;
                 if arguments.len() == 1 {
-                    self.refuse_any(&["for"], "substring with FOR before FROM")?;
-                    arguments.extend(self.clause("from", Self::expr)?);
-                    arguments.extend(self.clause("for", Self::expr)?);
+                    let length = self.clause("for", Self::expr)?;
+                    arguments
+                        .extend(self.clause("from", Self::expr)?.or(length.as_ref().map(|_| Expr::int(1))));
+                    arguments.extend(if length.is_some() { length } else { self.clause("for", Self::expr)? });
                 }
                 Ok(arguments)
             }

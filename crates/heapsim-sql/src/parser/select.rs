@@ -1,35 +1,16 @@
 //! `SELECT`, and the select lists that `RETURNING` shares with it.
 
 use heapsim_scenario::{
-    Expr, FunctionRef, Name, Ordered, RowLockMode, Select, SelectItem, Source, SqlError, TableRef, WaitPolicy,
+    CommonTable, Expr, Name, Ordered, RowLockMode, Select, SelectItem, SetOperation, SetOperator, Source,
+    SqlError, TableRef, WaitPolicy,
 };
 
 use super::cursor::{ends_statement, grammar_error};
-use super::names::{class_of, is_name};
+use super::names::is_name;
 use super::{Parse, Parser};
-use crate::keywords::{self, Class};
+use crate::keywords::{self};
 use crate::lexer::{Kind, Token};
 use crate::literal;
-
-/// Whether the function is modelled in `FROM`.
-pub(super) fn is_table_function(name: &str) -> bool {
-    matches!(
-        name,
-        "generate_series"
-            | "heap_page_items"
-            | "page_header"
-            | "bt_page_items"
-            | "bt_page_stats"
-            | "bt_metap"
-            | "heap_tuple_infomask_flags"
-            | "verify_heapam"
-            | "pg_visibility"
-            | "pg_visibility_map"
-            | "pg_visibility_map_summary"
-            | "pg_check_visible"
-            | "pg_check_frozen"
-    )
-}
 
 /// Whether the token can only come after a select item, or after an empty list of them.
 pub(super) fn ends_select_item(token: Token) -> bool {
@@ -41,6 +22,17 @@ pub(super) fn ends_select_item(token: Token) -> bool {
     ends_statement(token) || token.is_any(&FOLLOWERS)
 }
 
+const MAX_OPERATOR_CHANGES: usize = 8;
+
+fn combined((operator, all): (SetOperator, bool), mut arms: Vec<Select>) -> Select {
+    if arms.len() == 1 {
+        return arms.swap_remove(0);
+    }
+    let right = arms.split_off(arms.len().div_ceil(2));
+    let arms = [arms, right].map(|half| combined((operator, all), half));
+    Select::all_of(Source::SetOperation(SetOperation { operator, all, arms }.into()))
+}
+
 impl<'a> Parser<'a> {
     pub(super) fn at_query(&self) -> bool {
         self.peek().is_any(&["select", "table", "with", "values", "("])
@@ -48,41 +40,93 @@ impl<'a> Parser<'a> {
 
     /// A query, perhaps in parentheses.
     pub(super) fn query(&mut self) -> Parse<Box<Select>> {
-        let mut parentheses = 0_usize;
-        while self.eat("(") {
-            parentheses += 1;
-        }
-        self.refuse(&[("with", "WITH queries (CTEs)"), ("values", "VALUES outside INSERT")])?;
-        let mut select = Box::<Select>::default();
-        if self.eat("table") {
-            select.items.push(SelectItem::Star(None));
-            select.from = Some(Source::Table(TableRef::named(self.table_name(true)?)));
-        } else {
-            self.expect("select")?;
-            self.select_body(&mut select)?;
-        }
-        self.refuse_set_operations()?;
-        self.select_tail(&mut select)?;
-        for _ in 0..parentheses {
-            self.expect(")")?;
-            self.refuse_query_clauses("clauses after a query in parentheses")?;
-        }
-        Ok(select)
+        self.nested(|parser| {
+            let with = parser.clause("with", Self::with_list)?.unwrap_or_default();
+            if parser.peek().is_any(&["insert", "update", "delete", "merge"]) {
+                return Err(parser.refusal("WITH before a write"));
+            }
+            let mut select = parser.set_operations(
+                &[("union", SetOperator::Union), ("except", SetOperator::Except)],
+                |parser| parser.set_operations(&[("intersect", SetOperator::Intersect)], Self::simple_query),
+            )?;
+            if !select.order_by.is_empty()
+                || select.limit.is_some()
+                || select.offset.is_some()
+                || select.locking.is_some()
+            {
+                parser.refuse_query_clauses("clauses after a query in parentheses")?;
+            } else {
+                parser.select_tail(&mut select)?;
+            }
+            select.with.splice(..0, with);
+            Ok(select.into())
+        })
     }
 
-    fn refuse_set_operations(&self) -> Parse<()> {
-        self.refuse(&[("union", "UNION"), ("intersect", "INTERSECT"), ("except", "EXCEPT")])
+    fn with_list(&mut self) -> Parse<Vec<CommonTable>> {
+        let recursive = self.eat("recursive");
+        self.list(|parser| {
+            let name = parser.name()?;
+            let columns = if parser.at("(") { parser.parenthesized_list(Self::name)? } else { Vec::new() };
+            parser.expect("as")?;
+            parser.eat_any(&["materialized", "not materialized"]);
+            parser.expect("(")?;
+            parser.refuse_any(&["insert", "update", "delete", "merge"], "writes in WITH")?;
+            let query = *parser.query()?;
+            parser.expect(")")?;
+            parser.refuse_any(&["search", "cycle"], "SEARCH and CYCLE")?;
+            Ok(CommonTable { name, columns, recursive, query })
+        })
+    }
+
+    /// Operands with any of these operators between them. A run of one kind of union becomes a balanced tree.
+    fn set_operations(
+        &mut self,
+        operators: &[(&str, SetOperator)],
+        operand: fn(&mut Self) -> Parse<Select>,
+    ) -> Parse<Select> {
+        let (mut arms, mut kind, mut changes) = (vec![operand(self)?], (SetOperator::Union, true), 0);
+        while let Some(&(_, operator)) = operators.iter().find(|it| self.eat(it.0)) {
+            let next = (operator, !self.eat("distinct") && self.eat("all"));
+            if next != kind || operator != SetOperator::Union {
+                (arms, changes) = (vec![combined(kind, arms)], changes + 1);
+            }
+            if changes > MAX_OPERATOR_CHANGES {
+                return Err(self
+                    .refusal(format!("more than {MAX_OPERATOR_CHANGES} set operations of different kinds")));
+            }
+            kind = next;
+            arms.push(operand(self)?);
+        }
+        Ok(combined(kind, arms))
+    }
+
+    fn simple_query(&mut self) -> Parse<Select> {
+        if self.eat("(") {
+            let query = self.query()?;
+            return self.expect(")").map(|()| *query);
+        }
+        if self.eat("table") {
+            return Ok(Select::all_of(Source::Table(TableRef::named(self.table_with_partitions(true)?))));
+        }
+        if self.eat("values") {
+            return Ok(Select::all_of(Source::Values(
+                self.list(|parser| parser.parenthesized_list(Self::expr))?,
+            )));
+        }
+        let mut select = Select::default();
+        self.expect("select")?;
+        self.select_body(&mut select).map(|()| select)
     }
 
     pub(super) fn refuse_query_clauses(&self, feature: &str) -> Parse<()> {
-        self.refuse_set_operations()?;
-        self.refuse_any(&["order", "limit", "offset", "fetch", "for"], feature)
+        self.refuse_any(
+            &["union", "intersect", "except", "order", "limit", "offset", "fetch", "for"],
+            feature,
+        )
     }
 
     fn select_body(&mut self, select: &mut Select) -> Parse<()> {
-        if self.at("pg_check_visible (") || self.at("pg_check_frozen (") {
-            return self.lone_table_function(select);
-        }
         self.refuse_any(&["distinct on"], "DISTINCT ON")?;
         select.distinct = !self.eat("all") && self.eat("distinct");
         if select.distinct || !ends_select_item(self.peek()) {
@@ -94,21 +138,6 @@ impl<'a> Parser<'a> {
         select.group_by = self.clause("group by", Self::group_by)?.unwrap_or_default();
         select.having = self.clause("having", Self::expr)?;
         self.refuse_any(&["window"], "named windows")
-    }
-
-    /// `SELECT f(..)` of a function that gives one column is `SELECT f FROM f(..) AS f(f)`.
-    fn lone_table_function(&mut self, select: &mut Select) -> Parse<()> {
-        let first = self.peek();
-        let name = self.label()?;
-        let args = self.table_function_arguments()?;
-        let label = self.clause("as", Self::label)?;
-        if !self.at_end() {
-            return Err(self.refusal_at(first, format!("function {name} outside FROM")));
-        }
-        select.items = vec![SelectItem::Expr(Expr::column(name.clone()), label)];
-        let function = FunctionRef { args, alias: Some(name.clone()), columns: vec![name.clone()], name };
-        select.from = Some(Source::Functions(vec![function]));
-        Ok(())
     }
 
     pub(super) fn select_item(&mut self) -> Parse<SelectItem> {
@@ -128,8 +157,12 @@ impl<'a> Parser<'a> {
         let next = self.peek();
         let bare_label =
             next.kind == Kind::QuotedName || (next.kind == Kind::Word && !keywords::needs_as(next.text));
-        let label =
-            if bare_label || self.eat("as") { Some(self.label()?) } else { self.clock_label(first, &expr) };
+        let is_position = first.is("position") && matches!(expr, Expr::Call(_));
+        let label = if bare_label || self.eat("as") {
+            Some(self.label()?)
+        } else {
+            self.clock_label(first, &expr).or(is_position.then(|| "position".into()))
+        };
         Ok(SelectItem::Expr(expr, label))
     }
 
@@ -145,83 +178,6 @@ impl<'a> Parser<'a> {
         tokens
             .find(|it| it.is_any(&["current_timestamp", "transaction_timestamp"]))
             .map(|it| literal::name(&it))
-    }
-
-    fn source(&mut self) -> Parse<Source> {
-        let mut functions = Vec::new();
-        while functions.is_empty() || self.eat(",") {
-            let first = self.peek();
-            let lateral = self.eat("lateral");
-            self.refuse(&[("(", "subqueries"), ("rows from", "ROWS FROM")])?;
-            if self.at_table_function() {
-                functions.push(self.table_function()?);
-            } else if lateral || !(self.at_name() || self.at("only")) {
-                // Nearly anything that is called like a function can stand here.
-                return Err(match class_of(self.peek()) {
-                    Some(_) if lateral || !ends_select_item(self.peek()) => self.refusal_of_word("FROM"),
-                    _ => self.syntax_error(),
-                });
-            } else if functions.is_empty() {
-                return self.table_source().map(Source::Table);
-            } else {
-                return Err(self.refusal_at(first, "joins"));
-            }
-            self.refuse_joins()?;
-        }
-        Ok(Source::Functions(functions))
-    }
-
-    fn refuse_joins(&self) -> Parse<()> {
-        self.refuse_any(&["join", "inner", "left", "right", "full", "cross", "natural"], "joins")
-    }
-
-    fn table_source(&mut self) -> Parse<TableRef> {
-        let table = TableRef { name: self.table_name(true)?, alias: self.alias()? };
-        if table.alias.is_some() {
-            self.refuse_any(&["("], "column aliases on a table")?;
-        }
-        self.refuse(&[(",", "joins"), ("tablesample", "TABLESAMPLE")])?;
-        self.refuse_joins()?;
-        Ok(table)
-    }
-
-    pub(super) fn alias(&mut self) -> Parse<Option<Name>> {
-        (self.eat("as") || self.at_name()).then(|| self.name()).transpose()
-    }
-
-    fn at_table_function(&self) -> bool {
-        let name = if self.second().is(".") { self.after(self.second()) } else { self.peek() };
-        !matches!(class_of(self.peek()), None | Some(Class::Reserved)) && self.after(name).is("(")
-    }
-
-    fn table_function(&mut self) -> Parse<FunctionRef> {
-        let first = self.peek();
-        let name = if self.second().is(".") { self.object_name()? } else { self.label()? };
-        if !is_table_function(&name) {
-            return Err(self.refusal_at(first, format!("function {name} in FROM")));
-        }
-        let args = self.table_function_arguments()?;
-        self.refuse(&[("with ordinality", "WITH ORDINALITY"), ("as (", "column definition lists")])?;
-        let alias = self.alias()?;
-        let mut columns = Vec::new();
-        if alias.is_some() && self.at("(") {
-            columns = self.parenthesized_list(|parser| {
-                let column = parser.name()?;
-                match class_of(parser.peek()) {
-                    Some(_) => Err(parser.refusal("column definition lists")),
-                    None => Ok(column),
-                }
-            })?;
-        }
-        Ok(FunctionRef { name, args, alias, columns })
-    }
-
-    fn table_function_arguments(&mut self) -> Parse<Vec<Expr>> {
-        self.expect("(")?;
-        self.refuse_any(&["*", "all", "distinct"], "aggregates in FROM")?;
-        let args = if self.at(")") { Vec::new() } else { self.arguments()? };
-        self.expect(")")?;
-        Ok(args)
     }
 
     fn group_by(&mut self) -> Parse<Vec<Expr>> {

@@ -1,6 +1,6 @@
 //! `SET` and `RESET`, each from after its first word.
 
-use heapsim_scenario::{Isolation, Parameter, ParameterKind, SqlError, Statement};
+use heapsim_scenario::{Command, Isolation, Parameter, ParameterKind, SqlError, Statement};
 
 use super::options::{Number, fits_integer, parse_bool, read_number};
 use super::{Parse, Parser};
@@ -22,7 +22,7 @@ enum Harmless {
 fn harmless_values(setting: &str) -> Option<Harmless> {
     Some(match setting {
         "application_name" => Harmless::Anything,
-        // There are no joins, no parallel plans and no compiled expressions.
+        // Every join is a nested loop, and there are no parallel plans and no compiled expressions.
         "enable_hashjoin"
         | "enable_mergejoin"
         | "enable_nestloop"
@@ -31,7 +31,8 @@ fn harmless_values(setting: &str) -> Option<Harmless> {
         | "enable_gathermerge"
         | "enable_parallel_append"
         | "enable_parallel_hash"
-        | "enable_partition_pruning"
+        | "check_function_bodies"
+        | "row_security"
         | "enable_partitionwise_join"
         | "enable_partitionwise_aggregate"
         | "jit"
@@ -54,10 +55,14 @@ fn harmless_values(setting: &str) -> Option<Harmless> {
         // The rest are harmless only at the value that the model assumes. An asynchronous commit, for
         // one, delays hint bits.
         "synchronous_commit" => Harmless::OneOf(&["on", "true", "yes", "1", "local"]),
-        "standard_conforming_strings" | "track_counts" => Harmless::Bool(true),
+        "standard_conforming_strings" | "track_counts" | "enable_partition_pruning" => Harmless::Bool(true),
         "synchronize_seqscans" | "default_transaction_read_only" => Harmless::Bool(false),
         "debug_parallel_query" => Harmless::OneOf(&["off", "false", "no", "0"]),
-        "client_min_messages" => Harmless::OneOf(&["notice"]),
+        "idle_in_transaction_session_timeout" | "transaction_timeout" => Harmless::UpTo(0.0),
+        "default_tablespace" => Harmless::OneOf(&[""]),
+        "xmloption" => Harmless::OneOf(&["content", "document"]),
+        "stats_fetch_consistency" => Harmless::OneOf(&["none"]),
+        "bytea_output" => Harmless::OneOf(&["hex"]),
         "client_encoding" => Harmless::OneOf(&["utf8", "utf-8", "unicode"]),
         "default_table_access_method" => Harmless::OneOf(&["heap"]),
         "default_toast_compression" => Harmless::OneOf(&["pglz"]),
@@ -142,6 +147,17 @@ impl Parser<'_> {
         Ok(Statement::Set { parameter, value: value.map_err(|error| self.reject(error)).ok(), local })
     }
 
+    pub(super) fn show(&mut self) -> Parse<Statement> {
+        self.refuse(&SPECIAL_FORMS)?;
+        self.refuse_any(&["all"], "SHOW ALL")?;
+        let name = if self.begins("transaction isolation level")? {
+            "transaction_isolation".into()
+        } else {
+            self.setting_name()?
+        };
+        Ok(self.utility(Command::Show(name)))
+    }
+
     pub(super) fn reset(&mut self) -> Parse<Statement> {
         if self.eat("all") {
             return Ok(Statement::ResetAll);
@@ -209,6 +225,12 @@ impl Parser<'_> {
                     "read committed" | "read uncommitted" => Ok(Ok(0)),
                     _ => Ok(Err(invalid().with_hint(format!("Available values: {LEVELS}.")))),
                 };
+            }
+            ParameterKind::Level => {
+                let level = ParameterKind::LEVELS.iter().position(|it| it.eq_ignore_ascii_case(text));
+                return level
+                    .map(|it| Ok(it as i64))
+                    .ok_or_else(|| self.refusal_at(token, format!("setting {name} to {text}")));
             }
             ParameterKind::Int(min, max) => (min, max, ""),
             ParameterKind::Millis(min) => (min, i32::MAX.into(), " ms"),

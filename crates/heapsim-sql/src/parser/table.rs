@@ -1,75 +1,130 @@
-//! `CREATE TABLE` and `ALTER TABLE`.
+//! `CREATE TABLE`.
 
 use heapsim_scenario::{
-    AlterTable, ColumnDef, CreateTable, KeyConstraint, Name, Partitioning, SqlError, Statement, Storage,
+    ColumnDef, Command, ConstraintDef, Counter, CreateTable, Expr, KeyConstraint, Name, PartitionBound,
+    Partitioning, Persistence, SqlError, Statement, Storage, Type,
 };
 
+use super::names::is_name;
 use super::{Parse, Parser};
-use crate::lexer::Kind;
 
-const OTHER_CONSTRAINTS: [(&str, &str); 4] = [
-    ("check", "CHECK constraints"),
-    ("references", "foreign keys"),
-    ("foreign", "foreign keys"),
-    ("generated", "generated and identity columns"),
+/// The constraints that are written among a table's columns.
+#[derive(Default)]
+pub(super) struct Constraints {
+    pub(super) keys: Vec<KeyConstraint>,
+    pub(super) others: Vec<ConstraintDef>,
+}
+
+#[rustfmt::skip]
+const SERIALS: [(&str, Type); 6] = [
+    ("smallserial", Type::Int2), ("serial2", Type::Int2), ("serial", Type::Int4), ("serial4", Type::Int4), ("bigserial", Type::Int8), ("serial8", Type::Int8),
 ];
 
 impl Parser<'_> {
     /// From after `CREATE TABLE`.
-    pub(super) fn create_table(&mut self) -> Parse<Box<CreateTable>> {
-        const FROM_QUERY: &str = "CREATE TABLE AS";
-        let mut table =
-            Box::new(CreateTable { if_not_exists: self.if_not_exists()?, ..CreateTable::default() });
-        table.name = self.relation_name()?;
+    pub(super) fn create_table(&mut self, persistence: Persistence, if_not_exists: bool) -> Parse<Statement> {
+        let mut table = Box::new(CreateTable {
+            persistence,
+            if_not_exists,
+            name: self.relation_name()?,
+            ..CreateTable::default()
+        });
+        self.refuse(&[("of", "typed tables")])?;
         if self.eat("partition of") {
             let parent = self.relation_name()?;
-            if !self.eat("for values in") {
-                return Err(self.refusal("partitions other than FOR VALUES IN"));
-            }
-            table.partitioning = Some(Partitioning::Of(parent, self.parenthesized_list(Self::expr)?));
-            return self.table_storage(table);
+            self.refuse_any(&["("], "constraints of a partition")?;
+            table.partitioning = Some(Partitioning::Of(parent, self.partition_bound()?));
+            return self.table_storage(table).map(Statement::CreateTable);
         }
-        self.refuse(&[("of", "typed tables")])?;
-        self.refuse_any(&["as", "using", "with", "without", "on", "tablespace"], FROM_QUERY)?;
+        if !self.at("(") || (is_name(self.second()) && self.after(self.second()).is_any(&[",", ")"])) {
+            return self.create_table_as(table);
+        }
         self.expect("(")?;
-        if self.at_name() && self.second().is_any(&[",", ")"]) {
-            return Err(self.refusal("columns without a type (CREATE TABLE AS)"));
-        }
+        let mut constraints = Constraints::default();
         if !self.at(")") {
             self.list(|parser| {
                 parser.refuse_any(&["like"], "CREATE TABLE with LIKE")?;
-                match parser.table_constraint()? {
-                    Some(key) => table.keys.push(key),
-                    None => table.columns.push(parser.column(&table.name, &mut table.keys)?),
+                if !parser.table_constraint(&mut constraints)? {
+                    table.columns.push(parser.column(&table.name, &mut constraints)?);
                 }
                 Ok(())
             })?;
         }
         self.expect(")")?;
-        if self.eat("partition by list (") {
-            table.partitioning = Some(Partitioning::ByList(self.name()?));
-            self.refuse_any(&["(", ","], "partition keys other than one column")?;
+        // A new table has no rows, and so its constraints are valid.
+        constraints.others.iter_mut().for_each(|it| it.skips_validation = false);
+        (table.keys, table.constraints) = (constraints.keys, constraints.others);
+        let by_range = self.eat("partition by range (");
+        if by_range || self.eat("partition by list (") {
+            let is_column = self.at_name() && self.second().is(")");
+            if !is_column {
+                return Err(self.refusal("partition keys other than one column"));
+            }
+            table.partitioning =
+                Some(if by_range { Partitioning::ByRange } else { Partitioning::ByList }(self.name()?));
             self.expect(")")?;
         }
-        self.table_storage(table)
+        self.table_storage(table).map(Statement::CreateTable)
+    }
+
+    fn create_table_as(&mut self, table: Box<CreateTable>) -> Parse<Statement> {
+        let columns = if self.at("(") { self.parenthesized_list(Self::name)? } else { Vec::new() };
+        let table = *self.table_storage(table)?;
+        self.expect("as")?;
+        self.refuse_any(&["execute"], "CREATE TABLE AS EXECUTE")?;
+        let query = *self.query()?;
+        let with_data = self.eat("with data") || !self.begins("with no data")?;
+        Ok(self.utility(Command::CreateTableAs { table, columns, query, with_data }))
+    }
+
+    pub(super) fn partition_bound(&mut self) -> Parse<PartitionBound<Expr>> {
+        if self.eat("default") {
+            return Ok(PartitionBound::Default);
+        }
+        self.expect("for values")?;
+        self.refuse_any(&["with"], "hash partitions")?;
+        if self.eat("in") {
+            return self.parenthesized_list(Self::expr).map(PartitionBound::List);
+        }
+        let mut end = |word, open, other| {
+            self.expect(word)?;
+            self.refuse_any(&[other], "a range that starts at MAXVALUE or ends at MINVALUE")?;
+            let value = if self.eat(open) { None } else { Some(self.expr()?) };
+            self.refuse_any(&[","], "partition keys other than one column")?;
+            self.expect(")").map(|()| value)
+        };
+        Ok(PartitionBound::Range(
+            end("from (", "minvalue", "maxvalue")?,
+            end("to (", "maxvalue", "minvalue")?,
+        ))
     }
 
     /// What follows the columns.
     fn table_storage(&mut self, mut table: Box<CreateTable>) -> Parse<Box<CreateTable>> {
-        self.refuse(&[("inherits", "table inheritance"), ("partition", "partitioned tables")])?;
+        self.refuse(&[
+            ("inherits", "table inheritance"),
+            ("partition", "hash partitions, and partitions of partitions"),
+        ])?;
         if !self.eat("using heap") {
             self.refuse_any(&["using"], "table access methods other than heap")?;
         }
         if !self.begins("without oids")? && self.eat("with") {
             table.options = self.table_options()?;
         }
-        self.refuse(&[("on", "temporary relations"), ("tablespace", "tablespaces")])?;
+        if table.persistence == Persistence::Temporary {
+            self.eat("on commit preserve rows");
+        }
+        self.refuse(&[("on", "ON COMMIT"), ("tablespace", "tablespaces")])?;
         Ok(table)
     }
 
-    /// A column. The keys that are declared on it go to `keys`.
-    fn column(&mut self, table: &str, keys: &mut Vec<KeyConstraint>) -> Parse<ColumnDef> {
-        let mut column = ColumnDef::new(self.name()?, self.type_name()?);
+    /// A column. The constraints that are declared on it go to `constraints`.
+    pub(super) fn column(&mut self, table: &str, constraints: &mut Constraints) -> Parse<ColumnDef> {
+        let name = self.name()?;
+        let mut column = match SERIALS.iter().find(|it| self.eat(it.0)) {
+            Some(&(_, ty)) => ColumnDef { counter: Some(Counter::Serial), ..ColumnDef::new(name, ty) },
+            None => ColumnDef::new(name, self.type_name()?),
+        };
         if self.eat("storage") && !self.eat("default") {
             column.storage = Some(self.storage()?);
         }
@@ -79,15 +134,20 @@ impl Parser<'_> {
         loop {
             let token = self.peek();
             let name = self.clause("constraint", Self::name)?;
-            self.refuse(&OTHER_CONSTRAINTS)?;
+
             self.refuse(&[("collate", "COLLATE"), ("no", "table inheritance")])?;
             self.refuse_constraint_attributes()?;
             if let Some(key) = self.key_kind(name.clone())? {
                 self.refuse_index_parameters()?;
                 primary |= key.primary;
-                keys.push(KeyConstraint { columns: vec![column.name.clone()], ..key });
-            } else if name.is_some() {
-                self.refuse_any(&["not", "null", "default"], "names on constraints other than keys")?;
+                constraints.keys.push(KeyConstraint { columns: vec![column.name.clone()], ..key });
+            } else if let Some(requirement) = self.requirement(Some(&column.name))? {
+                constraints.others.push(ConstraintDef { name, requirement, skips_validation: false });
+            } else if self.at("generated") {
+                column.counter = Some(self.identity()?);
+                self.refuse_any(&["("], "options of an identity column")?;
+            } else if name.is_some() && !self.at("not null") {
+                self.refuse_any(&["not", "null", "default"], "names on defaults")?;
                 return Err(self.syntax_error());
             } else if self.begins("not null")? {
                 column.not_null = true;
@@ -101,6 +161,9 @@ impl Parser<'_> {
                     SqlError::new(format!("multiple default values specified for {place}")),
                 );
             }
+            if column.counter.is_some() && (nullable || column.default.is_some()) {
+                return Err(self.refusal_at(token, "a default or NULL on a serial or identity column"));
+            }
             if nullable && (column.not_null || primary) {
                 self.reject_at(
                     token,
@@ -110,7 +173,7 @@ impl Parser<'_> {
         }
     }
 
-    fn storage(&mut self) -> Parse<Storage> {
+    pub(super) fn storage(&mut self) -> Parse<Storage> {
         let name = self.name()?;
         Ok(match name.to_ascii_lowercase().as_str() {
             "plain" => Storage::Plain,
@@ -136,17 +199,27 @@ impl Parser<'_> {
         Ok(Some(KeyConstraint { name, primary, ..KeyConstraint::default() }))
     }
 
-    fn table_constraint(&mut self) -> Parse<Option<KeyConstraint>> {
+    /// Adds the constraint that is next to `constraints`, and says whether one is.
+    pub(super) fn table_constraint(&mut self, constraints: &mut Constraints) -> Parse<bool> {
         let name = self.clause("constraint", Self::name)?;
         let named = name.is_some();
-        self.refuse(&[("check", "CHECK constraints"), ("foreign", "foreign keys")])?;
+        if let Some(requirement) = self.requirement(None)? {
+            self.refuse_constraint_attributes()?;
+            constraints.others.push(ConstraintDef {
+                name,
+                requirement,
+                skips_validation: self.eat("not valid"),
+            });
+            self.refuse_any(&["no"], "table inheritance")?;
+            return self.refuse_constraint_attributes().map(|()| true);
+        }
         self.refuse_any(&["not"], "NOT NULL as a table constraint")?;
         self.refuse_any(
             if named { &["exclude"] } else { &["exclude (", "exclude using"] },
             "exclusion constraints",
         )?;
         let Some(mut key) = self.key_kind(name)? else {
-            return if named { Err(self.syntax_error()) } else { Ok(None) };
+            return if named { Err(self.syntax_error()) } else { Ok(false) };
         };
         self.refuse_any(&["using"], "constraints on an existing index")?;
         key.columns = self.parenthesized_list(|parser| {
@@ -160,68 +233,16 @@ impl Parser<'_> {
         self.refuse_index_parameters()?;
         self.refuse_constraint_attributes()?;
         self.refuse_any(&["not", "no"], "NOT VALID and NO INHERIT")?;
-        Ok(Some(key))
+        constraints.keys.push(key);
+        Ok(true)
     }
 
     fn refuse_index_parameters(&self) -> Parse<()> {
         self.refuse(&[("with", "storage parameters on a constraint"), ("using", "tablespaces")])
     }
 
-    fn refuse_constraint_attributes(&self) -> Parse<()> {
+    pub(super) fn refuse_constraint_attributes(&self) -> Parse<()> {
         self.refuse_any(&["deferrable", "not deferrable", "initially"], "deferrable constraints")?;
         self.refuse_any(&["enforced", "not enforced"], "ENFORCED")
-    }
-
-    /// From after `ALTER`.
-    pub(super) fn alter(&mut self) -> Parse<Statement> {
-        if !self.eat("table") {
-            return Err(self.refusal_of_word("ALTER"));
-        }
-        self.refuse(&[("if exists", "ALTER TABLE IF EXISTS"), ("all", "tablespaces")])?;
-        let table = self.table_name(false)?;
-        let actions = self.list(|parser| parser.alter_actions(&table))?;
-        Ok(Statement::AlterTable { table, actions: actions.concat() })
-    }
-
-    /// One action as written, which is several when it adds a column with keys.
-    fn alter_actions(&mut self, table: &str) -> Parse<Vec<AlterTable>> {
-        if self.eat("set") {
-            if !self.at("(") {
-                return Err(self.refusal_of_word("ALTER TABLE .. SET"));
-            }
-            return Ok(vec![AlterTable::SetOptions(self.table_options()?)]);
-        }
-        if self.eat("alter") {
-            return Ok(vec![self.alter_column()?]);
-        }
-        if !self.eat("add") {
-            return Err(self.refusal_of_word("ALTER TABLE .."));
-        }
-        if !self.eat("column")
-            && let Some(key) = self.table_constraint()?
-        {
-            return Ok(vec![AlterTable::AddKey(key)]);
-        }
-        self.refuse_any(&["if not"], "ADD COLUMN IF NOT EXISTS")?;
-        let mut keys = Vec::new();
-        let column = AlterTable::AddColumn(self.column(table, &mut keys)?);
-        Ok(std::iter::once(column).chain(keys.into_iter().map(AlterTable::AddKey)).collect())
-    }
-
-    fn alter_column(&mut self) -> Parse<AlterTable> {
-        self.refuse_any(&["constraint"], "ALTER CONSTRAINT")?;
-        self.eat("column");
-        if self.peek().kind == Kind::Number {
-            return Err(self.refusal("ALTER COLUMN by number"));
-        }
-        let column = self.name()?;
-        self.refuse(&[("set (", "column options"), ("set storage default", "SET STORAGE DEFAULT")])?;
-        if !self.eat("set") {
-            return Err(self.refusal_of_word("ALTER COLUMN .."));
-        }
-        if !self.eat("storage") {
-            return Err(self.refusal_of_word("ALTER COLUMN .. SET"));
-        }
-        Ok(AlterTable::SetStorage(column, self.storage()?))
     }
 }

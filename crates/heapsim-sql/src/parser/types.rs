@@ -65,9 +65,7 @@ impl Parser<'_> {
         }
         match element {
             _ if !array => Ok(element),
-            Type::Int4 => Ok(Type::Int4Array),
-            Type::Text => Ok(Type::TextArray),
-            Type::Tid => Ok(Type::TidArray),
+            _ if let Some(array) = element.array() => Ok(array),
             _ => Err(self.refusal_at(first, format!("type {}[]", first.text.to_ascii_lowercase()))),
         }
     }
@@ -78,7 +76,10 @@ impl Parser<'_> {
         if !key_word && !matches!(class_of(first), Some(Class::Free | Class::FunctionName)) {
             return Err(self.syntax_error());
         }
-        self.refuse_any(&["double precision"], "type double precision")?;
+        if self.eat("double precision") {
+            return Ok(Type::Float8);
+        }
+        self.eat("pg_catalog .");
         let name = self.label()?;
         if !key_word && self.at(".") {
             return Err(self.refusal_at(first, "qualified type names"));
@@ -104,6 +105,16 @@ impl Parser<'_> {
             ("timestamp", false) => Type::Timestamp,
             ("timestamptz", _) => Type::TimestampTz,
             ("text", _) => Type::Text,
+            ("real", true) | ("float4", _) => Type::Float4,
+            ("float8", _) => Type::Float8,
+            ("float", true) if !self.at("(") => Type::Float8,
+            ("date", _) => Type::Date,
+            ("uuid", _) => Type::Uuid,
+            ("int4range", _) => Type::Int4Range,
+            ("xid8", _) => Type::Xid8,
+            ("bit", true) if !self.at("varying") => {
+                return Ok(Type::Bit(self.length(first, "bit")?.or(Some(1))));
+            }
             ("jsonb", _) => Type::Jsonb,
             ("bytea", _) => Type::Bytea,
             ("tid", _) => Type::Tid,

@@ -1,6 +1,8 @@
 //! Transaction control, cursors, `LOCK`, `VACUUM` and `EXPLAIN`, each from after its first word.
 
-use heapsim_scenario::{IndexCleanup, Isolation, LockMode, Name, SqlError, Statement, Vacuum};
+use heapsim_scenario::{
+    Command, IndexCleanup, Isolation, LockMode, Motion, Name, SqlError, Statement, Vacuum,
+};
 
 use super::cursor::ends_statement;
 use super::names::is_name;
@@ -101,44 +103,74 @@ impl Parser<'_> {
 
     pub(super) fn declare(&mut self) -> Parse<Statement> {
         let cursor = self.name()?;
+        let mut scroll = None;
         loop {
-            self.refuse(&[
-                ("scroll", "SCROLL cursors"),
-                ("binary", "BINARY cursors"),
-                ("insensitive", "INSENSITIVE"),
-            ])?;
-            if !(self.begins("no scroll")? || self.eat("asensitive")) {
+            self.refuse(&[("binary", "BINARY cursors"), ("insensitive", "INSENSITIVE")])?;
+            let wanted = if self.begins("no scroll")? {
+                false
+            } else if self.eat("scroll") {
+                true
+            } else if self.eat("asensitive") {
+                continue;
+            } else {
                 break;
+            };
+            if scroll.replace(wanted) == Some(!wanted) {
+                self.reject(SqlError::new("cannot specify both SCROLL and NO SCROLL"));
             }
         }
         self.expect("cursor")?;
         self.refuse_any(&["with"], "cursors WITH HOLD")?;
         self.begins("without hold")?;
         self.expect("for")?;
-        Ok(Statement::Declare { cursor, query: self.query()? })
+        Ok(Statement::Declare { cursor, query: self.query()?, scroll })
+    }
+
+    fn signed_count(&mut self) -> Parse<i64> {
+        let sign = if !self.eat("+") && self.eat("-") { -1 } else { 1 };
+        Ok(sign * i64::from(self.small_integer()?))
+    }
+
+    /// How many rows to go forward over, or else where to go.
+    fn direction_of_fetch(&mut self) -> Parse<Result<Option<u64>, Motion>> {
+        for (word, motion) in [
+            ("prior", Motion::Backward(Some(1))),
+            ("first", Motion::Absolute(1)),
+            ("last", Motion::Absolute(-1)),
+        ] {
+            if self.eat(word) {
+                return Ok(Err(motion));
+            }
+        }
+        if self.eat("absolute") {
+            return Ok(Err(Motion::Absolute(self.signed_count()?)));
+        }
+        if self.eat("relative") {
+            return Ok(Err(Motion::Relative(self.signed_count()?)));
+        }
+        let sign = if !self.eat("forward") && self.eat("backward") { -1 } else { 1 };
+        if self.eat("all") {
+            return Ok(if sign > 0 { Ok(None) } else { Err(Motion::Backward(None)) });
+        }
+        let has_count = self.peek().is_any(&["+", "-"]) || self.peek().kind == Kind::Number;
+        Ok(match sign * if has_count { self.signed_count()? } else { 1 } {
+            0 => Err(Motion::Relative(0)),
+            count @ 1.. => Ok(Some(count.unsigned_abs())),
+            count => Err(Motion::Backward(Some(count.unsigned_abs()))),
+        })
     }
 
     pub(super) fn fetch(&mut self, discard: bool) -> Parse<Statement> {
-        let mut count = Some(1);
         // The words for directions are not reserved: on its own, one of them names the cursor.
         let only_cursor = self.at_name() && ends_statement(self.second());
-        if !only_cursor && !self.eat("next") {
-            self.refuse_any(&["prior", "backward"], "backward fetches")?;
-            self.refuse_any(&["first", "last", "absolute", "relative"], "fetches by position")?;
-            self.eat("forward");
-            self.refuse_any(&["-"], "backward fetches")?;
-            let token = self.peek();
-            if self.eat("all") {
-                count = None;
-            } else if self.eat("+") || token.kind == Kind::Number {
-                count = Some(self.small_integer()?.unsigned_abs().into());
-            }
-            if count == Some(0) {
-                return Err(self.refusal_at(token, "fetching the current row again"));
-            }
-        }
+        let direction =
+            if only_cursor || self.eat("next") { Ok(Some(1)) } else { self.direction_of_fetch()? };
         self.eat_any(&["from", "in"]);
-        Ok(Statement::Fetch { cursor: self.name()?, count, discard })
+        let cursor = self.name()?;
+        Ok(match direction {
+            Ok(count) => Statement::Fetch { cursor, count, discard },
+            Err(motion) => Statement::Scroll { cursor, motion, discard },
+        })
     }
 
     pub(super) fn vacuum(&mut self) -> Parse<Statement> {
@@ -148,19 +180,97 @@ impl Parser<'_> {
                 self.vacuum_option(&mut vacuum, &option)?;
             }
         } else {
-            self.refuse_any(&["full"], "VACUUM FULL")?;
+            vacuum.full = self.eat("full");
             vacuum.freeze = self.eat("freeze");
             self.refuse_any(&["verbose"], "VACUUM VERBOSE")?;
-            self.refuse_any(&["analyze", "analyse"], "VACUUM ANALYZE")?;
+            vacuum.analyze = self.eat_any(&["analyze", "analyse"]);
         }
-        if !self.at_end() {
-            vacuum.tables = self.list(|parser| {
-                let table = parser.table_name(false)?;
-                parser.refuse_any(&["("], "column lists in VACUUM")?;
-                Ok(table)
-            })?;
+        if vacuum.full && (vacuum.skip_toast || vacuum.disable_page_skipping) {
+            return Err(self.refusal("VACUUM FULL with PROCESS_TOAST or DISABLE_PAGE_SKIPPING"));
         }
+        vacuum.tables = self.tables_to_vacuum()?;
         Ok(Statement::Vacuum(vacuum))
+    }
+
+    fn tables_to_vacuum(&mut self) -> Parse<Vec<Name>> {
+        if self.at_end() {
+            return Ok(Vec::new());
+        }
+        self.list(|parser| {
+            let table = parser.table_with_partitions(false)?;
+            parser.refuse_any(&["("], "column lists in VACUUM and ANALYZE")?;
+            Ok(table)
+        })
+    }
+
+    pub(super) fn analyze(&mut self) -> Parse<Statement> {
+        self.refuse_any(&["verbose"], "ANALYZE VERBOSE")?;
+        let mut skip_locked = false;
+        for option in if self.at("(") { self.command_options()? } else { Vec::new() } {
+            match (option.name.as_str(), option.as_bool()) {
+                ("skip_locked", Some(on)) => skip_locked = on,
+                ("verbose", Some(false)) => {}
+                (name, _) => {
+                    return Err(
+                        self.refusal_at(option.token, format!("ANALYZE {}", name.to_ascii_uppercase()))
+                    );
+                }
+            }
+        }
+        let tables = self.tables_to_vacuum()?;
+        Ok(self.utility(Command::Analyze { tables, skip_locked }))
+    }
+
+    pub(super) fn cluster(&mut self) -> Parse<Statement> {
+        self.refuse_any(&["(", "verbose"], "CLUSTER with options")?;
+        if self.at_end() {
+            return Err(self.refusal("CLUSTER of every table"));
+        }
+        let first = self.relation_name()?;
+        let (table, index) = if self.eat("on") {
+            (self.relation_name()?, Some(first))
+        } else {
+            (first, self.clause("using", Self::name)?)
+        };
+        Ok(self.utility(Command::Cluster { table, index }))
+    }
+
+    pub(super) fn reindex(&mut self) -> Parse<Statement> {
+        let mut concurrently = self.eat("( concurrently )");
+        self.refuse_any(&["("], "REINDEX with options")?;
+        let is_table = self.eat("table");
+        if !is_table && !self.eat("index") {
+            return Err(self.refusal_of_word("REINDEX"));
+        }
+        concurrently |= self.eat("concurrently");
+        let name = self.relation_name()?;
+        Ok(self.utility(Command::Reindex { name, is_table, concurrently }))
+    }
+
+    pub(super) fn prepare(&mut self) -> Parse<Statement> {
+        let name = self.name()?;
+        let types = if self.at("(") { self.parenthesized_list(Self::type_name)? } else { Vec::new() };
+        self.expect("as")?;
+        self.refuse_any(&["merge"], "MERGE")?;
+        if !(self.at_query() || self.peek().is_any(&["insert", "update", "delete"])) {
+            return Err(self.syntax_error());
+        }
+        let statement = self.statement()?.into();
+        Ok(self.utility(Command::Prepare { name, types, statement }))
+    }
+
+    pub(super) fn execute(&mut self) -> Parse<Statement> {
+        let name = self.name()?;
+        let args = if self.at("(") { self.parenthesized_list(Self::expr)? } else { Vec::new() };
+        Ok(self.utility(Command::Execute(name, args)))
+    }
+
+    pub(super) fn deallocate(&mut self) -> Parse<Statement> {
+        if !ends_statement(self.second()) {
+            self.eat("prepare");
+        }
+        let name = if self.eat("all") { None } else { Some(self.name()?) };
+        Ok(self.utility(Command::Deallocate(name)))
     }
 
     fn vacuum_option(&mut self, vacuum: &mut Vacuum, option: &CommandOption) -> Parse<()> {
@@ -169,6 +279,8 @@ impl Parser<'_> {
         let on = option.as_bool().unwrap_or_default();
         match name {
             "freeze" => vacuum.freeze = on,
+            "full" => vacuum.full = on,
+            "analyze" => vacuum.analyze = on,
             "disable_page_skipping" => vacuum.disable_page_skipping = on,
             "skip_locked" => vacuum.skip_locked = on,
             "process_toast" => vacuum.skip_toast = !on,
@@ -181,17 +293,11 @@ impl Parser<'_> {
                 vacuum.index_cleanup = Some(if on { IndexCleanup::On } else { IndexCleanup::Off })
             }
             // These only spell out a default.
-            "full" | "verbose" | "analyze" | "skip_database_stats" | "only_database_stats" if !on => {}
+            "verbose" | "only_database_stats" if !on => {}
+            "skip_database_stats" => {}
             "process_main" if option.as_bool() != Some(false) => {}
             "parallel" if option.value.as_ref().is_some_and(|value| value.number && value.text == "0") => {}
-            "full"
-            | "verbose"
-            | "analyze"
-            | "skip_database_stats"
-            | "only_database_stats"
-            | "process_main"
-            | "parallel"
-            | "buffer_usage_limit" => {
+            "verbose" | "only_database_stats" | "process_main" | "parallel" | "buffer_usage_limit" => {
                 return Err(self.refusal_at(option.token, format!("VACUUM {}", name.to_ascii_uppercase())));
             }
             _ => {
@@ -205,18 +311,26 @@ impl Parser<'_> {
     }
 
     pub(super) fn explain(&mut self) -> Parse<Statement> {
-        self.refuse_any(&["analyze", "analyse"], "EXPLAIN ANALYZE")?;
-        self.refuse_any(&["verbose"], "EXPLAIN VERBOSE")?;
+        self.refuse_any(&["analyze", "analyse", "verbose"], "EXPLAIN without COSTS OFF")?;
         let first = self.peek();
-        let mut costs = true;
+        let (mut costs, mut analyze, mut verbose, mut measures) = (true, false, false, [None; 3]);
         if self.at("(") && !self.second().is_any(&["select", "table", "with", "values", "("]) {
             for option in self.command_options()? {
-                if option.name != "costs" {
-                    return Err(self
-                        .refusal_at(option.token, format!("EXPLAIN {}", option.name.to_ascii_uppercase())));
-                }
-                costs = option.as_bool().unwrap_or_else(|| {
-                    self.reject(SqlError::new("costs requires a Boolean value"));
+                let switch = match option.name.as_str() {
+                    "costs" => &mut costs,
+                    "analyze" | "analyse" => &mut analyze,
+                    "verbose" => &mut verbose,
+                    "timing" => measures[0].insert(false),
+                    "summary" => measures[1].insert(false),
+                    "buffers" => measures[2].insert(false),
+                    name => {
+                        return Err(
+                            self.refusal_at(option.token, format!("EXPLAIN {}", name.to_ascii_uppercase()))
+                        );
+                    }
+                };
+                *switch = option.as_bool().unwrap_or_else(|| {
+                    self.reject(SqlError::new(format!("{} requires a Boolean value", option.name)));
                     false
                 });
             }
@@ -224,12 +338,22 @@ impl Parser<'_> {
         if costs {
             return Err(self.refusal_at(first, "EXPLAIN without COSTS OFF"));
         }
-        if self.peek().is_any(&["create", "execute", "merge", "refresh"]) {
+        if measures.iter().any(|it| it.unwrap_or(analyze)) {
+            return Err(
+                self.refusal_at(first, "EXPLAIN ANALYZE without TIMING OFF, SUMMARY OFF and BUFFERS OFF")
+            );
+        }
+        if self.peek().is_any(&["create", "merge", "refresh"]) {
             return Err(self.refusal_of_word("EXPLAIN of"));
         }
-        if !(self.at_query() || self.peek().is_any(&["insert", "update", "delete", "declare"])) {
+        if !(self.at_query() || self.peek().is_any(&["insert", "update", "delete", "declare", "execute"])) {
             return Err(self.syntax_error());
         }
-        Ok(Statement::Explain(Box::new(self.statement()?)))
+        Ok(match self.statement()? {
+            statement if analyze || verbose || matches!(statement, Statement::Utility(_)) => {
+                self.utility(Command::Explain { statement, analyze, verbose })
+            }
+            statement => Statement::Explain(statement.into()),
+        })
     }
 }

@@ -1,15 +1,31 @@
 //! `INSERT`, `UPDATE` and `DELETE`, each from after its first word.
 
 use heapsim_scenario::{
-    Assignment, ConflictTarget, Delete, Expr, Insert, InsertSource, Name, OnConflict, SelectItem, SqlError,
-    Statement, TableRef, Update,
+    Assignment, CURRENT_OF, ConflictTarget, Delete, Expr, Insert, InsertSource, Name, OnConflict, Select,
+    SelectItem, Source, SqlError, Statement, SubLink, TableRef, Update,
 };
 
 use super::{Parse, Parser};
 use crate::lexer::Kind;
 use crate::literal;
 
+/// A subquery over the first row of `from` that passes `filter`. A write with a join is read as one with such subqueries.
+fn first_match(link: SubLink, value: Expr, from: &Source, filter: &Option<Expr>) -> Expr {
+    let query = Select {
+        from: Some(from.clone()),
+        filter: filter.clone(),
+        limit: Some(Expr::int(1)),
+        ..Select::of_values([value])
+    };
+    Expr::Subquery(link, query.into())
+}
+
 impl Parser<'_> {
+    fn joined_filter(&self, from: &Source, filter: &Option<Expr>) -> Parse<Option<Expr>> {
+        self.refuse_any(&["returning"], "RETURNING in a write with a join")?;
+        Ok(Some(first_match(SubLink::Exists, Expr::int(1), from, filter)))
+    }
+
     pub(super) fn insert(&mut self) -> Parse<Statement> {
         self.expect("into")?;
         let table = TableRef { name: self.relation_name()?, alias: self.clause("as", Self::name)? };
@@ -58,16 +74,24 @@ impl Parser<'_> {
                 SqlError::new("ON CONFLICT DO UPDATE requires inference specification or constraint name");
             self.reject_at(first, error.with_hint("For example, ON CONFLICT (column_name)."));
         }
-        let assignments = self.list(Self::assignment)?;
+        let assignments = self.list(Self::assignments)?.concat();
         Ok(OnConflict { target, assignments, filter: self.clause("where", Self::expr)? })
     }
 
     pub(super) fn update(&mut self) -> Parse<Statement> {
         let table = self.write_target()?;
         self.expect("set")?;
-        let assignments = self.list(Self::assignment)?;
-        self.refuse_any(&["from"], "joins (UPDATE with FROM)")?;
-        let filter = self.write_filter()?;
+        let mut assignments = self.list(Self::assignments)?.concat();
+        let from = self.clause("from", Self::source)?;
+        let mut filter = self.write_filter()?;
+        if let Some(from) = from {
+            for Assignment { value, .. } in
+                assignments.iter_mut().filter(|it| !matches!(it.value, Expr::Default | Expr::Literal(_)))
+            {
+                *value = first_match(SubLink::Value, value.clone(), &from, &filter);
+            }
+            filter = self.joined_filter(&from, &filter)?;
+        }
         let returning = self.returning(&table)?;
         Ok(Statement::Update(Box::new(Update { table, assignments, filter, returning })))
     }
@@ -75,20 +99,25 @@ impl Parser<'_> {
     pub(super) fn delete(&mut self) -> Parse<Statement> {
         self.expect("from")?;
         let table = self.write_target()?;
-        self.refuse_any(&["using"], "joins (DELETE with USING)")?;
-        let filter = self.write_filter()?;
+        let using = self.clause("using", Self::source)?;
+        let mut filter = self.write_filter()?;
+        if let Some(from) = using {
+            filter = self.joined_filter(&from, &filter)?;
+        }
         let returning = self.returning(&table)?;
         Ok(Statement::Delete(Box::new(Delete { table, filter, returning })))
     }
 
     fn write_target(&mut self) -> Parse<TableRef> {
-        let name = self.table_name(false)?;
+        let name = self.table_with_partitions(false)?;
         // `set` is not reserved, but is never an alias here.
         Ok(TableRef { name, alias: if self.at("set") { None } else { self.alias()? } })
     }
 
     fn write_filter(&mut self) -> Parse<Option<Expr>> {
-        self.refuse_any(&["where current of"], "WHERE CURRENT OF")?;
+        if self.eat("where current of") {
+            return Ok(Some(Expr::call(CURRENT_OF, vec![Expr::text(self.name()?)])));
+        }
         self.clause("where", Self::expr)
     }
 
@@ -98,11 +127,21 @@ impl Parser<'_> {
         Ok(column)
     }
 
-    fn assignment(&mut self) -> Parse<Assignment> {
-        self.refuse_any(&["("], "assignment to a list of columns")?;
-        let column = self.target_column()?;
+    /// One assignment, or one to a list of columns.
+    fn assignments(&mut self) -> Parse<Vec<Assignment>> {
+        let first = self.peek();
+        let columns = if first.is("(") {
+            self.parenthesized_list(Self::target_column)?
+        } else {
+            vec![self.target_column()?]
+        };
         self.expect("=")?;
-        Ok(Assignment { column, value: self.expr()? })
+        let values = match self.expr()? {
+            value if !first.is("(") => vec![value],
+            Expr::Row(values) if values.len() == columns.len() => values,
+            _ => return Err(self.refusal_at(first, "this assignment to a list of columns")),
+        };
+        Ok(columns.into_iter().zip(values).map(|(column, value)| Assignment { column, value }).collect())
     }
 
     fn returning(&mut self, table: &TableRef) -> Parse<Vec<SelectItem>> {

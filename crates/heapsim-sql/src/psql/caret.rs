@@ -5,6 +5,7 @@
 
 use heapsim_scenario::{Position, SqlError, Statement};
 
+use crate::declared::Declared;
 use crate::lexer::{self, Kind, Token};
 use crate::{literal, parser};
 
@@ -38,7 +39,11 @@ pub(super) fn locate(text: &str, error: &SqlError) -> Option<usize> {
 fn locate_rejection(text: &str, error: &SqlError) -> Option<usize> {
     let raises_it =
         |statement: &Statement| matches!(statement, Statement::Rejected { error: it, .. } if it == error);
-    parser::parse_query(text).ok()?.iter().find(|parsed| raises_it(&parsed.statement))?.caret
+    parser::parse_query(text, &Declared::anything())
+        .ok()?
+        .iter()
+        .find(|parsed| raises_it(&parsed.statement))?
+        .caret
 }
 
 fn spells(token: &Token, spelling: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use heapsim_scenario::{Query, Reply};
+use heapsim_scenario::{Format, Query, Reply};
 
 use super::caret;
 use super::cell::char_width;
@@ -16,8 +16,15 @@ const AFTER_CARET: usize = 10;
 /// Rows write nothing. With an empty `file` or a generated query there is no `psql:FILE:LINE:` prefix,
 /// as when psql reads standard input.
 pub fn write_message(out: &mut String, file: &str, query: &Query, reply: &Reply) {
+    write_message_as(out, file, query, reply, &Format::default());
+}
+
+/// [`write_message`], with psql's `VERBOSITY` and `SHOW_CONTEXT`.
+pub fn write_message_as(out: &mut String, file: &str, query: &Query, reply: &Reply, format: &Format) {
+    let file = format.file.as_deref().unwrap_or(file);
     let (severity, message) = match reply {
         Reply::Rows(_) => return,
+        Reply::Info(message) => ("INFO", message),
         Reply::Notice(message) => ("NOTICE", message),
         Reply::Warning(message) => ("WARNING", message),
         Reply::Error(error) => ("ERROR", &error.message),
@@ -25,15 +32,25 @@ pub fn write_message(out: &mut String, file: &str, query: &Query, reply: &Reply)
     if let Some(origin) = query.origin.as_ref().filter(|_| !file.is_empty()) {
         out.push_str(&format!("psql:{file}:{}: ", origin.last_line));
     }
+    let place = match (reply, &query.origin) {
+        (Reply::Error(error), Some(origin)) => {
+            caret::locate(&origin.text, error).map(|offset| (&origin.text, offset))
+        }
+        _ => None,
+    };
+    if format.is_terse {
+        let message = message.split("\nDETAIL:  ").next().unwrap_or(message);
+        let place =
+            place.map(|(text, offset)| format!(" at character {}", text[..offset].chars().count() + 1));
+        return out.push_str(&format!("{severity}:  {message}{}\n", place.unwrap_or_default()));
+    }
     out.push_str(&format!("{severity}:  {message}\n"));
     let Reply::Error(error) = reply else { return };
-    if let Some(origin) = &query.origin
-        && let Some(offset) = caret::locate(&origin.text, error)
-    {
-        write_excerpt(out, &origin.text, offset);
+    if let Some((text, offset)) = place {
+        write_excerpt(out, text, offset);
     }
     for (label, field) in [("DETAIL", &error.detail), ("HINT", &error.hint), ("CONTEXT", &error.context)] {
-        if let Some(text) = field {
+        if let Some(text) = field.as_ref().filter(|_| label != "CONTEXT" || !format.omits_context) {
             out.push_str(&format!("{label}:  {text}\n"));
         }
     }

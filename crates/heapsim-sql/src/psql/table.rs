@@ -2,20 +2,56 @@
 
 use std::iter::repeat_n;
 
-use heapsim_scenario::{ResultSet, Value};
+use heapsim_scenario::{Format, ResultSet, Value};
 
 use super::cell::{Cell, Line};
 
 /// Appends a result and the empty line after it. With `expanded`, as after `\x`, each field has a line.
 pub fn write_rows(out: &mut String, result: &ResultSet, expanded: bool) {
+    write_formatted(out, result, expanded, &Format::default());
+}
+
+fn footer(result: &ResultSet, format: &Format) -> String {
+    let count = result.rows.len();
+    if format.tuples_only || format.omits_footer {
+        String::new()
+    } else {
+        format!("({count} row{})\n", if count == 1 { "" } else { "s" })
+    }
+}
+
+fn texts<'a>(result: &'a ResultSet, row: &'a [Value], format: &'a Format) -> impl Iterator<Item = String> {
+    row.iter()
+        .zip(result.columns.iter())
+        .map(|(value, column)| if value.is_null() { format.null.clone() } else { column.ty.format(value) })
+}
+
+fn write_unaligned(out: &mut String, result: &ResultSet, expanded: bool, format: &Format) {
+    let names = || result.columns.iter().map(|it| it.name.as_str());
+    if expanded {
+        let record = |row: &Vec<Value>| {
+            names().zip(texts(result, row, format)).map(|(name, text)| format!("{name}|{text}\n")).collect()
+        };
+        return out.push_str(&result.rows.iter().map(record).collect::<Vec<String>>().join("\n"));
+    }
+    if !format.tuples_only {
+        out.extend([&names().collect::<Vec<_>>().join("|"), "\n"]);
+    }
+    for row in &result.rows {
+        out.extend([&texts(result, row, format).collect::<Vec<_>>().join("|"), "\n"]);
+    }
+    out.push_str(&footer(result, format));
+}
+
+/// [`write_rows`], after `\pset`.
+pub fn write_formatted(out: &mut String, result: &ResultSet, expanded: bool, format: &Format) {
+    if format.is_unaligned {
+        return write_unaligned(out, result, expanded, format);
+    }
     let headings: Vec<Cell> = result.columns.iter().map(|column| Cell::new(&column.name)).collect();
     // Each row is formatted twice, to measure and to print, so that a large result is not held twice.
-    let cells = |row: &Vec<Value>| -> Vec<Cell> {
-        row.iter()
-            .zip(result.columns.iter())
-            .map(|(value, column)| Cell::new(&column.ty.format(value)))
-            .collect()
-    };
+    let cells =
+        |row: &Vec<Value>| -> Vec<Cell> { texts(result, row, format).map(|text| Cell::new(&text)).collect() };
     let mut widths: Vec<usize> = headings.iter().map(|it| if expanded { 0 } else { it.width() }).collect();
     for row in &result.rows {
         for (width, cell) in widths.iter_mut().zip(cells(row)) {
@@ -27,17 +63,20 @@ pub fn write_rows(out: &mut String, result: &ResultSet, expanded: bool) {
     if expanded && count > 0 && !headings.is_empty() {
         let layout = RecordLayout::new(&headings, widths.into_iter().max().unwrap_or(0));
         for (index, row) in result.rows.iter().enumerate() {
-            layout.write_record(out, index + 1, &headings, &cells(row));
+            layout.write_rule(out, index + 1, format.tuples_only);
+            layout.write_record(out, &headings, &cells(row));
         }
     } else {
         if !expanded {
-            write_headings(out, &headings, &widths);
+            if !format.tuples_only {
+                write_headings(out, &headings, &widths);
+            }
             let right: Vec<bool> = result.columns.iter().map(|column| column.ty.is_numeric()).collect();
             for row in &result.rows {
                 write_row(out, &cells(row), &widths, &right);
             }
         }
-        out.push_str(&format!("({count} row{})\n", if count == 1 { "" } else { "s" }));
+        out.push_str(&footer(result, format));
     }
     out.push('\n');
 }
@@ -104,14 +143,19 @@ impl RecordLayout {
         Self { heading_width: headings.iter().map(Cell::width).max().unwrap_or(0), value_width }
     }
 
-    fn write_record(&self, out: &mut String, number: usize, headings: &[Cell], cells: &[Cell]) {
+    fn write_rule(&self, out: &mut String, number: usize, tuples_only: bool) {
+        if tuples_only && number == 1 {
+            return;
+        }
         // The label is laid over the start of the rule, and may be longer than it.
-        let label = format!("-[ RECORD {number} ]");
+        let label = if tuples_only { String::new() } else { format!("-[ RECORD {number} ]") };
         let rule = format!("{}-+-{}", "-".repeat(self.heading_width), "-".repeat(self.value_width));
         out.push_str(&label);
         out.push_str(rule.get(label.len()..).unwrap_or_default());
         out.push('\n');
+    }
 
+    fn write_record(&self, out: &mut String, headings: &[Cell], cells: &[Cell]) {
         let blank = Line::default();
         for (heading, cell) in headings.iter().zip(cells) {
             for index in 0..height([heading, cell]) {

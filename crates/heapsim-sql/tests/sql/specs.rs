@@ -39,7 +39,7 @@ fn faults_are_placed_and_named() {
         ("step b { BEGIN", "2:8: unterminated sql block"),
         ("step \"b {}", "2:6: unterminated quoted identifier"),
         ("step b { SELECT '{1}'; }", "2:20: a \"}\" ends a block even within a string"),
-        ("step b {\n SELECT 1 UNION SELECT 2 }", "3:11: not supported: UNION"),
+        ("step b {\n SELECT 1 INTO t }", "3:11: not supported: SELECT INTO"),
         ("step b { COPY t FROM stdin }", "2:10: not supported: COPY in a spec"),
         ("> step b {}", "2:1: this line is quoted as in a mail"),
     ] {

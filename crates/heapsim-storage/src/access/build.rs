@@ -16,7 +16,7 @@ use crate::heap::{
     visit_page,
 };
 use crate::model::{Caller, ChainLink};
-use crate::xact::{Liveness, Snapshot, compute_xid_horizons};
+use crate::xact::{Liveness, Snapshot, get_oldest_non_removable_xid};
 use crate::{Bug, Cx, Index, PinRole, Table};
 
 /// A version to index.
@@ -150,7 +150,8 @@ pub(crate) fn liveness_for_build(
 
 /// `heapam_index_build_range_scan`: indexes every version that someone may see, and says whether it met a broken chain.
 pub fn index_build(cx: &mut Cx<'_>, table: &Table, index: &Index) -> SqlResult<bool> {
-    let horizon = compute_xid_horizons(cx);
+    let horizon = get_oldest_non_removable_xid(cx, table.file);
+    let mut entries = 0;
     let (mut build, mut broken) = (start_build(cx, table, index), false);
     for block in (0..cx.end_of(table.file).0).map(BlockNumber) {
         let roots = cx.model().entry_points(&page_chains(cx, table, block), index);
@@ -161,9 +162,12 @@ pub fn index_build(cx: &mut Cx<'_>, table: &Table, index: &Index) -> SqlResult<b
                 broken = true;
             } else {
                 feed_build(cx, table, index, &to_indexable(cx, table, tid, &roots)?, alive, &mut build)?;
+                entries += 1;
             }
         }
     }
     finish_build(cx, table, index, &mut build)?;
+    let pages = cx.end_of(index.file).0;
+    crate::report_tuples(cx, index.oid, |it| (it.pages, it.live) = (pages, entries));
     Ok(broken)
 }

@@ -58,12 +58,26 @@ impl KeyTest {
 }
 
 /// Which way a btree is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum ScanDirection {
     /// In the index's order.
+    #[default]
     Forward,
     /// Against it.
     Backward,
+}
+
+impl ScanDirection {
+    /// The other one.
+    #[must_use]
+    pub fn reversed(self) -> Self {
+        if self == Self::Forward { Self::Backward } else { Self::Forward }
+    }
+
+    /// The position that follows `position`. That before 0 is past every end.
+    pub fn after(self, position: usize) -> usize {
+        if self == Self::Forward { position.wrapping_add(1) } else { position.wrapping_sub(1) }
+    }
 }
 
 /// A test on the index column at this position.

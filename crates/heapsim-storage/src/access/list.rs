@@ -3,6 +3,7 @@
 //! Their trees and buckets are not modelled. What is: which entries a row gets, that a scan copies a page of
 //! matches and visits the heap later, and that VACUUM cleans a page at a time and waits for pins.
 
+use super::ScanDirection;
 use std::sync::Arc;
 
 use heapsim_page::{BlockNumber, IndexTuple, ItemPointer, Page};
@@ -97,43 +98,68 @@ pub(crate) fn list_insert(
 pub struct ListScan {
     conditions: Arc<[KeyCondition]>,
     keeps_pin: bool,
-    next: BlockNumber,
-    /// The matches copied from the last page read, last first.
+    pub(super) direction: ScanDirection,
+    /// The page last read, and the matches that were copied from it, in the order in which they are handed out.
+    block: Option<BlockNumber>,
     matches: Vec<Vec<u8>>,
-    current: Vec<u8>,
+    taken: usize,
+    has_matched: bool,
 }
 
 impl ListScan {
     pub(super) fn new(conditions: Arc<[KeyCondition]>, keeps_pin: bool) -> Self {
-        Self { conditions, keeps_pin, next: BlockNumber(0), matches: Vec::new(), current: Vec::new() }
-    }
-
-    pub(super) fn advance(&mut self, cx: &mut Cx<'_>, index: &Index) -> Run<Option<ItemPointer>> {
-        loop {
-            if let Some(tuple) = self.matches.pop() {
-                self.current = tuple;
-                return Ok(Some(self.tuple().raw_tid()));
-            }
-            cx.unpin(PinRole::Leaf);
-            cx.pause(Point::ReadLeaf)?;
-            let Some(page) = cx.db.storage.page(index.file, self.next) else { return Ok(None) };
-            cx.tally.add(Count::LeavesScanned, 1);
-            let tuples = page.offsets().rev().filter_map(|offset| page.index_tuple(offset));
-            let matches = tuples.filter(|tuple| self.conditions.iter().all(|it| it.accepts(index, *tuple)));
-            self.matches = matches.map(|tuple| tuple.bytes().to_vec()).collect();
-            // A hash page keeps equal keys newest first.
-            if index.method == IndexMethod::Hash {
-                self.matches.reverse();
-            }
-            if self.keeps_pin {
-                cx.pin(PinRole::Leaf, index.file, self.next);
-            }
-            self.next = self.next.next();
+        Self {
+            conditions,
+            keeps_pin,
+            direction: ScanDirection::Forward,
+            block: None,
+            matches: Vec::new(),
+            taken: 0,
+            has_matched: false,
         }
     }
 
+    pub(super) fn turn(&mut self) {
+        self.direction = self.direction.reversed();
+        self.matches.reverse();
+        self.taken = self.matches.len() + 1 - self.taken;
+    }
+
+    pub(super) fn advance(&mut self, cx: &mut Cx<'_>, index: &Index) -> Run<Option<ItemPointer>> {
+        let is_backward = self.direction == ScanDirection::Backward;
+        while self.taken == self.matches.len() {
+            cx.unpin(PinRole::Leaf);
+            cx.pause(Point::ReadLeaf)?;
+            let next = match self.block.or_else(|| is_backward.then(|| cx.end_of(index.file))) {
+                Some(block) => BlockNumber(self.direction.after(block.index()) as u32),
+                None => BlockNumber(0),
+            };
+            let Some(page) = cx.db.storage.page(index.file, next) else {
+                // A hash scan that finds nothing keeps its bucket pinned until it is ended.
+                if index.method == IndexMethod::Hash && !self.has_matched && self.block.is_some() {
+                    cx.pin(PinRole::Leaf, index.file, BlockNumber(0));
+                }
+                return Ok(None);
+            };
+            cx.tally.add(Count::LeavesScanned, 1);
+            let tuples = page.offsets().filter_map(|offset| page.index_tuple(offset));
+            let matches = tuples.filter(|tuple| self.conditions.iter().all(|it| it.accepts(index, *tuple)));
+            self.matches = matches.map(|tuple| tuple.bytes().to_vec()).collect();
+            // A hash page keeps equal keys newest first.
+            if (index.method == IndexMethod::Hash) != is_backward {
+                self.matches.reverse();
+            }
+            if self.keeps_pin {
+                cx.pin(PinRole::Leaf, index.file, next);
+            }
+            (self.block, self.taken) = (Some(next), 0);
+        }
+        (self.taken, self.has_matched) = (self.taken + 1, true);
+        Ok(Some(self.tuple().raw_tid()))
+    }
+
     pub(super) fn tuple(&self) -> IndexTuple<'_> {
-        IndexTuple::new(&self.current).expect("a copied tuple")
+        IndexTuple::new(&self.matches[self.taken - 1]).expect("a copied tuple")
     }
 }
 

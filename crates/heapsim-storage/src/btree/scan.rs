@@ -47,6 +47,8 @@ pub struct BtreeScan {
     copies_tuples: bool,
     keeps_pin: bool,
     next: Next,
+    /// Where it would go on if it turned round.
+    behind: Next,
     /// The leaf that `items` came from, and its LSN then.
     leaf: Option<(BlockNumber, u64)>,
     /// In the order in which they are handed out. A posting list's TIDs ascend in either direction.
@@ -76,6 +78,17 @@ fn precedes_equal_keys(
     equal > 0 && !has_array && SearchKey::new(index, &from[..equal], Tiebreak::Pivot).compare(tuple).is_gt()
 }
 
+/// Whether the high key `high` is not before a strict bound at which a forward scan ends in the first column.
+fn fails_strict_bound(index: &Index, conditions: &[KeyCondition], high: IndexTuple<'_>) -> bool {
+    let strict = if index.keys()[0].descending { CompareOp::Gt } else { CompareOp::Lt };
+    conditions.iter().any(|it| {
+        it.column == 0
+            && matches!(it.test, KeyTest::Compare(op, _) if op == strict)
+            && !matches!(high.datums(&index.attributes).next(), None | Some(Datum::Null))
+            && !it.accepts(index, high)
+    })
+}
+
 impl BtreeScan {
     /// With `keeps_pin`, the leaf stays pinned until all its entries are used, so that VACUUM cannot free the
     /// heap slots that they name.
@@ -98,6 +111,7 @@ impl BtreeScan {
             to: bounds(true),
             direction: ScanDirection::Forward,
             next: if are_contradictory(index, &conditions) { Next::End } else { Next::Descend },
+            behind: Next::End,
             conditions,
             copies_tuples,
             keeps_pin,
@@ -112,6 +126,16 @@ impl BtreeScan {
     /// Sets the direction of a scan that has not started.
     pub(crate) fn set_direction(&mut self, direction: ScanDirection) {
         self.direction = direction;
+    }
+
+    /// Turns round at the entry that [`Self::advance`] last gave.
+    pub(crate) fn turn(&mut self) {
+        let count = self.items.len();
+        self.direction = self.direction.reversed();
+        std::mem::swap(&mut self.next, &mut self.behind);
+        self.items.reverse();
+        self.taken = count + 1 - self.taken;
+        self.dead.iter_mut().for_each(|at| *at = count - 1 - *at);
     }
 
     /// Whether the conditions reject a null in the first column, and the index has those at its start, or else at its end.
@@ -147,6 +171,7 @@ impl BtreeScan {
                     let page = cx.page(index.file, block);
                     let gap = start.lower_bound(page, page.btree_opaque().first_data_offset());
                     self.bt_readpage(cx, index, block, gap)?;
+                    self.behind = Next::End;
                 }
                 Next::Leaf(block) => {
                     cx.pause(Point::ReadLeaf)?;
@@ -220,12 +245,17 @@ impl BtreeScan {
             }
             matches
         };
+        let left = MoveLeft::from_page(block, opaque).map_or(Next::End, Next::Left);
+        let right = opaque.next.map_or(Next::End, Next::Leaf);
         match self.direction {
             ScanDirection::Forward => {
                 let end = SearchKey::new(index, &self.to, Tiebreak::Pivot);
-                let more =
-                    page.high_key().is_some_and(|high| end.compare(high).is_ge() && !is_past_values(high));
-                self.next = opaque.next.filter(|_| more).map_or(Next::End, Next::Leaf);
+                let more = page.high_key().is_some_and(|high| {
+                    end.compare(high).is_ge()
+                        && !is_past_values(high)
+                        && !fails_strict_bound(index, &self.conditions, high)
+                });
+                (self.next, self.behind) = (if more { right } else { Next::End }, left);
                 for offset in gap.through(page.max_offset()).filter(|&offset| !is_skipped(offset)) {
                     let tuple = tuple_at(page, offset);
                     if copy_if_match(offset, tuple) {
@@ -246,7 +276,7 @@ impl BtreeScan {
             // A page has no low key, so only an entry can show that nothing to its left matches.
             ScanDirection::Backward => {
                 let end = SearchKey::new(index, &self.from, Tiebreak::Pivot);
-                self.next = MoveLeft::from_page(block, opaque).map_or(Next::End, Next::Left);
+                (self.next, self.behind) = (left, right);
                 for offset in (opaque.first_data_offset().0..gap.0).rev().map(OffsetNumber) {
                     let tuple = tuple_at(page, offset);
                     if (is_skipped(offset) || !copy_if_match(offset, tuple))

@@ -1,11 +1,11 @@
 //! The quicksort of Bentley and McIlroy ("Engineering a Sort Function", 1993).
 //!
-//! Two split points are often equally good, and PostgreSQL takes whichever its sort leaves first. So this
+//! Two split points are often equally good, and PostgreSQL takes whichever its sort leaves first. CLUSTER orders equal keys likewise. So this
 //! must be the same unstable algorithm, with the same pivot choices and the same early exit for sorted input.
 
 use std::cmp::Ordering;
 
-pub(super) fn pg_qsort<T, K: Ord>(items: &mut [T], key: &impl Fn(&T) -> K) {
+pub(crate) fn pg_qsort<T, K: Ord>(items: &mut [T], key: &impl Fn(&T) -> K) {
     let len = items.len();
     if len < 7 || items.is_sorted_by_key(key) {
         // Both cases are stable.

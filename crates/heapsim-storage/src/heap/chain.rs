@@ -11,7 +11,7 @@ use super::prune::visit_page;
 use super::row::{decode_inline, formed_tuple, heap_fetch};
 use crate::access::{entry_keys, form_index_datum, values_of};
 use crate::model::{Caller, Chain, ChainLink, Comparison, Deleter, EntryFacts, Hop, Probe, Reader, Trust};
-use crate::xact::{Liveness, Snapshot, TupleVisibility, global_vis_test_is_removable_xid};
+use crate::xact::{Liveness, Snapshot, TupleVisibility, is_removable_from};
 use crate::{Cx, Event, Fault, FileId, Index, PinRole, Table};
 
 /// Who walks from an entry, and what they know of it.
@@ -196,8 +196,9 @@ pub fn heap_hot_search_buffer<T>(
     rule: impl Fn(TupleVisibility<'_>, &mut TupleHeader) -> Option<T>,
 ) -> SqlResult<HotSearchResult<T>> {
     let mut all_dead = !cx.session.is_on_standby;
-    let passed =
-        |cx: &mut Cx<'_>, header: &TupleHeader| all_dead = all_dead && heap_tuple_is_surely_dead(cx, header);
+    let passed = |cx: &mut Cx<'_>, header: &TupleHeader| {
+        all_dead = all_dead && heap_tuple_is_surely_dead(cx, table.file, header)
+    };
     let start = (entry, first_hop(cx, table, entry)?);
     let found = walk_chain(cx, table, start, search, |cx, tid| cx.examine(table.file, tid, &rule), passed)?;
     if let Some((tid, verdict, _)) = found {
@@ -273,14 +274,14 @@ fn is_every_version_dead(
 }
 
 /// `HeapTupleIsSurelyDead`: whether the hints alone show that nobody can see the version.
-fn heap_tuple_is_surely_dead(cx: &mut Cx<'_>, header: &TupleHeader) -> bool {
+fn heap_tuple_is_surely_dead(cx: &mut Cx<'_>, file: FileId, header: &TupleHeader) -> bool {
     if !header.has(Infomask::XMIN_COMMITTED) {
         return header.xmin_invalid();
     }
     let doubts = Infomask::XMAX_INVALID | Infomask::XMAX_LOCK_ONLY | Infomask::XMAX_IS_MULTI;
     header.has(Infomask::XMAX_COMMITTED)
         && !header.infomask.intersects(doubts)
-        && global_vis_test_is_removable_xid(cx, header.raw_xmax)
+        && is_removable_from(cx, file, header.raw_xmax)
 }
 
 /// Judges the tuple at `tid`. It is dead if its deleter is older than `horizon`, or than this backend's
@@ -295,14 +296,14 @@ pub(crate) fn heap_prune_satisfies_vacuum(
     let (header, liveness) =
         cx.examine(file, tid, |visibility, header| visibility.satisfies_vacuum_horizon(header))?;
     let link = chain_link(cx, tid.offset, header);
-    let is_dead = liveness == Liveness::RecentlyDead && is_past_horizon(cx, &link, horizon);
+    let is_dead = liveness == Liveness::RecentlyDead && is_past_horizon(cx, file, &link, horizon);
     Some((link, if is_dead { Liveness::Dead } else { liveness }))
 }
 
 /// Whether a version whose deleter has committed is dead, by the rule of [`heap_prune_satisfies_vacuum`].
 #[inline]
-fn is_past_horizon(cx: &mut Cx<'_>, link: &ChainLink, horizon: TransactionId) -> bool {
-    (link.updater.precedes(horizon) || global_vis_test_is_removable_xid(cx, link.updater))
+fn is_past_horizon(cx: &mut Cx<'_>, file: FileId, link: &ChainLink, horizon: TransactionId) -> bool {
+    (link.updater.precedes(horizon) || is_removable_from(cx, file, link.updater))
         && !(cx.has_fault(Fault::FreezeTheDead) && cx.visibility().any_holder_runs(&link.header))
 }
 

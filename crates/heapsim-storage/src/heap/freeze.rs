@@ -172,7 +172,7 @@ fn refuse_ids_behind_cutoffs(tuples: &PageTuples, before: &ClassStats) -> SqlRes
     Ok(())
 }
 
-fn heap_prepare_freeze_tuple(
+pub(super) fn heap_prepare_freeze_tuple(
     cx: &mut Cx<'_>,
     header: &mut TupleHeader,
     cutoffs: &VacuumCutoffs,

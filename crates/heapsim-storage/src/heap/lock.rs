@@ -1,5 +1,6 @@
 //! Row locks, and following a row to its newest version.
 
+use super::{MOVED_PARTITIONS, moved_to_another_partition};
 use heapsim_page::{
     CommandId, Infomask, Infomask2, ItemPointer, PageFlags, TransactionId, TupleHeader, VmBits,
 };
@@ -28,7 +29,8 @@ impl Link {
     /// The link out of the version at `tid`, if it was updated.
     fn from(cx: &Cx<'_>, header: &TupleHeader, tid: ItemPointer) -> Option<Self> {
         let updated = !header.infomask.intersects(Infomask::XMAX_INVALID | Infomask::XMAX_LOCK_ONLY);
-        (updated && header.ctid != tid).then(|| Self { tid: header.ctid, xmin: cx.db.multis.updater(header) })
+        (updated && ![tid, MOVED_PARTITIONS].contains(&header.ctid))
+            .then(|| Self { tid: header.ctid, xmin: cx.db.multis.updater(header) })
     }
 }
 
@@ -107,6 +109,9 @@ impl TupleLock {
     /// Follows committed updates, waiting out running ones, and comes to the last version.
     fn chase(&mut self, cx: &mut Cx<'_>, table: &Table, cid: CommandId) -> Run<Option<TmFailure>> {
         while let Some(link) = self.chasing {
+            if link.tid == MOVED_PARTITIONS {
+                return Err(moved_to_another_partition().into());
+            }
             cx.pause(Point::FollowUpdate)?;
             let examined =
                 cx.examine(table.file, link.tid, |visibility, header| visibility.satisfies_dirty(header));

@@ -11,7 +11,7 @@ use super::visibilitymap::{PageVisibility, design_marks_page, visibility_horizon
 use crate::model::{
     BufferLock, Caller, ChainLink, PageVisit, Phase, PruneFacts, PrunePlan, Pruning, VacuumCutoffs,
 };
-use crate::xact::{Liveness, compute_xid_horizons, global_vis_test_is_removable_xid};
+use crate::xact::{Liveness, compute_xid_horizons, is_removable_from};
 use crate::{Count, Cx, Fault, FileId, Mark, PinRole, Run, Table};
 
 /// For each line pointer that has a tuple, the tuple and its `HTSV_Result`.
@@ -66,7 +66,7 @@ pub(super) fn heap_page_prune_opt(
         && if is_writer {
             cx.session.vis.may_be_removable(prune_xid)
         } else {
-            global_vis_test_is_removable_xid(cx, prune_xid)
+            is_removable_from(cx, table.file, prune_xid)
         };
     let (page, max_heap_tuples) = (cx.page(table.file, block), cx.max_heap_tuples);
     if !cx.model().wants_prune(&PageVisit {
@@ -95,7 +95,17 @@ pub(super) fn heap_page_prune_opt(
 }
 
 fn prune_on_access(cx: &mut Cx<'_>, table: &Table, block: BlockNumber, caller: Caller) -> Run<()> {
+    // A tuple that leaves an `LP_DEAD` line pointer still counts as dead.
+    let count = |cx: &Cx<'_>| {
+        cx.page(table.file, block)
+            .line_pointers()
+            .filter(|it| matches!(it.1, LinePointer::Normal { .. } | LinePointer::Dead))
+            .count() as i64
+    };
+    let before = count(cx);
     let result = heap_page_prune_and_freeze(cx, table, block, caller, None)?;
+    let removed = before - count(cx);
+    crate::report_tuples(cx, table.oid, |it| it.dead -= removed);
     let visible = visible_on_access(cx, table, block, caller, &result);
     if visible.is_some() {
         visibilitymap_pin(cx, table.file, block);
@@ -126,7 +136,7 @@ fn visible_on_access(
         return None;
     }
     let newest_xmin = pruned.newest_xmin;
-    let is_seen_by_all = newest_xmin.is_none_or(|xid| global_vis_test_is_removable_xid(cx, xid));
+    let is_seen_by_all = newest_xmin.is_none_or(|xid| is_removable_from(cx, table.file, xid));
     let is_frozen = pruned.record.frozen_tuples > 0 && pruned.visibility == PageVisibility::AllFrozen;
     design_marks_page(cx, table, block, caller, is_seen_by_all).then_some(Visible { is_frozen, newest_xmin })
 }

@@ -29,6 +29,7 @@ fn encode(ty: Type, value: &Value) -> Datum<'_> {
             let mut bytes = Vec::new();
             ty.encode(value, &mut bytes);
             match width {
+                Some(_) if let Ok(wide) = bytes[..].try_into() => Datum::Wide(wide),
                 Some(_) => {
                     Datum::Fixed(bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
                 }
@@ -259,11 +260,11 @@ fn read_copy(
     row: &mut [Value],
 ) -> SqlResult<bool> {
     let (header, ctid) = (formed_tuple(copy).header(), table.ctid_position());
-    let fields = [header.raw_xmin.0, header.raw_xmax.0, header.cid.0, header.cid.0];
+    let fields = [header.raw_xmin.0, header.raw_xmax.0, header.cid.0, header.cid.0, table.oid.0];
     for (position, field) in (ctid + 1..).zip(fields).filter(|(position, _)| wanted.contains(*position)) {
         row[position] = Value::Int(field.into());
     }
-    cx.tally.has_shown_a_counter |= wanted.contains(ctid + 1) || wanted.contains(ctid + 2);
+    cx.tally.has_shown_a_counter |= [1, 2, 5].iter().any(|it| wanted.contains(ctid + it));
     read_fetching(cx, table, formed_tuple(copy), wanted, peeked, row)
         .map(|()| header.has(Infomask::HASEXTERNAL))
 }

@@ -16,7 +16,7 @@ use super::row::{damaged, datum_of, heap_fetch, stored_datums};
 use crate::access::{index_lookup, peek_index_tids};
 use crate::btree::{BtreeInsert, UniqueCheck, index_form_tuple};
 use crate::xact::TupleVisibility;
-use crate::{Cx, Event, LockTag, Mark, Table};
+use crate::{Cx, Event, Index, LockTag, Mark, Table};
 
 /// A value no longer than a pointer is never worth touching.
 const MIN_CANDIDATE_SIZE: usize = maxalign(ToastPointer::SIZE);
@@ -85,24 +85,8 @@ pub(super) fn heap_toast_insert_or_update(
             None => *datum = toast_copy_datum(cx, table, pointer, table.columns[column].storage)?,
         }
     }
-    let header_size = HeapTuple::header_size(&datums);
-    let mut tuple =
-        ToastTupleContext { table, tried_compression: vec![false; datums.len()], datums, header_size };
-    let (target, last_resort) = (cx.block_size().toast_threshold(), cx.block_size().max_heap_tuple_size());
-    while let Some(column) = tuple.next_victim(target, false, true) {
-        tuple.compress(cx, column);
-        let too_long_alone = tuple.datums[column].varlena_size() > Some(target - header_size);
-        if let Some(toast) = table.toast.as_ref().filter(|_| too_long_alone) {
-            tuple.datums[column] = toast_save_datum(cx, toast, &tuple.datums[column], options)?;
-        }
-    }
-    move_out_of_line(cx, &mut tuple, target, false, options)?;
-    while let Some(column) = tuple.next_victim(target, true, true) {
-        tuple.compress(cx, column);
-    }
-    move_out_of_line(cx, &mut tuple, last_resort, true, options)?;
-
-    let mut bytes = HeapTuple::form(&table.attributes, &tuple.datums);
+    let mut bytes =
+        toast_to_fit(cx, table, datums, |cx, toast, _, datum| toast_save_datum(cx, toast, datum, options))?;
     let (mut header, formed) = (new.header(), HeapTuple::new(&bytes).expect("a formed tuple").header());
     header.infomask.set(Infomask::HASEXTERNAL, formed.has(Infomask::HASEXTERNAL));
     header.write(&mut bytes);
@@ -112,19 +96,34 @@ pub(super) fn heap_toast_insert_or_update(
     Ok(Some(bytes))
 }
 
-fn move_out_of_line(
+/// A tuple of `datums`, with as many compressed or moved as it takes. `save` stores out of line the value of a column.
+pub(super) fn toast_to_fit(
     cx: &mut Cx<'_>,
-    tuple: &mut ToastTupleContext<'_>,
-    target: usize,
-    main: bool,
-    options: InsertOptions,
-) -> SqlResult<()> {
-    while let Some(toast) = &tuple.table.toast
-        && let Some(column) = tuple.next_victim(target, main, false)
-    {
-        tuple.datums[column] = toast_save_datum(cx, toast, &tuple.datums[column], options)?;
+    table: &Table,
+    datums: Vec<Datum<'_>>,
+    mut save: impl FnMut(&mut Cx<'_>, &Arc<Table>, usize, &Datum<'_>) -> SqlResult<Datum<'static>>,
+) -> SqlResult<Vec<u8>> {
+    let header_size = HeapTuple::header_size(&datums);
+    let mut tuple =
+        ToastTupleContext { table, tried_compression: vec![false; datums.len()], datums, header_size };
+    let (target, last_resort) = (cx.block_size().toast_threshold(), cx.block_size().max_heap_tuple_size());
+    while let Some(column) = tuple.next_victim(target, false, true) {
+        tuple.compress(cx, column);
+        let too_long_alone = tuple.datums[column].varlena_size() > Some(target - header_size);
+        if let Some(toast) = table.toast.as_ref().filter(|_| too_long_alone) {
+            tuple.datums[column] = save(cx, toast, column, &tuple.datums[column])?;
+        }
     }
-    Ok(())
+    while let Some((toast, column)) = table.toast.as_ref().zip(tuple.next_victim(target, false, false)) {
+        tuple.datums[column] = save(cx, toast, column, &tuple.datums[column])?;
+    }
+    while let Some(column) = tuple.next_victim(target, true, true) {
+        tuple.compress(cx, column);
+    }
+    while let Some((toast, column)) = table.toast.as_ref().zip(tuple.next_victim(last_resort, true, false)) {
+        tuple.datums[column] = save(cx, toast, column, &tuple.datums[column])?;
+    }
+    Ok(HeapTuple::form(&table.attributes, &tuple.datums))
 }
 
 fn pointers_of(cx: &Cx<'_>, table: &Table, tid: ItemPointer) -> SqlResult<Vec<(usize, ToastPointer)>> {
@@ -163,10 +162,22 @@ fn lock_toast_for_writing(cx: &mut Cx<'_>, toast: &Table) {
     assert!(is_granted);
 }
 
-fn toast_save_datum(
+pub(super) fn toast_save_datum(
     cx: &mut Cx<'_>,
     toast: &Arc<Table>,
     datum: &Datum<'_>,
+    options: InsertOptions,
+) -> SqlResult<Datum<'static>> {
+    cx.db.counters.last_toast_value += 1;
+    toast_save_datum_as(cx, toast, datum, Oid(cx.db.counters.last_toast_value), options)
+}
+
+/// Stores `datum` in chunks whose `chunk_id` is `value`.
+pub(super) fn toast_save_datum_as(
+    cx: &mut Cx<'_>,
+    toast: &Arc<Table>,
+    datum: &Datum<'_>,
+    value: Oid,
     options: InsertOptions,
 ) -> SqlResult<Datum<'static>> {
     cx.mark(Mark::ValueToasted);
@@ -179,8 +190,7 @@ fn toast_save_datum(
         Datum::Short(bytes) => (bytes, bytes.len() as u32),
         _ => unreachable!("only a varlena that is in line is a victim"),
     };
-    cx.db.counters.last_toast_value += 1;
-    let value = Oid(cx.db.counters.last_toast_value);
+
     for (number, chunk) in bytes.chunks(cx.block_size().toast_chunk_size()).enumerate() {
         let values = [Value::Int(value.0.into()), Value::Int(number as i64), Value::Bytes(chunk.into())];
         let datums: Vec<_> =
@@ -201,6 +211,13 @@ fn toast_save_datum(
     }))
 }
 
+/// The index of `table`'s TOAST table. A reader keeps no lock on that, so a REINDEX may have replaced it since the query began.
+fn toast_index(cx: &Cx<'_>, table: &Table, toast: &Table) -> Arc<Index> {
+    let known = &toast.indexes[0];
+    let present = || Some(cx.db.catalog.table(cx.id, table.oid)?.toast.as_ref()?.indexes[0].clone());
+    cx.db.storage.get(known.file).is_none().then(present).flatten().unwrap_or_else(|| known.clone())
+}
+
 /// Calls `visit` on each chunk of a value, in order.
 fn for_each_chunk(
     cx: &mut Cx<'_>,
@@ -215,9 +232,8 @@ fn for_each_chunk(
         (!it.xmin_invalid() && it.raw_xmin.is_valid()).then_some(())
     };
     let key = [Value::Int(pointer.value.0.into())];
-    index_lookup(cx, toast, &toast.indexes[0], &key, usable, |cx, tid, ()| {
-        visit(cx, toast, tid).map(|()| true)
-    })
+    let index = toast_index(cx, table, toast);
+    index_lookup(cx, toast, &index, &key, usable, |cx, tid, ()| visit(cx, toast, tid).map(|()| true))
 }
 
 fn toast_delete_datum(
@@ -245,7 +261,7 @@ pub fn toast_fetch_datum(cx: &mut Cx<'_>, table: &Table, pointer: ToastPointer) 
 }
 
 /// [`toast_fetch_datum`] for a column with this `storage`. Only a plain one has the value decompressed.
-fn toast_copy_datum(
+pub(super) fn toast_copy_datum(
     cx: &mut Cx<'_>,
     table: &Table,
     pointer: ToastPointer,
@@ -266,7 +282,8 @@ pub(super) fn toast_peek_datum(
 ) -> SqlResult<Datum<'static>> {
     let toast = table.toast.as_ref().ok_or_else(|| missing_chunk(table, pointer))?;
     let mut bytes = Vec::with_capacity(pointer.stored_size as usize);
-    for tid in peek_index_tids(cx, &toast.indexes[0], &[Value::Int(pointer.value.0.into())])? {
+    let index = toast_index(cx, table, toast);
+    for tid in peek_index_tids(cx, &index, &[Value::Int(pointer.value.0.into())])? {
         let tuple = cx.linked_page(toast.file, tid.block)?.heap_tuple(tid.offset);
         let chunk = tuple.and_then(|tuple| tuple.datums(&toast.attributes).nth(2));
         bytes.extend_from_slice(&chunk.as_ref().and_then(Datum::payload).unwrap_or_default());

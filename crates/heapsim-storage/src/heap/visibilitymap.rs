@@ -26,6 +26,16 @@ pub fn vm_all_visible(cx: &mut Cx<'_>, file: FileId, block: BlockNumber) -> bool
     may_skip_heap(cx.db.storage.map_bits(file, block))
 }
 
+/// `pg_truncate_visibility_map`: clears every bit, and leaves the pages' flags as they are.
+pub fn visibilitymap_truncate(cx: &mut Cx<'_>, file: FileId) {
+    for block in (0..cx.end_of(file).0).map(BlockNumber) {
+        if !cx.db.storage.map_bits(file, block).is_empty() {
+            cx.db.storage.put_vm(file, block, VmBits::empty());
+        }
+    }
+    cx.invalidate(file);
+}
+
 /// Makes sure that the map covers `block`. Extending its file makes every backend reopen the table.
 pub(crate) fn visibilitymap_pin(cx: &mut Cx<'_>, file: FileId, block: BlockNumber) {
     if cx.db.storage.cover_with_vm(file, block) {

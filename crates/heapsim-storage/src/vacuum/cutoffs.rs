@@ -5,7 +5,7 @@ use heapsim_scenario::Parameter;
 
 use super::table::VacuumParams;
 use crate::model::{VacuumCutoffs, VacuumFacts, VacuumPlan};
-use crate::xact::{compute_xid_horizons, get_oldest_multixact_id};
+use crate::xact::{get_oldest_multixact_id, get_oldest_non_removable_xid};
 use crate::{ClassStats, Cx, Table};
 
 /// Shorter runs of skippable pages are read anyway, to keep the reads sequential.
@@ -24,7 +24,8 @@ fn multixact_at(cx: &Cx<'_>, age: u32) -> MultiXactId {
 
 /// `vacuum_get_cutoffs`, as the design amends it.
 pub(super) fn vacuum_get_cutoffs(cx: &mut Cx<'_>, table: &Table, params: VacuumParams) -> VacuumPlan {
-    let (oldest_xmin, oldest_mxact) = (compute_xid_horizons(cx), get_oldest_multixact_id(cx));
+    let (oldest_xmin, oldest_mxact) =
+        (get_oldest_non_removable_xid(cx, table.file), get_oldest_multixact_id(cx));
     let (settings, next_xid) = (&cx.session.settings, cx.db.log.next().xid());
     let age = |parameter, cap: u32| if params.freeze { 0 } else { settings.get(parameter).min(cap) };
     let (xid_cap, multi_cap) =
@@ -69,4 +70,14 @@ pub(super) fn vacuum_xid_failsafe_check(cx: &Cx<'_>, before: &ClassStats) -> boo
     let is_in_reach = |age: u32| age < 1 << 30;
     (is_in_reach(xid_age) && before.frozen_xid.precedes(cx.db.log.next().xid().back(xid_age)))
         || (is_in_reach(multi_age) && before.min_multi < multixact_at(cx, multi_age))
+}
+
+/// The cutoffs of a rewrite, which freezes all that it can. They are never older than the table's.
+pub(crate) fn cutoffs_for_rewrite(cx: &mut Cx<'_>, table: &Table) -> VacuumCutoffs {
+    let (oldest_xmin, oldest_mxact) =
+        (get_oldest_non_removable_xid(cx, table.file), get_oldest_multixact_id(cx));
+    let before = cx.db.storage.stats(table.file);
+    let (freeze_limit, multixact_cutoff) =
+        (oldest_xmin.newer(before.frozen_xid), oldest_mxact.max(before.min_multi));
+    VacuumCutoffs { before, oldest_xmin, oldest_mxact, freeze_limit, multixact_cutoff }
 }

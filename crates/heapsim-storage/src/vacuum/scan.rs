@@ -43,6 +43,8 @@ pub(super) struct LvRelState {
     /// Whether the present page has been found to need freezing, and so its cleanup lock.
     needs_cleanup_lock: bool,
     pub(super) live_tuples: u64,
+    /// Those that it had to leave, for the statistics.
+    pub(super) dead_tuples: crate::Unhashed<u64>,
     /// One past the last page seen to hold a tuple.
     pub(super) used_end: BlockNumber,
 }
@@ -62,6 +64,7 @@ impl LvRelState {
             scanned_pages: 0,
             needs_cleanup_lock: false,
             live_tuples: 0,
+            dead_tuples: Default::default(),
             used_end: BlockNumber(0),
         }
     }
@@ -185,6 +188,8 @@ impl LvRelState {
         }
         self.live_tuples +=
             tuples.iter().flatten().filter(|(_, liveness)| counts_as_live(*liveness)).count() as u64;
+        self.dead_tuples.0 +=
+            tuples.iter().flatten().filter(|it| it.1 == Liveness::RecentlyDead).count() as u64;
 
         let mut visible = None;
         if design_marks_page(cx, table, block, Caller::Vacuum, visibility != PageVisibility::NotAllVisible) {
@@ -218,7 +223,7 @@ impl LvRelState {
             return cx.wait(Wait::Pins((table.file, block)));
         }
         let mut kept = self.kept;
-        let mut live = 0;
+        let (mut live, mut dead) = (0, 0);
         for offset in cx.page(table.file, block).offsets() {
             let tid = ItemPointer::new(block, offset);
             let Some(header) = cx.header(table.file, tid) else { continue };
@@ -234,10 +239,13 @@ impl LvRelState {
             let examined =
                 cx.examine(table.file, tid, |visibility, header| visibility.satisfies_vacuum_horizon(header));
             live += u64::from(examined.is_some_and(|(_, liveness)| counts_as_live(liveness)));
+            dead +=
+                u64::from(examined.is_some_and(|it| matches!(it.1, Liveness::Dead | Liveness::RecentlyDead)));
         }
 
         self.kept = kept;
         self.live_tuples += live;
+        self.dead_tuples.0 += dead;
         Ok(())
     }
 }

@@ -101,7 +101,8 @@ impl HeapVacuumRel {
                     let (index, is_last) = (&table.indexes[*done], *done + 1 == table.indexes.len());
                     let is_skipped =
                         (is_last && !scan.dead.is_empty() && cx.has_fault(Fault::VacuumSkipsAnIndex))
-                            || index.is_summarizing();
+                            || index.is_summarizing()
+                            || index.state < crate::IndexState::Ready;
                     if !is_skipped {
                         let (pass, dead) = running.get_or_insert_with(|| {
                             let is_reaped = |tid: &ItemPointer| {

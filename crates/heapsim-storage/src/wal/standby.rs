@@ -187,7 +187,9 @@ impl Standby {
         let guard =
             |index: &Arc<Index>| match old.map(|old| old.indexes.iter().find(|it| it.file == index.file)) {
                 None => index.clone(),
-                Some(Some(known)) if known.state == IndexState::Valid => known.clone(),
+                Some(Some(known)) if known.state == IndexState::Valid => {
+                    Arc::new(Index { usable_after: known.usable_after, ..Index::clone(index) })
+                }
                 Some(_) => Arc::new(Index { usable_after: Some(xid), ..Index::clone(index) }),
             };
         Arc::new(Table { indexes: table.indexes.iter().map(guard).collect(), ..table.clone() })

@@ -1,5 +1,7 @@
 //! One backend's transaction: its savepoints, xids and command ids, and how it ends.
 
+use crate::Unhashed;
+use crate::statistics::settle_writes;
 use heapsim_page::{CommandId, Infomask, MultiXactId, Oid, TransactionId, TupleHeader};
 use heapsim_scenario::{Isolation, Name, Parameter};
 use smallvec::SmallVec;
@@ -33,6 +35,7 @@ struct TransactionState {
     savepoint: Name,
     xid: Option<TransactionId>,
     settings_before: Settings,
+    unsettled_before: Unhashed<Vec<(Oid, Counters)>>,
 }
 
 /// One backend's transaction.
@@ -50,7 +53,7 @@ pub struct Transaction {
     /// The (cmin, cmax) behind each combo command id.
     pub combos: Vec<(CommandId, CommandId)>,
     /// The snapshot of a REPEATABLE READ transaction.
-    pub(crate) snapshot: Option<Snapshot>,
+    pub snapshot: Option<Snapshot>,
     /// `FirstSnapshotSet`
     pub took_snapshot: bool,
     /// The multixacts that it made or read, most recently used last.
@@ -68,6 +71,8 @@ pub struct Transaction {
     pub new_files: Vec<(FileId, TransactionId)>,
     /// Those of `pg_stat_xact_user_tables`.
     pub counters: Vec<(Oid, Counters)>,
+    /// The same without what has been rolled back.
+    pub(crate) unsettled: Unhashed<Vec<(Oid, Counters)>>,
     /// Its start on the simulated clock, in microseconds from 2000-01-01, once someone has asked.
     pub started_at: Option<i64>,
 }
@@ -113,8 +118,8 @@ pub fn start_transaction(cx: &mut Cx<'_>) {
 
 /// Opens a savepoint, or at depth 0 the transaction itself.
 pub fn start_subtransaction(cx: &mut Cx<'_>, savepoint: Name) {
-    let settings_before = cx.session.settings;
-    cx.session.txn.levels.push(TransactionState { savepoint, xid: None, settings_before });
+    let (settings_before, unsettled_before) = (cx.session.settings, cx.session.txn.unsettled.clone());
+    cx.session.txn.levels.push(TransactionState { savepoint, xid: None, settings_before, unsettled_before });
 }
 
 /// `GetCurrentTransactionId`: the innermost level's xid. A parent gets its xid before its child.
@@ -199,6 +204,8 @@ pub fn record_transaction_abort(cx: &mut Cx<'_>, depth: usize) -> bool {
 pub fn abort_subtransactions(cx: &mut Cx<'_>, depth: usize) {
     record_transaction_abort(cx, depth);
     release_xid_locks(cx, depth);
+    let before = cx.session.txn.levels[depth - 1].unsettled_before.0.clone();
+    settle_writes(cx, &before, false);
     let levels = &mut cx.session.txn.levels;
     levels.truncate(depth);
     let level = &mut levels[depth - 1];
@@ -257,6 +264,7 @@ pub fn commit_transaction(cx: &mut Cx<'_>) -> Run<()> {
         cx.db.log.set_status(&cx.db.procs[cx.id.index()].xids, XidStatus::Committed);
     }
     cx.emit(Event::Committed);
+    settle_writes(cx, &[], true);
     cx.proc_mut().end_transaction();
     for (file, _) in std::mem::take(&mut cx.session.txn.redefined) {
         cx.invalidate(file);

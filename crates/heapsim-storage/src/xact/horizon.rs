@@ -85,6 +85,28 @@ pub(crate) fn compute_xid_horizons(cx: &mut Cx<'_>) -> TransactionId {
     horizon
 }
 
+/// The horizon of the heap in `file`, if that is temporary. No other backend's snapshot can see it.
+#[inline]
+fn temporary_horizon(cx: &Cx<'_>, file: crate::FileId) -> Option<TransactionId> {
+    let own = || cx.proc().xids.first().copied().unwrap_or_else(|| cx.db.log.completed_end());
+    cx.session.locals.temporary_files.contains(&file).then(own)
+}
+
+/// `GetOldestNonRemovableTransactionId`, for the heap in `file`.
+pub(crate) fn get_oldest_non_removable_xid(cx: &mut Cx<'_>, file: crate::FileId) -> TransactionId {
+    let shared = compute_xid_horizons(cx);
+    temporary_horizon(cx, file).unwrap_or(shared)
+}
+
+/// [`global_vis_test_is_removable_xid`] with the state that `GlobalVisTestFor` gives for the heap in `file`.
+#[inline]
+pub(crate) fn is_removable_from(cx: &mut Cx<'_>, file: crate::FileId, xid: TransactionId) -> bool {
+    match temporary_horizon(cx, file) {
+        Some(horizon) => xid.precedes(horizon),
+        None => global_vis_test_is_removable_xid(cx, xid),
+    }
+}
+
 /// What reading a catalog page with dead tuples can do to a real backend: it accepts invalidations, takes a catalog
 /// snapshot, and refreshes its `GlobalVisState` to test them. The model's catalog has no pages, so no statement calls this.
 pub fn refresh_as_catalog_read(cx: &mut Cx<'_>) {

@@ -26,6 +26,18 @@ pub struct MultiXactMember {
 }
 
 impl MultiXactMember {
+    /// `mxstatus_to_string`
+    pub fn status(self) -> &'static str {
+        match (self.updates, self.mode) {
+            (true, RowLockMode::Update) => "upd",
+            (true, _) => "nokeyupd",
+            (false, RowLockMode::KeyShare) => "keysh",
+            (false, RowLockMode::Share) => "sh",
+            (false, RowLockMode::NoKeyUpdate) => "fornokeyupd",
+            (false, RowLockMode::Update) => "forupd",
+        }
+    }
+
     pub(crate) fn conflicts_with(self, mode: RowLockMode) -> bool {
         // Key-share conflicts only with the strongest mode, share with the two strongest, and so on.
         self.mode as u8 + mode as u8 >= RowLockMode::Update as u8
@@ -132,17 +144,7 @@ pub(crate) fn second_updater(cx: &Cx<'_>, multi: MultiXactId, updater: MultiXact
     let kept = cx.db.multis.members(multi).iter().filter(|it| it.updates || cx.db.log.is_running(it.xid));
     let mut members: Vec<_> = kept.chain([&updater]).collect();
     members.sort_by_key(|it| (it.xid.0, it.updates, it.mode));
-    let show = |it: &&MultiXactMember| {
-        let status = match (it.updates, it.mode) {
-            (true, RowLockMode::Update) => "upd",
-            (true, _) => "nokeyupd",
-            (false, RowLockMode::KeyShare) => "keysh",
-            (false, RowLockMode::Share) => "sh",
-            (false, RowLockMode::NoKeyUpdate) => "fornokeyupd",
-            (false, RowLockMode::Update) => "forupd",
-        };
-        format!("{} ({status})", it.xid)
-    };
+    let show = |it: &&MultiXactMember| format!("{} ({})", it.xid, it.status());
     let list = members.iter().map(show).collect::<Vec<_>>().join(", ");
     SqlError::internal(format!(
         "new multixact has more than one updating member: 0 {}[{list}]",

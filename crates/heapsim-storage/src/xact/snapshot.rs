@@ -37,6 +37,15 @@ impl Snapshot {
         snapshot
     }
 
+    /// It as `pg_current_snapshot` shows it. `is_top_level` tells a transaction's xid from a savepoint's.
+    pub fn show(&self, log: &super::TransactionLog, is_top_level: impl Fn(TransactionId) -> bool) -> String {
+        let mut running: Vec<_> =
+            self.running.iter().filter(|it| is_top_level(**it)).map(|it| log.widen(*it).0).collect();
+        running.sort_unstable();
+        let running: Vec<_> = running.iter().map(u64::to_string).collect();
+        format!("{}:{}:{}", log.widen(self.xmin).0, log.widen(self.xmax).0, running.join(","))
+    }
+
     /// `XidInMVCCSnapshot`: whether `xid` had not ended when the snapshot was taken.
     #[inline]
     pub(crate) fn xid_in_mvcc_snapshot(&self, xid: TransactionId) -> bool {

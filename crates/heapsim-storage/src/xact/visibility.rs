@@ -96,7 +96,8 @@ impl TupleVisibility<'_> {
         self.commands(header).0
     }
 
-    fn cmax(&self, header: &TupleHeader) -> CommandId {
+    /// The command that deleted a version, if this transaction did.
+    pub fn cmax(&self, header: &TupleHeader) -> CommandId {
         self.commands(header).1
     }
 

@@ -42,6 +42,7 @@ impl Answer {
                         )
                     }));
                 }
+                Reply::Info(text) => answer.notices.push(format!("INFO:  {text}")),
                 Reply::Notice(text) => answer.notices.push(format!("NOTICE:  {text}")),
                 Reply::Warning(text) => answer.notices.push(format!("WARNING:  {text}")),
                 Reply::Error(error) => {

@@ -296,7 +296,10 @@ pub(super) fn page_difference(
     let relation = |file| world.storage().get(file).expect("it is in the catalog");
     let mut read =
         |name: &str, part, fork| server.pages(name, part, fork).inspect(|pages| *count += pages.len() as u64);
-    for owner in world.catalog().committed_tables().filter(|table| !world.keeps_readers_out(table)) {
+    // Only its own session can read a temporary table.
+    let is_readable =
+        |table: &std::sync::Arc<Table>| table.extras.owner.is_none() && !world.keeps_readers_out(table);
+    for owner in world.catalog().committed_tables().filter(|table| is_readable(table)) {
         for (table, is_toast) in owner.with_toast().zip([false, true]) {
             let (part, label) = if is_toast {
                 (Part::Toast, format!("the TOAST table of {}", owner.name))

@@ -1,7 +1,9 @@
 //! Telling whether two planners chose alike, and leaving them no choice.
 
 use heapsim_engine::{BackendId, World};
-use heapsim_scenario::{Ident, IndexMethod, InsertSource, Parameter, Query, Select, Source, Statement};
+use heapsim_scenario::{
+    Command, Ident, IndexMethod, InsertSource, Parameter, Query, Select, Source, Statement,
+};
 
 use super::connection::Answer;
 
@@ -24,6 +26,16 @@ pub(super) fn explain(query: &Query) -> Option<Query> {
         other => matches!(other, Statement::Update(_) | Statement::Delete(_)),
     };
     scans.then(|| Query::from([Statement::Explain(Box::new(statement.clone()))]))
+}
+
+/// Whether `query` has plans that no EXPLAIN shows: that of a CLUSTER, or those of a foreign key's queries.
+pub(super) fn has_hidden_plans(world: &World, query: &Query) -> bool {
+    let has_keys = world.catalog().all_definitions().any(|it| !it.extras.foreign_keys.is_empty());
+    query.statements.iter().any(|statement| match statement {
+        Statement::Insert(_) | Statement::Update(_) | Statement::Delete(_) | Statement::Copy(_) => has_keys,
+        Statement::Utility(utility) => matches!(utility.command, Command::Cluster { .. }),
+        _ => false,
+    })
 }
 
 /// What of an EXPLAIN decides which pages are read, and in what order: the nodes, and how many conditions each

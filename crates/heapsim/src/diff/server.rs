@@ -75,6 +75,7 @@ pub struct Server {
     scenarios: u64,
     stop: Arc<AtomicBool>,
     pub(super) keeps_going: bool,
+    pub(super) features: bool,
     /// The pause points are attached when a schedule first needs them.
     can_enlist: bool,
     /// Whether it can say which WAL records were written.
@@ -197,6 +198,7 @@ impl Server {
             scenarios: 0,
             stop,
             keeps_going: false,
+            features: false,
             can_enlist: false,
             reads_wal,
             standby: None,
@@ -237,6 +239,11 @@ impl Server {
     /// Makes a comparison go on after a difference, with the next permutation or generated scenario.
     pub fn keep_going(&mut self) {
         self.keeps_going = true;
+    }
+
+    /// Gives every generated scenario a feature that few tables use, such as a rewrite or a foreign key.
+    pub fn features(&mut self) {
+        self.features = true;
     }
 
     pub(super) fn is_stopped(&self) -> bool {

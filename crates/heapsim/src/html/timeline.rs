@@ -72,6 +72,7 @@ fn show_reply(reply: &Reply) -> String {
                 _ => text,
             }
         }
+        Reply::Info(text) => format!("INFO:  {text}\n"),
         Reply::Notice(text) => format!("NOTICE:  {text}\n"),
         Reply::Warning(text) => format!("WARNING:  {text}\n"),
         Reply::Error(error) => format!("ERROR:  {error}\n"),

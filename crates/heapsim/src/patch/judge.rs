@@ -55,7 +55,7 @@ struct Account {
 
 fn breached(breach: &Breach, catalog: &Catalog) -> Halt {
     let row = breach.row.as_ref().and_then(|(file, tuple)| {
-        let table = catalog.0.iter().find(|it| it.file == *file)?;
+        let table = catalog.tables.iter().find(|it| it.file == *file)?;
         Some(format!(", at {}", table.scope[table.columns.len()].ty.format(tuple.0.last()?)))
     });
     Halt::found(
@@ -69,7 +69,7 @@ impl Account {
     fn read(&mut self, turn: &Turn, catalog: &Catalog, reply: &Reply) -> Judged<Values> {
         Ok(match &turn.statement {
             Statement::Select(query) => Shape::of(catalog, query).read(reply),
-            Statement::Declare { cursor, query } => {
+            Statement::Declare { cursor, query, .. } => {
                 self.cursors.push((turn.session, cursor.clone(), Shape::of(catalog, query)));
                 Values::default()
             }
@@ -88,6 +88,9 @@ impl Account {
         let (session, backend, statement) = (turn.session, BackendId(turn.session.0), &turn.statement);
         let catalog = self.twin.catalog(backend);
         let request = Request { session, statement, is_last: true, catalog: &catalog };
+        if !heapsim_oracle::is_followed(statement, &catalog) {
+            return Err(Halt::Unjudged("a statement's reply does not say all that it did"));
+        }
         if let (true, Statement::CreateIndex(index)) = (turn.has_index, statement) {
             self.twin.began_build(backend, index)?;
         }
@@ -213,8 +216,8 @@ impl Judge {
         self.retain(|account| {
             (0..sessions).for_each(|session| account.twin.disconnected(BackendId(session)));
             let catalog = account.twin.catalog(BackendId(0));
-            let is_parent = |table: &Table| catalog.0.iter().any(|it| it.parent == Some(table.oid));
-            let stored = catalog.0.iter().filter(|it| !is_parent(it));
+            let is_parent = |table: &Table| catalog.tables.iter().any(|it| it.parent == Some(table.oid));
+            let stored = catalog.tables.iter().filter(|it| !is_parent(it));
             let tables = stored.map(|it| Ok((it.clone(), read(it)?))).collect::<Judged<Vec<_>>>()?;
             account.oracle.crashed(&tables, &[]).map_err(|breach| breached(&breach, &catalog))
         })

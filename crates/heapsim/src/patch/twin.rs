@@ -26,10 +26,11 @@ fn changes_the_catalog(statement: &Statement) -> bool {
     match statement {
         Begin(_) | Commit | Rollback | Savepoint(_) | Release(_) | RollbackTo(_) => true,
         CreateTable(_) | CreateIndex(_) | AlterTable { .. } | Truncate(_) | Drop { .. } => true,
-        CreateFunction(_) | CreateTrigger { .. } | CreateExtension { .. } => true,
+        CreateFunction(_) | CreateTrigger { .. } | CreateExtension { .. } | Utility(_) => true,
         Select(_) | Insert(_) | Update(_) | Delete(_) | Copy(_) | Explain(_) | Vacuum(_) => false,
         Declare { .. }
         | Fetch { .. }
+        | Scroll { .. }
         | Close(_)
         | SetTransaction(_)
         | Lock { .. }

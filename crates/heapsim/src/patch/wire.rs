@@ -144,7 +144,7 @@ pub(super) struct Shape {
 }
 
 fn table_named<'a>(catalog: &'a Catalog, name: &str) -> Option<&'a Table> {
-    catalog.0.iter().map(|it| &**it).find(|it| it.name == name)
+    catalog.tables.iter().map(|it| &**it).find(|it| it.name == name)
 }
 
 impl Shape {
@@ -152,7 +152,7 @@ impl Shape {
     pub(super) fn of(catalog: &Catalog, query: &Select) -> Self {
         let types = || {
             let Some(Source::Table(from)) = &query.from else { return None };
-            let bound = Scope(&[(from.exposed_name(), &table_named(catalog, &from.name)?.scope)])
+            let bound = Scope::of(&[(from.exposed_name(), &table_named(catalog, &from.name)?.scope)])
                 .bind_select(query, &[])
                 .ok()?;
             Some(bound.projection.columns.iter().map(|it| it.ty).collect())
@@ -217,13 +217,15 @@ pub(super) fn read_write(catalog: &Catalog, statement: &Statement, reply: &Reply
         _ => return Some(Values::default()),
     };
     let named = table_named(catalog, &target.name)?;
-    let returned =
-        Scope(&[(target.exposed_name(), &named.scope)]).bind_projection(returning, "RETURNING").ok()?.columns;
+    let returned = Scope::of(&[(target.exposed_name(), &named.scope)])
+        .bind_projection(returning, "RETURNING")
+        .ok()?
+        .columns;
     let mut read = Values::default();
     for cells in &reply.rows {
         let ([name, old, _], rest) = cells.split_first_chunk()?;
         let is_it = |it: &&std::sync::Arc<Table>| Some(Expr::column(&it.name).to_string()) == *name;
-        let table = catalog.0.iter().find(is_it).map_or(named, |it| it);
+        let table = catalog.tables.iter().find(is_it).map_or(named, |it| it);
         let (new, rest) = rest.split_at_checked(rest.len().checked_sub(returned.len())?)?;
         let (old, new) = (
             Some(value(Type::Tid, old)).filter(|it| !it.is_null()),

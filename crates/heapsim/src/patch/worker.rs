@@ -2,6 +2,7 @@
 
 mod races;
 
+use super::workaround::{may_be_unmasked_combo_cid, workarounds};
 use heapsim_scenario::ServerCall;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -108,6 +109,12 @@ impl<'a> Worker<'a> {
         let mut rig = self.take_rig(trial::has_call(sends, &ServerCall::UseStandby))?;
         let mut record = trial::run(&mut rig, &self.inspection, sends);
         self.keep_rig(rig, &mut record.ending);
+        if matches!(&record.ending, Err(Halt::Found(problem)) if may_be_unmasked_combo_cid(sends, &problem.log))
+        {
+            record.ending = Err(Halt::Unjudged(
+                "wal_consistency_checking met a frozen tuple that may have HEAP_COMBOCID",
+            ));
+        }
         Ok(record)
     }
 
@@ -204,6 +211,13 @@ impl<'a> Worker<'a> {
                 // A hang takes too long for each attempt.
                 let (problem, record) =
                     if problem.witness == Witness::Hang { again } else { self.shrink(again, is_stopped)? };
+                for (bug, spared) in
+                    workarounds(&record.played, problem.invariant).filter(|_| !problem.is_fatal())
+                {
+                    if self.repeat(&spared, &problem, RERUNS)?.is_none() {
+                        return Ok(Outcome::Known(bug.name()));
+                    }
+                }
                 self.describe(problem, &record, name)
             }
             None if problem.witness == Witness::Oracle || problem.witness == Witness::Hang => {

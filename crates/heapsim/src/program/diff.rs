@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Generates schedules that pause statements; the server must be built from `heapsim instrument`'s copy
     #[arg(long, conflicts_with = "file")]
     pauses: bool,
+    /// Gives every scenario a feature that few tables use, such as a rewrite or a foreign key
+    #[arg(long, conflicts_with_all = ["file", "pauses"])]
+    features: bool,
     /// Goes on after a difference, and reports each that is not like an earlier one
     #[arg(long)]
     keep_going: bool,
@@ -235,6 +238,9 @@ pub(crate) fn run(args: &Args, base: &Simulator) -> Ending {
     server.stop_when(stop.clone());
     if args.keep_going {
         server.keep_going();
+    }
+    if args.features {
+        server.features();
     }
     if args.common.block_size.is_some_and(|it| it != Sizes::One(server.block_size())) {
         let advice = "`cargo xtask pg` builds servers with the others";

@@ -48,6 +48,9 @@ pub(crate) struct Args {
     /// Uses one scheduler for every run: uniform or pct [default: each run draws one]
     #[arg(long, value_name = "NAME")]
     scheduler: Option<String>,
+    /// Gives every scenario a feature that few tables use, such as a rewrite or a foreign key
+    #[arg(long, conflicts_with_all = ["input", "pg_bin"])]
+    features: bool,
     /// Does the one run that an input of the `scenario` fuzz target stands for
     #[arg(long, value_name = "FILE", conflicts_with_all = ["seed", "runs", "time", "shard", "pg_bin"])]
     input: Option<PathBuf>,
@@ -204,6 +207,7 @@ pub(crate) fn run(args: &Args, base: &Simulator) -> Ending {
         .time(args.time.unwrap_or(Duration::from_secs(if args.builds.are_given() { 60 } else { 10 })))
         .keep_crashes_in(&args.out);
     fuzz = args.runs.into_iter().fold(fuzz, |it, runs| it.runs(runs.get()));
+    fuzz = if args.features { fuzz.features() } else { fuzz };
     fuzz = args.jobs.into_iter().fold(fuzz, Fuzz::jobs);
     fuzz = args.shard.into_iter().try_fold(fuzz, |it, (index, count)| it.shard(index, count))?;
     fuzz = args.scheduler.iter().try_fold(fuzz, |it, name| it.scheduler(name))?;

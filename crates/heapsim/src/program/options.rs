@@ -1,5 +1,6 @@
 //! The options that several commands share.
 
+use crate::psql::Reading;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::str::FromStr;
@@ -109,10 +110,14 @@ pub(crate) fn shipped_name(scenario: &Scenario) -> &str {
 
 /// Reads a file, or for `-` standard input.
 pub(crate) fn read_scenario(path: &Path) -> Result<Scenario, Error> {
+    read_scenario_as(path, Reading::default())
+}
+
+pub(crate) fn read_scenario_as(path: &Path, reading: Reading) -> Result<Scenario, Error> {
     if path == Path::new("-") {
-        Scenario::from_reader("<stdin>", std::io::stdin())
+        Scenario::from_reader_as("<stdin>", std::io::stdin(), reading)
     } else {
-        Scenario::read(path)
+        Scenario::read_as(path, reading)
     }
 }
 

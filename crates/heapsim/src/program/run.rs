@@ -1,5 +1,9 @@
 //! `heapsim run`
 
+use crate::Error;
+use crate::psql::Reading;
+use crate::scenario::Body;
+use std::path::Path;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -7,13 +11,14 @@ use serde::Serialize;
 use super::console::{Ending, Failure, Verdict, count, except_waived, note, print};
 use super::html::HtmlFile;
 use super::json::{self, ViolationJson};
-use super::options::{Common, Sizes, read_scenario};
+use super::options::{Common, Sizes, read_scenario_as};
 use crate::{Outcome, Simulator, SizeDependence, Stream, size_dependences};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   heapsim run hot.sql --block-size 1k --dump pages
   heapsim run race.spec --fault btree-ios-drops-pin --html race.html
+  heapsim run sql/hot.sql --regress --expected expected/hot.out
   heapsim run regress.sql --block-size all    # which output depends on the block size?")]
 pub(crate) struct Args {
     /// A .sql script or a .spec file; - for standard input
@@ -27,6 +32,15 @@ pub(crate) struct Args {
     /// Tests no invariant
     #[arg(long)]
     no_check: bool,
+    /// Prints what pg_regress would put in results/: the input, the output and the messages together
+    #[arg(long)]
+    regress: bool,
+    /// With --regress, shows how that differs from this file instead, and exits with 1 if it does
+    #[arg(long, value_name = "FILE", requires = "regress", conflicts_with = "json")]
+    expected: Option<PathBuf>,
+    /// Leaves out the statements of a script that are not modelled, marks each, and exits with 3 if there are any
+    #[arg(long)]
+    skip_unsupported: bool,
     #[command(flatten)]
     html: HtmlFile,
     #[command(flatten)]
@@ -48,6 +62,35 @@ fn print_transcript(outcome: &Outcome) -> Result<(), Failure> {
         part.clear();
     }
     Ok(())
+}
+
+/// Both streams as one, which is how pg_regress keeps them.
+fn merged(outcome: &Outcome) -> String {
+    outcome.transcript().map(|(_, text)| text).collect()
+}
+
+fn read_expected(path: &Path) -> Result<String, Error> {
+    let bytes = std::fs::read(path).map_err(|error| Error::io("read", path, &error))?;
+    heapsim_sql::decode(&bytes).map_err(|error| Error::input(&path.to_string_lossy(), &error))
+}
+
+/// Prints a diff for each set of block sizes whose output is not the `expected` one, and says whether there is any.
+fn print_differences(path: &Path, expected: &str, outcomes: &[Outcome]) -> Result<bool, Failure> {
+    let mut outputs: Vec<(String, Vec<String>)> = Vec::new();
+    for (output, size) in outcomes.iter().map(|it| (merged(it), it.block_size().to_string())) {
+        match outputs.iter_mut().find(|it| it.0 == output) {
+            Some(same) => same.1.push(size),
+            None => outputs.push((output, vec![size])),
+        }
+    }
+    for (output, sizes) in &outputs {
+        let (path, at) = (path.to_string_lossy(), format!("the output at {}", sizes.join(", ")));
+        if output == expected {
+            note(format_args!("heapsim: {at} is that in {path}"));
+        }
+        print(similar::TextDiff::from_lines(expected, output).unified_diff().header(&path, &at))?;
+    }
+    Ok(outputs.iter().any(|it| it.0 != expected))
 }
 
 fn print_dependences(dependences: &[SizeDependence]) -> Result<(), Failure> {
@@ -132,12 +175,26 @@ pub(crate) fn run(args: &Args, base: &Simulator) -> Ending {
     if args.no_check {
         simulator = simulator.without_checks();
     }
-    let scenario = read_scenario(&args.file)?;
+    let reading =
+        Reading { folder: None, is_regress: args.regress, skips_unsupported: args.skip_unsupported };
+    let scenario = read_scenario_as(&args.file, reading)?;
+    if args.skip_unsupported && matches!(scenario.body, Body::Spec(_)) {
+        return Err(Failure(
+            "--skip-unsupported is for scripts: a spec's steps depend on one another".into(),
+        ));
+    }
+    let expected = args.expected.as_deref().map(read_expected).transpose()?;
     let simulators = Sizes::each(args.common.block_size, simulator);
     let outcomes = simulators.iter().map(|it| it.run(&scenario)).collect::<Result<Vec<_>, _>>()?;
-    let dependences = if outcomes.len() > 1 { size_dependences(&outcomes) } else { Vec::new() };
+    let dependences =
+        if outcomes.len() > 1 && expected.is_none() { size_dependences(&outcomes) } else { Vec::new() };
+    let mut differs = false;
     match &outcomes[..] {
+        _ if let Some((path, text)) = args.expected.as_ref().zip(expected) => {
+            differs = print_differences(path, &text, &outcomes)?
+        }
         _ if args.common.json => json::print(&to_json(&outcomes, &dependences))?,
+        [outcome] if args.regress => print(merged(outcome))?,
         [outcome] => print_transcript(outcome)?,
         _ => print_dependences(&dependences)?,
     }
@@ -166,6 +223,15 @@ pub(crate) fn run(args: &Args, base: &Simulator) -> Ending {
         };
         note(format_args!("heapsim: {statements}; {verdict}"));
     }
+    if outcomes.iter().any(|it| it.world().tally().has_explained_a_choice) {
+        note(
+            "heapsim: a server would choose among several plans by their costs, so its EXPLAIN may differ; the enable_* settings can leave it one",
+        );
+    }
+    let skipped = outcomes.iter().map(Outcome::skipped).max().unwrap_or(0);
+    if skipped > 0 {
+        note(format_args!("heapsim: left out {}", count(skipped, "statement")));
+    }
     if scenario.is_kept_case() {
         let command = base.command();
         note(format_args!(
@@ -180,5 +246,12 @@ pub(crate) fn run(args: &Args, base: &Simulator) -> Ending {
         })?;
     }
     args.html.write(|| outcomes.iter().fold(crate::Html::new("heapsim run"), crate::Html::timeline))?;
-    Ok(Verdict::fails_if(!violations.is_empty() || !dependences.is_empty()))
+    Ok(
+        match Verdict::fails_if(
+            !violations.is_empty() || !dependences.is_empty() || (differs && skipped == 0),
+        ) {
+            Verdict::Holds if skipped > 0 => Verdict::Incomplete,
+            verdict => verdict,
+        },
+    )
 }

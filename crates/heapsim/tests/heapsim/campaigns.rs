@@ -140,3 +140,11 @@ fn an_interrupt_ends_a_campaign_with_its_summary() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stdout.ends_with(b"every invariant held\n"));
 }
+
+#[test]
+fn a_campaign_with_features_holds_and_finds_a_bug_in_a_rewrite() {
+    Simulator::new().fuzz().features().runs(400).run().unwrap().assert_holds();
+    let campaign =
+        Simulator::new().fault("rewrite-loses-row").unwrap().fuzz().features().runs(10_000).run().unwrap();
+    assert_eq!(campaign.finding().unwrap().violation().known_bug(), Some("rewrite-loses-row"));
+}

@@ -28,7 +28,7 @@ fn an_sql_error_is_shown_as_psql_shows_it_and_the_script_goes_on() {
 fn what_is_not_modelled_is_refused_before_anything_is_printed() {
     for (sql, feature) in [
         ("BEGIN ISOLATION LEVEL SERIALIZABLE;", "SERIALIZABLE"),
-        ("SELECT * FROM t JOIN t u USING (id);", "join"),
+        ("SELECT * FROM t JOIN t u USING (id) FOR UPDATE;", "join"),
         ("COPY t FROM 'rows.txt';", "COPY"),
         ("SET old_snapshot_threshold = 1;", "old_snapshot_threshold"),
     ] {

@@ -23,7 +23,7 @@ proptest! {
             let (to, from) = (to.index(words.len()), from.index(words.len()));
             words[to] = words[from];
         }
-        let simulator = Simulator::new().without_faults().block_size(BlockSize::Kb1);
+        let simulator = Simulator::new().without_faults().repair("all").unwrap().block_size(BlockSize::Kb1);
         match Scenario::parse("moved", &words.concat()).and_then(|it| simulator.replay(&it)) {
             Ok(outcome) => outcome.assert_holds(),
             Err(error) => prop_assert!(error.to_string().starts_with("moved:"), "{error}"),

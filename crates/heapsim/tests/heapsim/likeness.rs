@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::support::{Folder, scenarios_in};
 
-const FOLDER: &str = "crates/heapsim/tests/likeness";
+/// Single rules that show in what a query prints, and the features that people's scripts use.
+const FOLDERS: [&str; 2] = ["crates/heapsim/tests/likeness", "crates/heapsim/tests/scripts"];
 
 /// psql's `ERROR` lines for the script `name`, each with only its line number before it.
 fn error_lines(name: &str, messages: &str) -> String {
@@ -38,6 +39,7 @@ fn difference(path: &Path) -> Option<String> {
 
 #[test]
 fn each_case_prints_what_the_server_printed() {
-    let differences: Vec<_> = scenarios_in(FOLDER).iter().filter_map(|path| difference(path)).collect();
+    let differences: Vec<_> =
+        FOLDERS.into_iter().flat_map(scenarios_in).filter_map(|path| difference(&path)).collect();
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

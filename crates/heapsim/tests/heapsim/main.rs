@@ -29,5 +29,6 @@ mod permutations;
 mod recovery;
 mod reference;
 mod scans;
+mod scripts;
 mod seeds;
 mod support;

@@ -118,3 +118,15 @@ fn no_live_cluster_outlasts_a_kill() {
     let status = Path::new("/proc").join(pid_file.lines().next().unwrap()).join("status");
     wait_until(|| std::fs::read_to_string(&status).map_or(true, |it| it.contains("zombie")));
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_live_race_fails_when_an_answer_changes() {
+    let spec = "# heapsim: format 2\n# heapsim: race\nsetup { CREATE TABLE t (id int); }\nteardown { DROP TABLE t; }\n\
+                session a\nstep a_insert { INSERT INTO t VALUES (1); }\nsession b\nstep b_select { SELECT count(*) FROM t; }\n";
+    let ran = Folder::new()
+        .with("race.spec", spec)
+        .heapsim(&format!("replay race.spec --pg-bin {}", bin()))
+        .exits(1);
+    assert!(ran.out.contains("during a race"), "{}", ran.out);
+}

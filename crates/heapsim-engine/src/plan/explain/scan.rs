@@ -29,7 +29,7 @@ impl ScanPrinter<'_> {
     }
 
     fn text(&self, condition: &Scalar) -> String {
-        self.as_written(condition).explain(&self.names)
+        self.as_written(condition).explain_over(&self.names)
     }
 
     /// An index qual, which has the key on the left.
@@ -102,7 +102,12 @@ impl ScanPrinter<'_> {
 
 /// The node for `plan`, in which its table goes by `alias`.
 pub(super) fn scan_node(plan: &ScanPlan, alias: Option<&str>) -> Node {
-    let printer = ScanPrinter { plan, names: plan.table.column_names() };
+    scan_node_over(plan, alias, plan.table.column_names().iter().map(|it| Ident(it).to_string()).collect())
+}
+
+/// The same, given the text of each column.
+pub(super) fn scan_node_over(plan: &ScanPlan, alias: Option<&str>, texts: Vec<String>) -> Node {
+    let printer = ScanPrinter { plan, names: texts.iter().map(String::as_str).collect() };
     let on = target(&plan.table.name, alias);
     let node = match &plan.access {
         Access::Nothing => return Node::nothing(),

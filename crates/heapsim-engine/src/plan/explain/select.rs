@@ -6,7 +6,7 @@ use heapsim_scenario::{Ident, Scalar, SortKey};
 
 use super::scan::scan_node;
 use super::{Node, filter, joined, target};
-use crate::exec::{Aggregation, SelectPlan, SourcePlan};
+use crate::exec::{Aggregation, Callee, FromCall, SelectPlan, SourcePlan};
 use crate::plan::ScanPlan;
 
 /// How the values of a node's row are shown.
@@ -67,14 +67,15 @@ fn source_node(plan: &SelectPlan, names: &[&str]) -> Node {
     match &plan.source {
         SourcePlan::Table(scan) => scan_node(scan, scan.alias.as_deref()),
         SourcePlan::Extremes(scans) => Node::new("Result").disabled_if(scans.iter().any(|it| it.is_disabled)),
-        SourcePlan::Functions(calls, quals) if quals.is_never_true && !calls.is_empty() => Node::nothing(),
-        SourcePlan::Functions(calls, quals) => match calls.first() {
-            Some(call) => {
-                Node::new(format!("Function Scan on {}", target(call.function.name(), Some(&call.alias))))
+        SourcePlan::Append(_) => Node::new("Append"),
+        SourcePlan::Calls(calls, quals) if quals.is_never_true && !calls.is_empty() => Node::nothing(),
+        SourcePlan::Calls(calls, quals) => match calls.first() {
+            Some(call @ FromCall { callee: Callee::Builtin(function), .. }) => {
+                Node::new(format!("Function Scan on {}", target(function.name(), Some(&call.alias))))
                     .with("Filter", filter(&quals.conjuncts, names))
                     .gated_by(filter(&quals.one_time, names))
             }
-            None => Node::new("Result")
+            _ => Node::new("Result")
                 .with("One-Time Filter", filter(&[&quals.one_time[..], &quals.conjuncts].concat(), names)),
         },
     }
@@ -112,7 +113,8 @@ pub(super) fn select_node(plan: &SelectPlan) -> Node {
     let (select, names) = (&plan.select, plan.input_names());
     let inputs: Vec<_> = names.iter().map(|name| Ident(name).to_string()).collect();
     let mut shown = Shown { texts: inputs.clone(), inputs };
-    let mut node = grouped(plan, source_node(plan, &names), &names, &mut shown);
+    let source = source_node(plan, &shown.inputs.iter().map(String::as_str).collect::<Vec<_>>());
+    let mut node = grouped(plan, source, &names, &mut shown);
     if select.numbered {
         node = Node::over("WindowAgg", node).with("Window", Some("w1 AS (ROWS UNBOUNDED PRECEDING)".into()));
         shown.texts.push("row_number() OVER w1".into());

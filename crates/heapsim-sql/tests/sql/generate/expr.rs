@@ -102,7 +102,15 @@ fn call(inner: &BoxedStrategy<Expr>) -> impl Strategy<Value = Expr> + use<> {
         aggregate.prop_map(|(argument, filter, over)| {
             let (star, distinct) = (argument.is_none(), matches!(argument, Some((_, true))));
             let args = argument.into_iter().map(|it| it.0).collect();
-            Expr::Call(Box::new(Call { name: "count".to_owned(), args, star, distinct, filter, over }))
+            Expr::Call(Box::new(Call {
+                name: "count".to_owned(),
+                args,
+                star,
+                distinct,
+                filter,
+                over,
+                order: Vec::new(),
+            }))
         }),
     ]
 }

@@ -64,6 +64,7 @@ fn select() -> BoxedStrategy<Box<Select>> {
             |((distinct, items, from, filter, group_by, having), (order_by, limit, offset, locking))| {
                 let distinct = distinct && !items.is_empty();
                 Box::new(Select {
+                    with: Vec::new(),
                     distinct,
                     items,
                     from,
@@ -116,7 +117,8 @@ fn explainable() -> BoxedStrategy<Statement> {
         (table(), maybe(expr()), items()).prop_map(|(table, filter, returning)| Statement::Delete(Box::new(
             Delete { table, filter, returning }
         ))),
-        (name(), select()).prop_map(|(cursor, query)| Statement::Declare { cursor, query }),
+        (name(), select(), proptest::option::of(flag()))
+            .prop_map(|(cursor, query, scroll)| Statement::Declare { cursor, query, scroll }),
     ]
     .boxed()
 }
@@ -130,6 +132,7 @@ fn set() -> impl Strategy<Value = Statement> {
         let values = match parameter.kind() {
             ParameterKind::Bool | ParameterKind::Isolation => 0..=1,
             ParameterKind::Int(min, max) => min..=max,
+            ParameterKind::Level => 0..=ParameterKind::LEVELS.len() as i64 - 1,
             ParameterKind::Millis(min) => min..=i32::MAX.into(),
         };
         (maybe(values), flag()).prop_map(move |(value, local)| Statement::Set { parameter, value, local })
@@ -151,7 +154,16 @@ fn utility() -> impl Strategy<Value = Statement> {
     ];
     let vacuum = (vec(name(), 0..3), any::<[bool; 4]>(), index_cleanup(), maybe(flag())).prop_map(
         |(tables, [freeze, disable_page_skipping, skip_locked, skip_toast], index_cleanup, truncate)| {
-            Vacuum { tables, freeze, disable_page_skipping, skip_locked, skip_toast, index_cleanup, truncate }
+            Vacuum {
+                tables,
+                freeze,
+                disable_page_skipping,
+                skip_locked,
+                skip_toast,
+                index_cleanup,
+                truncate,
+                ..Vacuum::default()
+            }
         },
     );
     prop_oneof![
@@ -196,8 +208,16 @@ fn storage() -> impl Strategy<Value = Storage> {
 }
 
 fn column() -> impl Strategy<Value = ColumnDef> {
-    (name(), ty(), flag(), maybe(expr()), maybe(storage()))
-        .prop_map(|(name, ty, not_null, default, storage)| ColumnDef { name, ty, not_null, default, storage })
+    (name(), ty(), flag(), maybe(expr()), maybe(storage())).prop_map(
+        |(name, ty, not_null, default, storage)| ColumnDef {
+            name,
+            ty,
+            not_null,
+            default,
+            storage,
+            counter: None,
+        },
+    )
 }
 
 fn key() -> impl Strategy<Value = KeyConstraint> {
@@ -288,7 +308,7 @@ fn definition() -> impl Strategy<Value = Statement> {
                     columns,
                     keys,
                     options,
-                    partitioning: None,
+                    ..CreateTable::default()
                 }))
             }
         ),
@@ -301,7 +321,13 @@ fn definition() -> impl Strategy<Value = Statement> {
             if_exists,
             cascade
         }),
-        (name(), flag(), assignments()).prop_map(|(name, or_replace, assignments)| {
+        (name(), flag(), vec((name(), name()), 1..3)).prop_map(|(name, or_replace, columns)| {
+            // Any other name in a trigger may be a variable, which makes it a general routine.
+            let copy = |(column, name)| Assignment {
+                column,
+                value: Expr::Column { table: Some("new".into()), name },
+            };
+            let assignments = columns.into_iter().map(copy).collect();
             S::CreateFunction(Box::new(TriggerFunction { name, or_replace, assignments }))
         }),
         (name(), name(), name()).prop_map(|(name, table, function)| S::CreateTrigger {

@@ -74,16 +74,23 @@ impl Lockstep<'_> {
 
     /// Makes both sides choose the same plan as far as the mode asks, and says whether the query is to be sent.
     fn align(&mut self, send: &Send) -> Result<bool, Stop> {
-        let explain = plans::explain(&send.query).filter(|_| self.mode.plans != Plans::AsChosen);
-        let (lane, Some(explain)) = (send.connection, explain) else { return Ok(true) };
-        match (self.plans_agree(send, &explain)?, self.mode.plans) {
-            (Some(false), Plans::AlignedIfDifferent) | (Some(false) | None, Plans::Aligned) => {}
-            _ => return Ok(true),
+        let (lane, explain) =
+            (send.connection, plans::explain(&send.query).filter(|_| self.mode.plans != Plans::AsChosen));
+        let is_forced = match (&explain, self.mode.plans) {
+            (_, Plans::Aligned) if plans::has_hidden_plans(self.world(), &send.query) => true,
+            (None, _) => false,
+            (Some(explain), mode) => matches!(
+                (self.plans_agree(send, explain)?, mode),
+                (Some(false), Plans::AlignedIfDifferent) | (Some(false) | None, Plans::Aligned)
+            ),
+        };
+        if !is_forced {
+            return Ok(true);
         }
         let (force, restore) = plans::force_sequential(self.world(), backend(lane));
         self.send_aside(lane, &force)?;
         self.lanes[lane].restore = Some(restore);
-        let agree = self.plans_agree(send, &explain)? != Some(false);
+        let agree = explain.map_or(Ok(None), |it| self.plans_agree(send, &it))? != Some(false);
         *(if agree { &mut self.totals.replanned } else { &mut self.totals.skipped }) += 1;
         Ok(agree)
     }

@@ -1,0 +1,24 @@
+-- Rows find their partition, move to another, and leave a mark behind.
+CREATE TABLE t (id int, v text) PARTITION BY RANGE (id);
+CREATE TABLE low PARTITION OF t FOR VALUES FROM (MINVALUE) TO (10);
+CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20);
+CREATE INDEX ON t (id);
+INSERT INTO t VALUES (1, 'a'), (2, 'b'), (11, 'c');
+INSERT INTO t VALUES (25, 'none');
+UPDATE t SET id = id + 10 WHERE id = 2;
+UPDATE low SET id = 15;
+SELECT tableoid::regclass, ctid, * FROM t;
+SELECT lp, t_ctid FROM heap_page_items(get_raw_page('low', 0));
+BEGIN;
+DECLARE c SCROLL CURSOR FOR SELECT id FROM t;
+FETCH ALL c;
+FETCH BACKWARD 2 c;
+DELETE FROM t WHERE CURRENT OF c RETURNING id;
+FETCH BACKWARD ALL c;
+FETCH 2 c;
+COMMIT;
+SELECT count(*) FROM t WHERE v > 'b' AND v < 'a';
+CREATE TEMP TABLE scratch AS SELECT * FROM t;
+UPDATE scratch SET v = 'z';
+VACUUM scratch;
+SELECT lp, lp_flags FROM heap_page_items(get_raw_page('scratch', 0));

@@ -1,0 +1,25 @@
+-- VACUUM FULL, CLUSTER, REINDEX and DROP COLUMN, as pageinspect sees them.
+CREATE TABLE t (id int PRIMARY KEY, k int, gone text DEFAULT 'gone', long text STORAGE EXTERNAL);
+INSERT INTO t (id, k) SELECT g, g * 7 % 4 FROM generate_series(1, 20) g;
+CREATE INDEX by_k ON t (k DESC);
+CREATE VIEW items AS SELECT lp, lp_len, t_ctid, t_infomask, t_infomask2 FROM heap_page_items(get_raw_page('t', 0));
+UPDATE t SET long = repeat('v', 3000) WHERE id = 3;
+DELETE FROM t WHERE id % 5 = 0;
+ALTER TABLE t DROP COLUMN gone;
+ALTER TABLE t DROP COLUMN IF EXISTS gone;
+SELECT * FROM items WHERE lp < 5;
+VACUUM FULL t;
+SELECT * FROM items WHERE lp < 5;
+BEGIN;
+UPDATE t SET k = 9 WHERE id = 1;
+CLUSTER t USING by_k;
+SELECT ctid, id, k, length(long) FROM t;
+SELECT lp, t_ctid FROM items WHERE t_ctid <> ('(0,' || lp || ')')::tid;
+COMMIT;
+REINDEX TABLE t;
+REINDEX INDEX CONCURRENTLY by_k;
+SELECT itemoffset, itemlen, htid FROM bt_page_items('by_k', 1);
+SELECT relname, relpages, reltuples FROM pg_class WHERE relname IN ('t', 'by_k') ORDER BY 1;
+DROP INDEX CONCURRENTLY by_k;
+CLUSTER t;
+SELECT bt_index_check('t_pkey', true);
