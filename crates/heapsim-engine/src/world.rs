@@ -6,8 +6,7 @@ use heapsim_page::{BlockSize, FullTransactionId, MultiXactId, TransactionId};
 use heapsim_scenario::{LockMode, Parameter, Query, Reply, SqlError, SqlState};
 use heapsim_storage::model::{Model, Probe};
 use heapsim_storage::wal::{Replayed, Wal};
-use heapsim_storage::xact::TBlockState;
-use heapsim_storage::xact::{MultiXactMember, MultiXacts, XidStatus, refresh_as_catalog_read};
+use heapsim_storage::xact::{MultiXactMember, MultiXacts, TBlockState, XidStatus, refresh_as_catalog_read};
 use heapsim_storage::{
     BackendId, Catalog, Cx, Digested, Footprint, LockTag, Mark, Marks, Observer, Pacer, PageId, Point, Rules,
     ServerView, Session, Shared, Stop, Storage, Table, Tally, Unobserved, Wait, WaitEvent, deadlock_detected,
@@ -64,6 +63,7 @@ pub struct Holdings {
     pub xid: bool,
     pub transaction_snapshot: bool,
     pub cursor: bool,
+    pub table_lock: bool,
     pub connection_to_standby: bool,
 }
 
@@ -225,6 +225,11 @@ impl World {
     /// The xmin that `backend` shows in the ProcArray.
     pub fn xmin(&self, backend: BackendId) -> Option<TransactionId> {
         self.db.procs[backend.index()].xmin
+    }
+
+    /// The xids of a backend's transaction and of its subtransactions that have not aborted, oldest first.
+    pub fn xids(&self, backend: BackendId) -> impl Iterator<Item = TransactionId> {
+        self.db.procs.unnoted()[backend.index()].xids.iter().copied()
     }
 
     /// Makes it show another.
@@ -427,12 +432,14 @@ impl World {
     /// What a backend has open.
     pub fn holdings(&self, backend: BackendId) -> Holdings {
         let (session, state) = &*self.backends[backend.index()];
+        let mut locks = self.db.locks.unnoted().all();
         Holdings {
             transaction_block: matches!(session.txn.block, TBlockState::Explicit | TBlockState::Failed),
             failed_transaction: session.txn.block == TBlockState::Failed,
             xid: !self.db.procs.unnoted()[backend.index()].xids.is_empty(),
             transaction_snapshot: session.txn.snapshot.is_some(),
             cursor: state.has_cursor(),
+            table_lock: locks.any(|(it, _)| it.backend == backend && matches!(it.tag, LockTag::Table(_))),
             connection_to_standby: session.is_on_standby,
         }
     }

@@ -11,19 +11,16 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::distinct::Distinct;
-use crate::learn::{Sighting, Surveyor, Task};
-use crate::run::{Run, run_lineage};
+use crate::learn::{Sighting, Surveyor};
+use crate::run::{Run, run_lineage, survey_seed};
 use crate::{Case, Choices, Corpus, Lineage, Profile, RandomRun, Seeded, Trouble, nth_seed};
 
 /// The runs of a round are planned together, from what earlier rounds have taught, and are counted in order. A larger round idles
 /// threads less, and learns and reports later. So rounds grow with the campaign, between these sizes.
-const ROUND_RUNS: RangeInclusive<u64> = 512..=8192;
+const ROUND_RUNS: RangeInclusive<u64> = 32..=2048;
 
-/// Going back to a state costs about as much as four branches, and copying it there next to nothing.
-const BRANCHES_PER_STATE: u64 = 16;
-
-/// One run in so many is no branch. Those take about a fifth of the time.
-const FRESH_ONE_IN: u64 = 32;
+/// Once expeditions have begun, one run in so many is still that of a seed. Those have larger tables and more kinds of statement.
+const FRESH_PERIOD: u64 = 4;
 
 /// When a campaign ends if it finds nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +78,7 @@ pub struct Summary {
     pub digest: u64,
     /// The run that ended the campaign, if one did.
     pub finding: Option<Finding>,
-    /// How many of the runs were branches.
+    /// How many of the runs were expeditions.
     pub branches: u64,
     /// What it knows, if it learns.
     pub corpus: Option<Corpus>,
@@ -100,9 +97,9 @@ impl Summary {
         (self.distinct.count().min(self.totals().runs), self.distinct.is_exact())
     }
 
-    fn add(&mut self, run: Outcome, choices: &mut dyn Choices) {
+    fn add(&mut self, mut run: Outcome, choices: &mut dyn Choices) {
         self.branches += u64::from(run.lineage.seed().is_none());
-        self.corpus.iter_mut().for_each(|it| it.learn(&run.lineage, &run.sightings, choices));
+        self.corpus.iter_mut().for_each(|it| it.learn(std::mem::take(&mut run.sightings), choices));
         let totals = &mut self.by_block_size[run.block_size as usize];
         totals.runs += 1;
         totals.statements += run.totals.statements;
@@ -117,7 +114,7 @@ impl Summary {
 
 /// What is kept of one run.
 struct Outcome {
-    lineage: Arc<Lineage>,
+    lineage: Lineage,
     sightings: Vec<Sighting>,
     block_size: BlockSize,
     totals: Totals,
@@ -132,23 +129,15 @@ impl Outcome {
         let (block_size, totals) = (case.block_size, Totals { runs: 1, statements, steps });
 
         let finding = trouble.map(|trouble| Box::new(Finding { lineage: lineage.clone(), case, trouble }));
-        Self { lineage: lineage.into(), sightings, block_size, totals, marks, digest, finding }
+        Self { lineage, sightings, block_size, totals, marks, digest, finding }
     }
 }
 
 /// What one thread does at a time.
 enum Work {
     Whole(Lineage),
-    Branches(Task),
-}
-
-impl Work {
-    fn runs(&self) -> u64 {
-        match self {
-            Self::Whole(_) => 1,
-            Self::Branches(task) => task.seeds.len() as u64,
-        }
-    }
+    /// An expedition from this state, and the seed of its choices.
+    Expedition(Arc<Lineage>, u64),
 }
 
 /// How a campaign learns.
@@ -189,50 +178,40 @@ impl Campaign {
         if index == 0 { self.first.clone() } else { nth_seed(self.first.root(), index).into() }
     }
 
-    /// The work of the next round, each piece with the number of runs before it.
-    fn plan(&self, summary: &Summary, next_fresh: &mut u64, choices: &mut dyn Choices) -> Vec<(u64, Work)> {
+    /// The runs of the next round.
+    fn plan(&self, summary: &Summary, next_fresh: &mut u64, choices: &mut dyn Choices) -> Vec<Work> {
         let done = summary.totals().runs;
-        let runs = (done / 16).clamp(*ROUND_RUNS.start(), *ROUND_RUNS.end());
+        let runs = (done / 32).clamp(*ROUND_RUNS.start(), *ROUND_RUNS.end());
         let first_runs = self.learning.as_ref().map_or(0, |it| it.first_runs);
         let corpus = summary.corpus.as_ref().filter(|it| done.saturating_add(it.fresh_runs) >= first_runs);
-        let states = (runs - runs / FRESH_ONE_IN) / BRANCHES_PER_STATE;
-        let tasks = corpus.map_or(Vec::new(), |it| it.draw(states, BRANCHES_PER_STATE, choices));
-        let (fresh, mut tasks, mut work) =
-            (runs - tasks.len() as u64 * BRANCHES_PER_STATE, tasks.into_iter(), Vec::new());
-        for _ in 0..fresh {
-            work.push(Work::Whole(self.fresh_run(*next_fresh)));
-            *next_fresh = next_fresh.wrapping_add(self.shard.count);
-            work.extend(tasks.by_ref().take(2).map(Work::Branches));
-        }
-        work.extend(tasks.map(Work::Branches));
-        let mut before = done;
-        let numbered = |it: Work| {
-            before += it.runs();
-            (before - it.runs(), it)
-        };
-        work.into_iter().map(numbered).collect()
+        let states = corpus.map_or(Vec::new(), |it| it.draw(runs - runs / FRESH_PERIOD, choices));
+        let mut work: Vec<_> = states.into_iter().map(|it| Work::Expedition(it, choices.seed())).collect();
+        work.resize_with(runs as usize, || {
+            let index = *next_fresh;
+            *next_fresh = index.wrapping_add(self.shard.count);
+            Work::Whole(self.fresh_run(index))
+        });
+        work
     }
 
-    /// Does some work, for as long as `goes_on` says so after each run.
-    fn work(&self, work: &Work, mut goes_on: impl FnMut(Outcome) -> bool) {
-        let surveyor = self.learning.as_ref().map(|it| Surveyor::new(it.focus));
-        match work {
-            Work::Whole(lineage) => {
-                goes_on(Outcome::of(
-                    lineage.clone(),
-                    run_lineage(&self.rules, &self.profile, surveyor, lineage),
-                ));
+    fn run_one(&self, work: &Work, corpus: Option<&Corpus>) -> Outcome {
+        let (rules, profile) = (&self.rules, &self.profile);
+        let surveyor = Surveyor::new(self.learning.as_ref().and_then(|it| it.focus));
+        match (work, corpus) {
+            (Work::Expedition(start, seed), Some(corpus)) => {
+                let _span = tracing::info_span!("run", seed = %start).entered();
+                let (lineage, run) = Run::retrace(rules, profile, Some(surveyor), start).go_on_expedition(
+                    start,
+                    corpus,
+                    &mut Seeded::new(*seed),
+                );
+                Outcome::of(lineage, run)
             }
-            Work::Branches(Task { from, seeds }) => {
-                let trunk = Run::back_to(&self.rules, &self.profile, surveyor.unwrap_or_default(), from);
-                for &seed in seeds {
-                    let (lineage, mut run) = (from.branch(seed), trunk.clone());
-                    tracing::info_span!("run", seed = %lineage).in_scope(|| run.branch_off(seed, usize::MAX));
-                    if !goes_on(Outcome::of(lineage, run.end())) {
-                        break;
-                    }
-                }
+            (Work::Whole(lineage), Some(corpus)) if lineage.seed().is_some() => {
+                Outcome::of(lineage.clone(), survey_seed(rules, profile, surveyor, corpus, lineage.root()))
             }
+            (Work::Whole(lineage), _) => Outcome::of(lineage.clone(), run_lineage(rules, profile, lineage)),
+            (Work::Expedition(..), None) => unreachable!("expeditions are drawn from the corpus"),
         }
     }
 
@@ -263,24 +242,22 @@ impl Campaign {
         let choices = &mut Seeded::new(!nth_seed(self.first.root(), next_fresh));
         while summary.totals().runs < end.load(Ordering::Relaxed) {
             let (round, next) = (self.plan(&summary, &mut next_fresh, choices), AtomicUsize::new(0));
+            let done = summary.totals().runs;
             let worker = |_| {
                 let mut outcomes = Vec::new();
-                let is_needed = |index: u64| index < end.load(Ordering::Relaxed);
-                while let Some((first, work)) =
-                    round.get(next.fetch_add(1, Ordering::Relaxed)).filter(|it| is_needed(it.0))
-                {
-                    let mut index = *first;
-                    self.work(work, |outcome| {
-                        let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
-                        if outcome.finding.is_some() || is_late || self.stop.load(Ordering::Relaxed) {
-                            end.fetch_min(index + 1, Ordering::Relaxed);
-                        }
-                        outcomes.push((index, outcome));
-                        index += 1;
-                        is_needed(index)
-                    });
+                loop {
+                    let at = next.fetch_add(1, Ordering::Relaxed);
+                    let index = done + at as u64;
+                    let Some(work) = round.get(at).filter(|_| index < end.load(Ordering::Relaxed)) else {
+                        return outcomes;
+                    };
+                    let outcome = self.run_one(work, summary.corpus.as_ref());
+                    let is_late = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+                    if outcome.finding.is_some() || is_late || self.stop.load(Ordering::Relaxed) {
+                        end.fetch_min(index + 1, Ordering::Relaxed);
+                    }
+                    outcomes.push((index, outcome));
                 }
-                outcomes
             };
             let mut outcomes: Vec<_> =
                 pool.install(|| (0..self.jobs).into_par_iter().flat_map_iter(worker).collect());

@@ -59,6 +59,16 @@ impl dyn Choices + '_ {
         self.between(1 << magnitude, ((2 << magnitude) - 1).min(most))
     }
 
+    /// A number from 0 up to, but not including, 1.
+    pub(crate) fn fraction(&mut self) -> f64 {
+        f64::from(self.below(u32::MAX)) / f64::from(u32::MAX)
+    }
+
+    /// A seed for another source.
+    pub(crate) fn seed(&mut self) -> u64 {
+        u64::from(self.below(u32::MAX)) << 32 | u64::from(self.below(u32::MAX))
+    }
+
     /// One of `items`, which is not empty.
     pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.below(items.len() as u32) as usize].clone()

@@ -3,13 +3,16 @@
 //! A seed first draws what kind of run it is: the schema, the sizes, and which operations each session leaves
 //! out. Some states only arise when something is absent; long chains, for one, need a run without VACUUM.
 
+mod act;
 mod aim;
 mod audit;
+mod dimensions;
 mod expressions;
 mod feature;
 mod long;
 mod mix;
-mod plot;
+mod odds;
+mod phase;
 mod queries;
 mod recovery;
 mod redefine;
@@ -22,15 +25,17 @@ mod theme;
 mod workload;
 
 use heapsim_page::{BlockSize, TransactionId};
-use heapsim_scenario::{Spec, Step, StepId};
+use heapsim_scenario::{Session, Spec, Step, StepId};
 
+pub(crate) use self::act::{Act, Actor, Deed};
 pub use self::audit::Audit;
 pub use self::feature::Features;
 use self::mix::{Mix, Operation};
-pub(crate) use self::plot::{Act, Beat};
+pub(crate) use self::phase::Phase;
 use self::schema::Schema;
 use self::sequel::Clients;
 pub(crate) use self::sequel::{SPARE_SESSIONS, Scenery, Seen};
+pub(crate) use self::session::Cue;
 use self::session::{generate_lingerer, generate_parked_reader, generate_session, generate_vacuumer};
 pub(crate) use self::statements::take_xid;
 use self::style::{Servers, Style};
@@ -75,6 +80,17 @@ impl Default for Profile {
     }
 }
 
+/// How much a generated scenario has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scale {
+    Full,
+    /// A table that is as small as can be, and clients with no steps. It is there to be branched from.
+    Miniature,
+}
+
+/// How many clients a miniature has.
+const MINIATURE_CLIENTS: u32 = 4;
+
 /// A scenario without a schedule. Its sessions and steps have no names yet.
 pub fn generate(profile: &Profile, choices: &mut dyn Choices) -> Case {
     generate_on(Theme::draw(choices), draw_workload(profile, choices), profile, choices)
@@ -86,16 +102,23 @@ pub(crate) fn generate_on(
     profile: &Profile,
     choices: &mut dyn Choices,
 ) -> Case {
-    generate_with_scenery(theme, workload, profile, choices).0
+    generate_with_scenery(theme, workload, profile, Scale::Full, choices).0
 }
 
 pub(crate) fn generate_with_scenery<'a>(
     theme: Theme,
     workload: Option<&'a Workload>,
     profile: &Profile,
+    scale: Scale,
     choices: &mut dyn Choices,
 ) -> (Case, Scenery<'a>) {
-    let block_size = choices.pick(&profile.block_sizes);
+    let block_size = match scale {
+        // Small pages cost less to copy and to check.
+        Scale::Miniature if !choices.one_in(8) => {
+            *profile.block_sizes.iter().min().expect("there is a block size")
+        }
+        _ => choices.pick(&profile.block_sizes),
+    };
     let first_xid = match choices.below(8) {
         7 => TransactionId(u32::MAX - choices.below(40)),
         6 => TransactionId(TransactionId::FIRST_NORMAL.0 + choices.below(3)),
@@ -113,11 +136,44 @@ pub(crate) fn generate_with_scenery<'a>(
             spec: workload.draw_spec(profile, choices),
             schedule: None,
         };
-        let scenery = Scenery::new(theme, None, Some(workload), &case.spec);
+        let scenery = Scenery::new(theme, None, Some(workload), profile, &case.spec);
         return (case, scenery);
     }
-    let mut schema = Schema::draw(block_size, Style::draw(theme, profile, choices), choices);
+    let style = Style::draw(theme, profile, choices);
+    let style = if scale == Scale::Miniature { style.in_miniature(choices) } else { style };
+    let mut schema = Schema::draw(block_size, style, choices);
     let setup = schema.setup(choices);
+    let (sessions, clients) = match scale {
+        Scale::Full => draw_sessions(schema, workload, profile, choices),
+        Scale::Miniature => draw_idle_sessions(schema, profile, choices),
+    };
+    let spec = Spec { setup, sessions, ..Spec::default() };
+    let scenery = Scenery::new(theme, Some(clients), workload, profile, &spec);
+    (Case { block_size, first_xid, cleanup_delay, spec, schedule: None }, scenery)
+}
+
+fn draw_idle_sessions(
+    mut schema: Schema,
+    profile: &Profile,
+    choices: &mut dyn Choices,
+) -> (Vec<Session>, Clients) {
+    const CHORES: u32 = 8;
+    let (shared, count) =
+        (Mix::draw(schema.style.theme, choices), MINIATURE_CLIENTS.min(profile.max_sessions));
+    let mut sessions: Vec<_> =
+        (0..count).map(|_| generate_session(&mut schema, &shared, false, 0, choices)).collect();
+    sessions.push(generate_vacuumer(&schema, CHORES / 2, profile.has_wal, choices));
+    recovery::add_sessions(&mut schema, &mut sessions, CHORES, choices);
+    (sessions, Clients { schema, shared, count: count as usize })
+}
+
+fn draw_sessions(
+    mut schema: Schema,
+    workload: Option<&Workload>,
+    profile: &Profile,
+    choices: &mut dyn Choices,
+) -> (Vec<Session>, Clients) {
+    let theme = schema.style.theme;
     let clients = choices
         .pick(&[1, 1, 2, 2, 2, 3])
         .max(1 + u32::from(matches!(theme, Theme::Builds | Theme::Locks)))
@@ -159,10 +215,7 @@ pub(crate) fn generate_with_scenery<'a>(
     );
     sessions.truncate(profile.max_sessions as usize);
     recovery::add_sessions(&mut schema, &mut sessions, steps, choices);
-    let spec = Spec { setup, sessions, ..Spec::default() };
-    let scenery =
-        Scenery::new(theme, Some(Clients { schema, shared, count: clients as usize }), workload, &spec);
-    (Case { block_size, first_xid, cleanup_delay, spec, schedule: None }, scenery)
+    (sessions, Clients { schema, shared, count: clients as usize })
 }
 
 /// Gives each statement a step of its own. Only then can it be made to use the same plan on a server.

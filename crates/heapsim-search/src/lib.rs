@@ -9,6 +9,7 @@ mod choice;
 mod distinct;
 mod explore;
 mod generate;
+
 mod learn;
 mod random;
 mod run;

@@ -28,11 +28,11 @@ const SEED_VARIABLE: &str = "HEAPSIM_SEED";
 /// If a shrunk case has more statements than this, a few short campaigns look for a better start.
 const READABLE_STATEMENTS: usize = 12;
 const FRESH_STARTS: u64 = 3;
-const FRESH_START_RUNS: u64 = 8000;
+const FRESH_START_RUNS: u64 = 2000;
 
-/// So many runs come before the first branch, since most bugs are found sooner by fresh runs. With a focus or a corpus, fewer do.
-const FIRST_RUNS: u64 = 10_000;
-const FEW_FIRST_RUNS: u64 = 1024;
+/// So many runs come before the first expedition, since most bugs are found sooner by fresh runs. With a focus or a corpus, fewer do.
+const FIRST_RUNS: u64 = 2048;
+const FEW_FIRST_RUNS: u64 = 256;
 
 /// A random campaign that is about to run: by default from seed 1, for ten seconds, on every core.
 #[derive(Clone, Debug)]
@@ -126,7 +126,7 @@ impl Fuzz {
         Self { learns: false, ..self }
     }
 
-    /// Starts most branches where one of [`Simulator::marks`] has been reached.
+    /// Goes back mostly to states in which one of [`Simulator::marks`] has been reached.
     pub fn focus(self, mark: &str) -> Self {
         Self { focus: Some(mark.into()), ..self }
     }

@@ -1,11 +1,12 @@
 //! How long a blind campaign takes to find each fault, shrinking included.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
 use super::{Targets, median};
-use crate::program::{Heapsim, count, items, measure};
+use crate::program::{Heapsim, count, in_repository, items, measure};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -13,6 +14,8 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Found {
     pub(crate) seconds: f64,
     pub(crate) runs: u64,
+    /// The name of the run that it was shrunk from.
+    run: String,
     /// The statements of the shrunk case, beyond its setup and teardown.
     pub(crate) statements: usize,
     /// Whether isolationtester can run it on a stock server.
@@ -33,6 +36,7 @@ pub(crate) fn find(heapsim: &Heapsim, fault: &str, seed: u64, time: Duration) ->
     Ok(Some(Found {
         seconds: ran.seconds,
         runs: count(&report["runs"]),
+        run: violation["run"].as_str().unwrap_or_default().into(),
         statements: spec.step_ids().map(|id| spec.step(id).query.statements.len()).sum(),
         is_portable: items(&violation["obstacles"]).is_empty(),
         spec: text.into(),
@@ -79,6 +83,8 @@ const WITH_TARGETS: [&str; 15] = [
 /// Learning is to find so many of the faults, the hardest, so many times as fast.
 const HARDEST: usize = 10;
 const LEAST_GAIN: f64 = 5.0;
+/// How often they are timed without it, which takes up to five minutes each time.
+const UNLEARNT_SAMPLES: u64 = 3;
 
 /// How much longer a search may take, as a factor and then in seconds, before it counts as slower.
 const NOISE: (f64, f64) = (1.1, 0.1);
@@ -98,7 +104,7 @@ pub(super) fn run(
     println!(
         "\nfuzz --fault F --time 60s, seeds 1 to {seeds}; portable cases run on a stock server as they are"
     );
-    println!("  {:36} found  median s  slowest s  median runs  most statements  portable", "fault");
+    println!("  {:36} found  tried  median s  slowest s  median runs  most statements  portable", "fault");
     let (mut missed, mut slower) = (Vec::new(), Vec::new());
     let mut medians = Vec::new();
     for fault in heapsim::faults()
@@ -113,6 +119,10 @@ pub(super) fn run(
             if let Some(before) = before {
                 earlier.push(find(before, fault, seed, PATIENCE)?.map_or(f64::INFINITY, |it| it.seconds));
             }
+            // More seeds would not meet the target any more.
+            if 10 * searches.iter().filter(|it| it.is_none()).count() > seeds.max(10) {
+                break;
+            }
         }
         let figures =
             |of: fn(&Found) -> f64| searches.iter().map(move |it| it.as_ref().map_or(f64::INFINITY, of));
@@ -123,12 +133,13 @@ pub(super) fn run(
         let statements = found.iter().map(|it| it.statements).max().unwrap_or(0);
         let portable = found.iter().filter(|it| it.is_portable).count();
         println!(
-            "  {fault:36} {:5} {seconds:9.1} {slowest:10.1} {runs:12} {statements:16} {portable:9}",
-            found.len()
+            "  {fault:36} {:5} {:6} {seconds:9.1} {slowest:10.1} {runs:12} {statements:16} {portable:9}",
+            found.len(),
+            searches.len()
         );
         if before.is_some() {
             let earlier = median(earlier);
-            println!("    {:40} {earlier:9.1}", "the earlier build");
+            println!("    {:47} {earlier:9.1}", "the earlier build");
             slower.extend((seconds > NOISE.0 * earlier + NOISE.1).then_some(fault));
         }
         medians.push((seconds, fault));
@@ -143,28 +154,61 @@ pub(super) fn run(
         format!("9 of 10 found; for {} of them, a median under 10 s and 12 statements", WITH_TARGETS.len());
     targets.report("faults that fall short", list(&missed), &target, missed.is_empty());
     medians.sort_by(|a, b| b.0.total_cmp(&a.0));
-    compare_learning(heapsim, &medians[..medians.len().min(HARDEST)], seeds, targets)
+    compare_learning(heapsim, &medians[..medians.len().min(HARDEST)], targets)
+}
+
+/// The line of a fault's kept case that names its design.
+fn design_of(fault: &str) -> Result<Option<String>> {
+    let case = std::fs::read_to_string(in_repository(&format!("seeds/faults/{fault}.spec")))?;
+    Ok(case.lines().find(|it| it.starts_with("# heapsim: model ")).map(Into::into))
+}
+
+/// How long each of one design's `faults` takes to show. They come with their medians with learning.
+///
+/// Runs that do not learn are independent of each other, so the faults are planted together, and each is taken out once it is found.
+fn time_without_learning(heapsim: &Heapsim, faults: &[(f64, &str)], mut seed: u64) -> Result<Vec<f64>> {
+    let (mut times, mut spent) = (vec![f64::INFINITY; faults.len()], 0.0);
+    // A search that takes five times as long has made the point.
+    let patience = |at: usize| LEAST_GAIN * faults[at].0.min(PATIENCE.as_secs_f64());
+    loop {
+        let left: Vec<_> =
+            (0..faults.len()).filter(|at| times[*at].is_infinite() && spent < patience(*at)).collect();
+        let Some(end) = left.iter().map(|at| patience(*at)).reduce(f64::max) else { return Ok(times) };
+        let planted: Vec<_> = left.iter().map(|at| faults[*at].1).collect();
+        seed += 1;
+        let options = format!("{} --no-learning", planted.join(" --fault "));
+        let Some(found) = find(heapsim, &options, seed, Duration::from_secs_f64(end - spent))? else {
+            return Ok(times);
+        };
+        spent += found.seconds;
+        for at in left {
+            let alone =
+                measure(&mut heapsim.search(&format!("fuzz --fault {} --run {}", faults[at].1, found.run)))?;
+            if alone.status == Some(1) {
+                times[at] = spent;
+            }
+        }
+    }
 }
 
 /// Times the `hardest` faults, which come with their medians, without learning.
-fn compare_learning(
-    heapsim: &Heapsim,
-    hardest: &[(f64, &str)],
-    seeds: usize,
-    targets: &mut Targets,
-) -> Result<()> {
-    println!("\nThe hardest of them, median s with learning and without");
-    let mut gains = Vec::new();
+fn compare_learning(heapsim: &Heapsim, hardest: &[(f64, &str)], targets: &mut Targets) -> Result<()> {
+    println!(
+        "\nThe hardest of them, median s with learning and without; inf is more than {LEAST_GAIN} times as long"
+    );
+    let mut by_design = BTreeMap::<_, Vec<_>>::new();
     for &(with, fault) in hardest {
-        // A search that takes five times as long has made the point.
-        let patience = Duration::from_secs_f64(LEAST_GAIN * with.min(PATIENCE.as_secs_f64()));
-        let time = |seed| {
-            Ok(find(heapsim, &format!("{fault} --no-learning"), seed, patience)?
-                .map_or(f64::INFINITY, |it| it.seconds))
-        };
-        let without = median((1..=seeds as u64).map(time).collect::<Result<_>>()?);
-        println!("  {fault:36} {with:9.1} {without:9.1}");
-        gains.push(if with.is_finite() { without / with } else { 0.0 });
+        by_design.entry(design_of(fault)?).or_default().push((with, fault));
+    }
+    let mut gains = Vec::new();
+    for faults in by_design.values() {
+        let samples = (0..UNLEARNT_SAMPLES).map(|it| time_without_learning(heapsim, faults, it << 32));
+        let samples = samples.collect::<Result<Vec<_>>>()?;
+        for (at, &(with, fault)) in faults.iter().enumerate() {
+            let without = median(samples.iter().map(|it| it[at]).collect());
+            println!("  {fault:36} {with:9.1} {without:9.1}");
+            gains.push(if with.is_finite() { without / with } else { 0.0 });
+        }
     }
     ensure!(!gains.is_empty(), "no fault has that name");
     let gain = median(gains);

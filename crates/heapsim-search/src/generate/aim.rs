@@ -62,11 +62,16 @@ impl Schema {
         let versions: Vec<_> = tuples.filter_map(|it| Some((id_of(it)?, it.header()))).collect();
         let weights: Vec<_> = versions.iter().map(|it| interest(world, &it.1)).collect();
         // It takes many rows to fill or empty a leaf.
-        let counts: &[_] =
-            if self.style.keys_per_leaf.is_some() { &[0, 0, 0, 2] } else { &[0, 1, 1, 1, 2, 3] };
+        let counts: &[_] = if self.style.keys_per_leaf.is_some() { &[0, 0, 0, 2] } else { &[1] };
         let count = choices.pick(counts).min(versions.len());
+        let is_there = |id: &u32| versions.iter().any(|it| it.0 == *id && is_live(world, &it.1));
+        let kept = self
+            .aim
+            .take()
+            .map(|it| it.ids)
+            .filter(|it| count > 0 && it.first().is_some_and(is_there) && !choices.one_in(6));
         self.aim = Some(Aim {
-            ids: (0..count).map(|_| versions[choices.weighted(&weights)].0).collect(),
+            ids: kept.unwrap_or_else(|| (0..count).map(|_| versions[choices.weighted(&weights)].0).collect()),
             live: versions.iter().filter(|it| is_live(world, &it.1)).count() as u32,
         });
     }

@@ -183,7 +183,7 @@ impl Schema {
 
     /// The WHERE clause of an UPDATE, which often goes back to the rows just inserted.
     pub(super) fn update_filter(&mut self, choices: &mut dyn Choices) -> Option<Expr> {
-        match self.fresh.take().filter(|_| !choices.one_in(3)) {
+        match self.fresh.take().filter(|_| !self.style.has_few_rows() && !choices.one_in(3)) {
             Some((first, last)) => Some(id_range(first, last, false)),
             None => self.filter(self.some_index(choices), choices),
         }
@@ -191,11 +191,15 @@ impl Schema {
 
     /// The WHERE clause of a DELETE. Most leave something for the other statements to work on.
     pub(super) fn delete_filter(&self, choices: &mut dyn Choices) -> Option<Expr> {
-        if self.style.theme == Theme::Locks || self.aimed_id(3, choices).is_some() {
+        if self.style.theme == Theme::Locks
+            || self.style.has_few_rows()
+            || self.aimed_id(3, choices).is_some()
+        {
             return Some(self.one_row(self.some_index(choices), choices));
         }
         let first = choices.between(1, self.next_id);
         let filter = match choices.below(8) {
+            0..=5 if self.style.has_few_leaves() => self.much_of_an_index(choices),
             // A leaf is emptied only by neighbours in its index's order, or by most rows.
             _ if self.style.keys_per_leaf.is_some() && choices.one_in(3) => match self.some_index(choices) {
                 Some(index) if choices.one_in(3) => self.condition_for(index, choices),
@@ -209,6 +213,24 @@ impl Schema {
         };
         let spare = |filter: Expr, (first, last)| filter.binary(BinaryOp::And, id_range(first, last, true));
         Some(self.hot_ids().into_iter().fold(filter, spare))
+    }
+
+    /// A condition for a run of neighbours in an index, or for most rows. Only those empty a leaf.
+    fn much_of_an_index(&self, choices: &mut dyn Choices) -> Expr {
+        let spared = modulo(Expr::column("id"), choices.between(3, 9))
+            .compare(CompareOp::Ne, number(choices.below(3)));
+        let Some(key @ Expr::Column { name, .. }) = self.some_index(choices).map(|it| &it.keys[0].expr)
+        else {
+            return spared;
+        };
+        let value = self.value_of(name, number(choices.between(1, self.next_id)));
+        let run = key.clone().compare(choices.pick(&[CompareOp::Le, CompareOp::Ge, CompareOp::Eq]), value);
+        match choices.below(4) {
+            0 => spared,
+            1 => id_range(1, choices.between(self.next_id / 2, self.next_id), false),
+            2 => run.binary(BinaryOp::And, spared),
+            _ => run,
+        }
     }
 
     /// The WHERE clause of a query.
@@ -251,7 +273,10 @@ impl Schema {
             Some(index) => self.condition_for(index, choices),
             None => self.condition_on(&Expr::column("id"), IndexMethod::Btree, choices),
         };
-        if self.is_tiny() && choices.one_in(4) {
+        if self.style.has_few_rows() && !choices.one_in(4) {
+            return Some(self.one_row(None, choices));
+        }
+        if self.is_tiny() && choices.one_in(2) {
             return index.and_then(whole_index);
         }
         if choices.below(8) < self.style.single_rows {
@@ -301,6 +326,9 @@ impl Schema {
                 }
                 ("a" | "b", 0..=2) => {
                     own().binary(choices.pick(&[BinaryOp::Add, BinaryOp::Subtract]), number(1))
+                }
+                ("pad", 0..=5) if self.style.has_few_rows() && !choices.one_in(4) => {
+                    repeat("y", self.full_pad_length)
                 }
                 ("pad", 0..=4) => repeat("y", self.pad_length * choices.below(9) / 4),
                 ("doc", 0..=2) => Expr::call(

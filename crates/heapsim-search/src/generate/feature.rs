@@ -12,7 +12,7 @@ use heapsim_scenario::{
 use super::expressions::{number, repeat, set};
 use super::schema::{PARENT, Schema, TABLE};
 use super::statements::item;
-use super::style::Servers;
+use super::style::{Servers, Style};
 use crate::Choices;
 
 /// The table whose rows reference those of `t`.
@@ -75,6 +75,15 @@ impl Feature {
             (CurrentOf, 1),
         ];
         all[choices.weighted(&all.map(|it| it.1))].0
+    }
+
+    /// Those that rebuild a table or its indexes, and that a run of this `style` can use whatever its own feature is.
+    pub(super) fn rebuilds(style: Style) -> &'static [Self] {
+        if Self::Rewrites.suits(style.servers) {
+            &[Self::Rewrites, Self::Reindexing]
+        } else {
+            &[Self::Reindexing]
+        }
     }
 
     /// Whether only one session at a time may use it.

@@ -2,7 +2,7 @@
 
 use heapsim_scenario::{
     BinaryOp, Call, CompareOp, CreateIndex, Expr, IndexMethod, Ordered, RowLockMode, Select, Source,
-    TableRef, WaitPolicy,
+    Statement, TableRef, WaitPolicy,
 };
 
 use super::Theme;
@@ -60,6 +60,16 @@ fn for_extremes(query: Select, index: &CreateIndex, choices: &mut dyn Choices) -
     Select { items: items.collect(), ..query }
 }
 
+/// A query that takes every row whose locks let it, and so shows a lock that has been lost.
+pub(super) fn lock_free_rows(mode: RowLockMode) -> Statement {
+    Statement::Select(Box::new(Select {
+        items: vec![item(Expr::column("id"))],
+        from: Some(Source::Table(TableRef::named(TABLE))),
+        locking: Some((mode, WaitPolicy::Skip)),
+        ..Select::default()
+    }))
+}
+
 impl Schema {
     /// A query that needs the heap, or only an index's columns, or none at all. One that `streams` returns
     /// rows as its scan finds them.
@@ -101,8 +111,10 @@ impl Schema {
     pub(super) fn parked_query(&self, choices: &mut dyn Choices) -> Select {
         let query = self.index_walk(choices);
         match (self.some_index(choices).filter(|_| query.order_by.is_empty()), choices.below(4)) {
-            (Some(index), 0) => Select { filter: Some(self.condition_for(index, choices)), ..query },
-            (Some(index), 1) => {
+            (Some(index), 0) if choices.one_in(2) => {
+                Select { filter: Some(self.condition_for(index, choices)), ..query }
+            }
+            (Some(index), 1 | 2) => {
                 let key = &index.keys[0].expr;
                 let Expr::Column { name, .. } = key else { return query };
                 let equal =
@@ -122,26 +134,28 @@ impl Schema {
         }
     }
 
-    /// A query for the keys of all of some index, more often of the newest.
-    pub(super) fn key_walk(&self, choices: &mut dyn Choices) -> Option<Select> {
-        let index = if choices.one_in(2) { self.indexes.last() } else { self.some_index(choices) }?;
-        let items = index.keys.iter().map(|key| item(shown(&key.expr, key.expr.clone()))).collect();
-        Some(Select {
-            items,
-            from: Some(Source::Table(TableRef::named(TABLE))),
-            filter: Some(whole_index(index)?),
-            ..Select::default()
-        })
+    /// For each of the newest indexes, a query for all its keys.
+    pub(super) fn key_walks(&self) -> Vec<Select> {
+        let walk = |index: &CreateIndex| {
+            Some(Select {
+                items: index.keys.iter().map(|key| item(shown(&key.expr, key.expr.clone()))).collect(),
+                from: Some(Source::Table(TableRef::named(TABLE))),
+                filter: Some(whole_index(index)?),
+                ..Select::default()
+            })
+        };
+        self.indexes.iter().rev().filter_map(walk).take(3).collect()
     }
 
     /// A query that streams all of some index, and mostly needs nothing from the heap.
     pub(super) fn index_walk(&self, choices: &mut dyn Choices) -> Select {
         let numbers = Expr::Call(Box::new(Call { name: "row_number".into(), over: true, ..Call::default() }));
-        let items = vec![item(if choices.one_in(3) { Expr::column("v") } else { numbers })];
+        let odds = self.style.odds().special_walk;
+        let items = vec![item(if choices.one_in(odds) { Expr::column("v") } else { numbers })];
         let index = self.some_index(choices);
         let (from, filter) = (Some(Source::Table(TableRef::named(TABLE))), index.and_then(whole_index));
         let query = Select { items, from, filter, ..Select::default() };
-        match index.filter(|index| index.method == IndexMethod::Btree && choices.one_in(3)) {
+        match index.filter(|index| index.method == IndexMethod::Btree && choices.one_in(odds)) {
             Some(index) => in_index_order(query, index, choices),
             None => query,
         }

@@ -12,6 +12,7 @@ use heapsim_scenario::{
 
 use super::Theme;
 use super::aim::Aim;
+use super::dimensions::Dimensions;
 use super::expressions::{number, set};
 use super::feature::Feature;
 use super::long::LongValues;
@@ -22,13 +23,6 @@ use crate::Choices;
 pub(super) const TABLE: &str = "t";
 /// The parent of `t` and `u`, if they are partitions.
 pub(super) const PARENT: &str = "p";
-/// About what a row takes beside its two long columns.
-const ROW_OVERHEAD: u32 = 56;
-/// About what an index entry takes beside `k`, with its share of the page's own bytes.
-const ENTRY_OVERHEAD: u32 = 48;
-
-/// No index tuple can be over 8191 bytes, whatever the block size.
-const MAX_KEY_LENGTH: u32 = 8000;
 
 /// Columns of the other types, some of which a table has.
 const EXTRAS: [(&str, Type); 7] = [
@@ -56,6 +50,8 @@ pub(super) struct Schema {
     /// The length of `k` before its digits, and the usual length of `pad`.
     pub(super) key_length: u32,
     pub(super) pad_length: u32,
+    /// A length of `pad` with which a row takes most of a page.
+    pub(super) full_pad_length: u32,
     pub(super) long: Option<LongValues>,
     /// How many values `a`, `b` and `k` each take.
     pub(super) cardinalities: [u32; 3],
@@ -86,62 +82,25 @@ fn first_column(expr: &Expr) -> Option<&str> {
     }
 }
 
+/// How many values a column takes. In a miniature, equal keys reach from one leaf to the next.
+fn cardinality(style: Style, rows: u32, choices: &mut dyn Choices) -> u32 {
+    if style.is_miniature { choices.pick(&[2, 2, 3, 3, rows.max(4)]) } else { choices.scaled(rows * 2) }
+}
+
 impl Schema {
     pub(super) fn draw(size: BlockSize, style: Style, choices: &mut dyn Choices) -> Self {
-        let block = size.bytes() as u32;
-        // Narrow rows are what reaches the line pointer limit, but a page takes many, so large blocks get few.
-        let is_plain = matches!(style.theme, Theme::Anything | Theme::VisibilityMap);
-        let is_narrow = match style.theme {
-            _ if style.has_long_values => false,
-            Theme::Contention => choices.one_in(2),
-            _ => is_plain && choices.one_in(5 + block / 512),
-        };
-        let is_long = is_plain && !is_narrow && !style.has_long_values && choices.one_in(16 + block / 1024);
-        let (width, key_length) = match style.keys_per_leaf {
-            Some(_) if style.has_toasted_keys => [(block / 4).min(MAX_KEY_LENGTH); 2].into(),
-            // One more for the high key.
-            Some(keys) => [block / (keys + 1) - ENTRY_OVERHEAD; 2].map(|it| it.min(MAX_KEY_LENGTH)).into(),
-            None if is_narrow => (0, 0),
-            None => {
-                let shares: &[_] = match style.theme {
-                    Theme::Keys | Theme::Builds => &[12, 20, 30],
-                    Theme::Contention | Theme::Locks => &[2, 2, 3, 4, 6],
-                    _ => &[8, 6, 12, 5, 20, 30, 3],
-                };
-                let width = (block / choices.pick(shares)).saturating_sub(ROW_OVERHEAD);
-                (width, width.min(block / 4).min(MAX_KEY_LENGTH) * choices.pick(&[0, 0, 1, 2, 3, 4]) / 4)
-            }
-        };
-        let fillfactor = if is_long {
-            Some(10)
-        } else if style.has_toasted_keys {
-            None
-        } else {
-            choices.pick(&[None, None, None, Some(90), Some(70), Some(50), Some(20)])
-        };
-        let rows_per_page =
-            (block * u32::from(fillfactor.unwrap_or(100)) / 100 / (width + ROW_OVERHEAD)).max(1);
-        let rows = match (is_long, is_narrow) {
-            _ if matches!(style.theme, Theme::Contention | Theme::Locks) => choices.between(2, 4),
-            _ if style.theme == Theme::Keys || (style.theme == Theme::Builds && !choices.one_in(3)) => {
-                choices.between(2, 6)
-            }
-            (true, _) => rows_per_page * choices.between(34, 110),
-            (_, true) => rows_per_page * choices.between(2, 6) / 4,
-            _ if style.has_toasted_keys || style.has_long_values => choices.between(2, 6),
-            _ if style.keys_per_leaf.is_some() => choices.between(10, 30),
-            _ => {
-                let most = (rows_per_page * choices.scaled(7)).min(80);
-                choices.between(rows_per_page / 2, most).max(2)
-            }
-        };
-
+        let Dimensions { is_narrow, key_length, pad_length, fillfactor, rows_per_page, rows } =
+            Dimensions::draw(size.bytes() as u32, style, choices);
         let mut columns = vec![ColumnDef::new("id", Type::Int4), ColumnDef::new("a", Type::Int4)];
         columns.push(ColumnDef::new("b", choices.pick(&[Type::Int4, Type::Int8, Type::Int2])));
         columns.push(ColumnDef::new("v", choices.pick(&[Type::Int4, Type::Int2])));
         if !is_narrow {
-            let key_storage =
-                choices.pick(&[Some(Storage::Plain), Some(Storage::Plain), Some(Storage::External), None]);
+            let key_storage = choices.pick(&[
+                Some(Storage::Plain),
+                Some(if style.is_miniature { Storage::External } else { Storage::Plain }),
+                Some(Storage::External),
+                None,
+            ]);
             let key_storage = style.keys_per_leaf.map_or(key_storage, |_| {
                 Some(if style.has_toasted_keys { Storage::External } else { Storage::Plain })
             });
@@ -155,12 +114,11 @@ impl Schema {
                 Some(Storage::Main),
             ]);
             // Uncompressed filler sends a few rows' updates to other pages.
-            let is_crowded = matches!(style.theme, Theme::Contention | Theme::Locks) && choices.one_in(2);
+            let is_crowded = style.is_miniature
+                || (matches!(style.theme, Theme::Contention | Theme::Locks) && choices.one_in(2));
             let pad_storage = if is_crowded { Some(Storage::Plain) } else { pad_storage };
             columns.push(ColumnDef { storage: pad_storage, ..ColumnDef::new("pad", Type::Text) });
-            let varieties =
-                if style.theme == Theme::Keys { [u32::MAX, 6, 3, 2] } else { [u32::MAX, u32::MAX, 6, 3] };
-            let variety = choices.pick(&varieties);
+            let variety = choices.pick(style.odds().extras);
             columns.extend(
                 EXTRAS.iter().filter(|_| choices.one_in(variety)).map(|&(name, ty)| ColumnDef::new(name, ty)),
             );
@@ -178,14 +136,15 @@ impl Schema {
             indexes: Vec::new(),
             is_catalog: style.servers == Servers::Standby && choices.one_in(8),
             has_primary_key: style.feature == Some(Feature::ForeignKey)
-                || (!choices.one_in(if style.theme == Theme::Locks { 4 } else { 2 }) && !style.is_partition),
+                || (!choices.one_in(style.odds().no_primary_key) && !style.is_partition),
             added_columns: 0,
             fillfactor,
             key_length,
-            pad_length: width - key_length,
+            pad_length,
+            full_pad_length: size.bytes() as u32 * 4 / 5 - key_length,
             long,
-            cardinalities: [(); 3].map(|()| choices.scaled(rows * 2)),
-            clustered: choices.one_in(2) && style.parked_readers == 0,
+            cardinalities: [(); 3].map(|()| cardinality(style, rows, choices)),
+            clustered: choices.one_in(style.odds().clustered) && style.parked_readers == 0,
             rows_per_page,
             rows,
             next_id: 1,
@@ -233,9 +192,12 @@ impl Schema {
 
     /// Adds an index to those that queries aim at, and returns its statement.
     pub(super) fn draw_index(&mut self, choices: &mut dyn Choices) -> CreateIndex {
+        let odds = self.style.odds();
         let (first, second) = choices.pick(&[("a", "b"), ("b", "a"), ("id", "a"), ("a", "id"), ("b", "v")]);
         // An index on what has just changed meets chains whose versions differ in its key.
-        let first = self.assigned.filter(|it| *it != second && choices.one_in(2)).unwrap_or(first);
+
+        let first =
+            self.assigned.filter(|it| *it != second && choices.one_in(odds.assigned_key)).unwrap_or(first);
         let long = if self.has("k") { "k" } else { second };
         let tens = || {
             Expr::column(first)
@@ -245,6 +207,7 @@ impl Schema {
             CreateIndex { name: self.next_index_name(), table: TABLE.into(), ..CreateIndex::default() };
         let mut keys = vec![Expr::column(first)];
         let shape = match self.style.keys_per_leaf {
+            Some(_) if self.style.is_miniature => choices.pick(&[4, 4, 6, 10, 10, 10, 10, 12]),
             Some(_) => choices.pick(&[4, 6, 8, 10, 4, 10, 12]),
             None if matches!(self.style.theme, Theme::Keys | Theme::Builds) => {
                 choices.pick(&[0, 0, 0, 0, 3, 6, 10, 11, 12, 14])
@@ -262,6 +225,7 @@ impl Schema {
             4 | 5 => keys.push(Expr::column(long)),
             6 | 7 => keys = vec![Expr::column(long)],
             8 | 9 => keys.insert(0, Expr::column(long)),
+            10 if self.style.is_miniature => index.include.push(long.into()),
             10 => index.include.push(choices.pick(&[long, long, second]).into()),
             11 => keys = vec![tens()],
             12 | 13 => {
@@ -290,7 +254,7 @@ impl Schema {
             false => Ordered::ascending(expr),
         };
         index.keys = keys.into_iter().map(ordered).collect();
-        if choices.one_in(if self.style.theme == Theme::Keys { 4 } else { 6 }) {
+        if choices.one_in(odds.predicate) {
             index.predicate = Some(
                 Expr::column(choices.pick(&["v", "b"])).compare(CompareOp::Lt, number(choices.between(1, 3))),
             );
@@ -301,9 +265,10 @@ impl Schema {
                 deduplicate_items: choices.one_in(8).then_some(false),
                 ..IndexOptions::default()
             },
-            IndexMethod::Brin => {
-                IndexOptions { pages_per_range: Some(choices.scaled(4)), ..IndexOptions::default() }
-            }
+            IndexMethod::Brin => IndexOptions {
+                pages_per_range: Some(choices.scaled(if self.style.is_miniature { 1 } else { 4 })),
+                ..IndexOptions::default()
+            },
             _ => IndexOptions::default(),
         };
         self.indexes.push(index.clone());
@@ -312,7 +277,10 @@ impl Schema {
 
     /// An index to build while the table is in use. Its key cannot always be computed, so the build may fail.
     pub(super) fn draw_late_index(&mut self, choices: &mut dyn Choices) -> CreateIndex {
-        let mut index = CreateIndex { concurrently: !choices.one_in(3), ..self.draw_index(choices) };
+        let mut index = CreateIndex {
+            concurrently: !choices.one_in(self.style.odds().plain_build),
+            ..self.draw_index(choices)
+        };
         if index.method == IndexMethod::Btree && choices.one_in(10) {
             index.keys.push(Ordered::ascending(number(100).binary(BinaryOp::Divide, Expr::column("v"))));
         }
@@ -377,18 +345,13 @@ impl Schema {
         }
         let mut statements = vec![self.insert_series(self.rows, 1)];
         self.fresh = None;
-        let counts: &[_] = match self.style.theme {
-            Theme::Keys => &[1, 2, 3, 3, 4],
-            Theme::Builds => &[1, 2, 3, 0],
-            Theme::Leaves => &[1, 1, 2, 3],
-            _ => &[1, 1, 2, 2, 3, 0],
-        };
-        for _ in 0..choices.pick(counts) {
+        let odds = self.style.odds();
+        for _ in 0..choices.pick(odds.index_counts) {
             // Before the load it grows by splits, and after it by a sorted build.
             let place = if choices.one_in(2) { 0 } else { statements.len() };
             statements.insert(place, Statement::CreateIndex(Box::new(self.draw_index(choices))));
         }
-        if choices.one_in(if self.style.theme == Theme::Keys { 6 } else { 12 }) {
+        if choices.one_in(odds.trigger) {
             let column = choices.pick(&["v", "a"]);
             let assignments = vec![set(
                 column,
@@ -415,7 +378,7 @@ impl Schema {
         if !choices.one_in(3) {
             statements.push(self.vacuum(choices));
         }
-        if self.style.has_toasted_keys || choices.one_in(8) {
+        if self.style.has_toasted_keys || choices.one_in(odds.last_update) {
             let assignments = vec![self.assignment("v", choices)];
             statements.push(Statement::Update(Box::new(Update {
                 table: TableRef::named(TABLE),
@@ -423,7 +386,9 @@ impl Schema {
                 filter: None,
                 returning: Vec::new(),
             })));
-        } else if choices.one_in(2) || self.style.parked_readers > 0 {
+        } else if (choices.one_in(2) || self.style.parked_readers > 0 || self.style.has_few_leaves())
+            && (self.rows > 2 || !self.style.is_miniature)
+        {
             statements.push(self.delete(choices));
         }
         if self.style.feature == Some(Feature::ForeignKey) {

@@ -308,7 +308,7 @@ pub(super) fn generate_vacuumer(
     choices: &mut dyn Choices,
 ) -> Session {
     let set = |parameter, value: u32| Statement::Set { parameter, value: Some(value.into()), local: false };
-    let setup = match has_limits.then(|| choices.below(16)) {
+    let setup = match has_limits.then(|| choices.below(if schema.style.is_miniature { 8 } else { 16 })) {
         Some(0 | 1) => Some(Query::from([set(Parameter::MaxDeadItems, choices.scaled(32))])),
         Some(2) => Some(Query::from([
             set(Parameter::FreezeMaxAge, 0),

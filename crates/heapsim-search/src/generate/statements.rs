@@ -72,7 +72,13 @@ impl Schema {
     }
 
     pub(super) fn insert_many(&mut self, choices: &mut dyn Choices) -> Statement {
-        let count = choices.scaled((self.rows_per_page * 3).min(self.rows * 2).min(60));
+        let count = if self.style.has_few_leaves() {
+            // Enough to split a leaf or two.
+
+            choices.between(2, 6)
+        } else {
+            choices.scaled((self.rows_per_page * 3).min(self.rows * 2).min(60))
+        };
         self.insert_series(count, if choices.one_in(6) { -1 } else { 1 })
     }
 
@@ -93,7 +99,13 @@ impl Schema {
 
     /// An id that exists, or one of the next few, which other sessions may be trying too.
     fn contested_id(&self, choices: &mut dyn Choices) -> u32 {
-        if choices.one_in(2) { self.some_id(choices) } else { 10_000 + choices.below(3) }
+        if self.style.has_few_rows() {
+            choices.between(1, self.next_id)
+        } else if choices.one_in(2) {
+            self.some_id(choices)
+        } else {
+            10_000 + choices.below(3)
+        }
     }
 
     pub(super) fn insert_one(&mut self, choices: &mut dyn Choices) -> Statement {

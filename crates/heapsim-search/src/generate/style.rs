@@ -7,6 +7,7 @@ use heapsim_scenario::{IndexMethod, RowLockMode};
 
 use super::Theme;
 use super::feature::Feature;
+use super::odds::Odds;
 use crate::{Choices, Profile};
 
 /// What happens to a run's primary, beside its sessions' work.
@@ -21,6 +22,8 @@ pub(super) enum Servers {
 pub(super) struct Style {
     pub(super) theme: Theme,
     pub(super) servers: Servers,
+    /// Whether the table is as small as can be, and the sessions have no steps until a branch gives them some.
+    pub(super) is_miniature: bool,
     /// How many sessions keep one transaction open for long.
     pub(super) lingerers: u32,
     /// How many sessions stop a cursor near the start of an index, and come back to it much later.
@@ -76,16 +79,56 @@ impl Style {
             repeatable: again(self.repeatable, &[4, 2, 1], choices),
             single_rows: again(
                 self.single_rows,
-                if self.keys_per_leaf.is_some() { &[0, 2] } else { &[0, 4, 7, 8] },
+                if self.keys_per_leaf.is_some() { &[0, 2] } else { &[2, 7, 8, 8] },
                 choices,
             ),
-            failures: again(self.failures, &[u32::MAX, 8, 4], choices),
+            failures: if self.has_few_leaves() {
+                8
+            } else {
+                again(self.failures, &[u32::MAX, 8, 4], choices)
+            },
             lock_mode: again(
                 self.lock_mode,
                 &[KeyShare, KeyShare, KeyShare, Share, NoKeyUpdate, Update],
                 choices,
             ),
             freezes: again(self.freezes, &[4, 2, 1], choices),
+            ..self
+        }
+    }
+
+    pub(super) fn odds(self) -> Odds {
+        Odds::of(self)
+    }
+
+    /// Whether it is a miniature that needs no rows to fill leaves with.
+    pub(super) fn has_few_rows(self) -> bool {
+        self.is_miniature && (self.keys_per_leaf.is_none() || self.has_toasted_keys)
+    }
+
+    /// Whether it is a miniature with just enough rows for that.
+    pub(super) fn has_few_leaves(self) -> bool {
+        self.is_miniature && !self.has_few_rows()
+    }
+
+    /// These habits for a table that is as small as can be.
+    pub(super) fn in_miniature(self, choices: &mut dyn Choices) -> Self {
+        let has_leaves = self.keys_per_leaf.is_some();
+        Self {
+            is_miniature: true,
+            method: if choices.one_in(6) {
+                choices.pick(&[IndexMethod::Brin, IndexMethod::Gist])
+            } else {
+                self.method
+            },
+            has_toasted_keys: self.has_toasted_keys && choices.one_in(2),
+            servers: if has_leaves && choices.one_in(3) { Servers::Alone } else { self.servers },
+            lingerers: 0,
+            feature: self.feature.filter(|_| !has_leaves || self.is_partition),
+            hot_rows: None,
+            has_long_values: self.has_long_values && choices.one_in(4),
+            keys_per_leaf: self.keys_per_leaf.map(|_| choices.pick(&[3, 3, 4])),
+            history: u32::from(has_leaves && choices.one_in(6)),
             ..self
         }
     }
@@ -107,6 +150,7 @@ impl Style {
         let style = Self {
             theme,
             feature,
+            is_miniature: false,
             servers: if profile.has_wal && feature.is_none_or(|it| it.suits(servers)) {
                 servers
             } else {

@@ -5,6 +5,7 @@
 
 use heapsim_engine::Point;
 
+use super::Scale;
 use super::mix::Operation;
 use crate::Choices;
 
@@ -37,6 +38,11 @@ impl Theme {
             Self::Locks,
         ];
         themes[choices.weighted(&[4, 5, 7, 4, 2, 3, 3])]
+    }
+
+    /// Most miniatures have leaves. Shapes say little of those, so the corpus does not bring a campaign back to them.
+    pub(crate) fn draw_for(scale: Scale, choices: &mut dyn Choices) -> Self {
+        if scale == Scale::Miniature && choices.below(5) < 3 { Self::Leaves } else { Self::draw(choices) }
     }
 
     /// The operations that belong to it, if not all do.

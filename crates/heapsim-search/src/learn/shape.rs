@@ -1,41 +1,57 @@
 //! Small facts about a state, which are chosen without regard to any fault.
 
-use heapsim_engine::{BackendId, Status, World, XidStatus};
+use heapsim_engine::{BackendId, World, XidStatus};
 use heapsim_page::{Infomask, TransactionId, TupleHeader};
-use heapsim_scenario::Statement;
 
-use crate::Simulation;
+use crate::case::backend_of;
 
-/// What a shape is about. Each family has a fixed share of the branches, however many shapes it has.
+/// What a shape is about. Each family has a fixed share of the expeditions, however many shapes it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     /// A tuple's header, with what has become of its xids, and its page's map bits.
     Version,
     /// Two versions of which one leads to the other.
     Link,
-    /// A version, and where a backend stands meanwhile.
-    Company,
+    /// A version, and what an idle backend holds meanwhile.
+    Holder,
+    /// A version, and where a backend has stopped meanwhile.
+    Pause,
     /// Where one backend has stopped, and where another stands.
     Overlap,
-    /// A coverage mark, and where a backend stood when it was reached.
+    /// A coverage mark that has just been reached.
     Mark,
-    /// A page that has changed under a backend's pin, and a mark that the change reached.
-    PinnedPage,
-    /// A page that a backend reads when it goes on, and what has happened to that page meanwhile.
-    StalePage,
-    /// A mark that a backend reaches when it goes on, and one that others have reached meanwhile.
-    Encounter,
+    /// Where a backend stands, and one thing that has happened since it took its snapshot or stopped.
+    Past,
+
     /// Any of those, at a move that reached the mark which the campaign is aimed at.
     Focus,
 }
 
 impl Family {
-    pub(crate) const COUNT: usize = Self::Focus as usize + 1;
-    /// A focus gets three quarters of the branches.
-    pub(crate) const SHARES: [u32; Self::COUNT] = [1, 3, 3, 1, 3, 2, 3, 1, 51];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Version,
+        Self::Link,
+        Self::Holder,
+        Self::Pause,
+        Self::Overlap,
+        Self::Mark,
+        Self::Past,
+        Self::Focus,
+    ];
+
+    pub(crate) fn share(self) -> u32 {
+        match self {
+            Self::Overlap | Self::Mark => 1,
+            Self::Version => 2,
+            Self::Holder | Self::Past => 3,
+            Self::Link | Self::Pause => 4,
+            // Three times all the others together.
+            Self::Focus => 54,
+        }
+    }
 }
 
-/// A hash of one fact. Its lowest bits are its family, and above those are a few for its topic: the main thing in it.
+/// A hash of one fact. Its lowest bits are its family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Shape(pub(crate) u64);
 
@@ -44,79 +60,53 @@ pub(super) fn mix(hash: u64, part: u64) -> u64 {
 }
 
 impl Shape {
-    /// How many topics a family has. Each mark has its own.
-    pub(crate) const TOPICS: usize = 128;
-
-    pub(super) fn of(family: Family, topic: u64, details: [u64; 2]) -> Self {
-        let place = topic.wrapping_add(mix(0, topic / Self::TOPICS as u64)) % Self::TOPICS as u64;
-        Self(details.into_iter().fold(mix(1, topic), mix) << 11 | place << 4 | family as u64)
+    pub(super) fn of(family: Family, parts: [u64; 3]) -> Self {
+        Self(parts.into_iter().fold(1, mix) << 3 | family as u64)
     }
 
-    pub(crate) fn family(self) -> usize {
-        (self.0 & 15) as usize
+    pub(crate) fn family(self) -> Family {
+        Family::ALL[(self.0 & 7) as usize]
     }
-
-    pub(crate) fn topic(self) -> usize {
-        (self.0 >> 4) as usize % Self::TOPICS
-    }
-}
-
-/// The first time that a run met a shape.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sighting {
-    pub(crate) shape: Shape,
-    /// How many moves it had made.
-    pub(crate) moves: u32,
-    /// A measure of what a branch from there costs.
-    pub(crate) cost: u32,
 }
 
 pub(super) fn bits<const N: usize>(facts: [bool; N]) -> u64 {
     facts.into_iter().fold(0, |all, it| all << 1 | u64::from(it))
 }
 
-/// Where a backend stands, unless it is idle and has nothing open.
-pub(super) fn stance(world: &World, backend: BackendId) -> Option<u64> {
-    let held = world.holdings(backend);
-    let place = match (world.status(backend), world.paused_at(backend)) {
-        (Status::Idle, _) => bits([held.xid, held.transaction_snapshot, held.cursor]),
-        (Status::WaitingForLock, _) | (Status::Runnable, None) => 8,
-        (Status::WaitingForPin, _) => 9,
-        (Status::Runnable, Some(point)) => 10 + point as u64,
-    };
-    (place != 0).then_some(place << 1 | u64::from(held.connection_to_standby))
-}
-
-/// The kind of a backend's present or last statement.
-pub(super) fn command(sim: &Simulation, backend: BackendId) -> u64 {
-    let statements = &sim.sent(backend).query.statements;
-    match statements.get(sim.world().statement_position(backend)).or(statements.last()) {
-        Some(Statement::Select(_) | Statement::Fetch { .. } | Statement::Scroll { .. }) => 1,
-        Some(Statement::Insert(_) | Statement::Copy(_)) => 2,
-        Some(Statement::Update(_)) => 3,
-        Some(Statement::Delete(_)) => 4,
-        Some(Statement::Utility(_)) => 5,
-        Some(Statement::Commit) => 6,
-        Some(Statement::Rollback | Statement::RollbackTo(_)) => 7,
-        Some(Statement::Server(_)) => 8,
-        Some(Statement::Vacuum(it)) => 10 + bits([it.full, it.freeze]),
-        Some(Statement::CreateIndex(it)) => 14 + u64::from(it.concurrently),
-        Some(it) if it.takes_snapshot() => 9,
-        _ => 0,
-    }
-}
-
 /// Says what has become of xids.
 #[derive(Clone, Copy)]
 pub(super) struct Fates<'a> {
     pub(super) world: &'a World,
-    /// The oldest xmin of any session.
-    pub(super) horizon: Option<TransactionId>,
+    /// The oldest xmin or xid of any session.
+    horizon: Option<TransactionId>,
 }
 
-impl Fates<'_> {
+impl<'a> Fates<'a> {
     const RUNNING: u64 = 1;
     const OLD: u64 = 2;
+
+    pub(super) fn new(world: &'a World, sessions: usize) -> Self {
+        let xids =
+            (0..sessions).map(backend_of).flat_map(|it| [world.xmin(it), world.xids(it).next()]).flatten();
+        Self { world, horizon: xids.reduce(|a, b| if a.precedes(b) { a } else { b }) }
+    }
+
+    /// The xid that a successor of this version would have as its xmin.
+    pub(super) fn updater(self, header: &TupleHeader) -> Option<TransactionId> {
+        let Some(multi) = header.multi() else { return Some(header.raw_xmax) };
+        self.world.multixact_members(multi).iter().find(|it| it.updates).map(|it| it.xid)
+    }
+
+    /// Whether a backend has made a version, and whether it is in its xmax.
+    pub(super) fn bond(self, backend: BackendId, header: &TupleHeader) -> u64 {
+        let is_own = |xid| self.world.xids(backend).any(|it| it == xid);
+        let is_in_xmax = match header.multi() {
+            _ if header.has(Infomask::XMAX_INVALID) => false,
+            Some(multi) => self.world.multixact_members(multi).iter().any(|it| is_own(it.xid)),
+            None => is_own(header.raw_xmax),
+        };
+        bits([is_own(header.raw_xmin), is_in_xmax])
+    }
 
     fn of(self, xid: TransactionId) -> u64 {
         match xid.is_normal().then(|| self.world.xid_status(xid)) {

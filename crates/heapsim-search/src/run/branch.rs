@@ -1,27 +1,41 @@
-//! Going on from the middle of a run with a new plot.
+//! Going on from the middle of a run with a new act.
 
-use heapsim_engine::{Marks, Progress, Status};
+use heapsim_engine::{Progress, Status};
 use heapsim_scenario::Statement;
 
 use super::Run;
 use super::rehearsal::Rehearsal;
 use crate::case::backend_of;
-use crate::generate::{Act, Beat, Seen};
-use crate::learn::Surveyor;
+use crate::generate::{Act, Actor, Cue, Deed, Phase, Seen};
+use crate::learn::{ActSeed, Surveyor};
 use crate::schedule::Sessions;
 use crate::{Choices, Halt, Move, Seeded, Until, nth_seed};
 
-/// How often the steps for an act are drawn, if they would wait, fail or do nothing.
-const TRIES: u32 = 3;
+/// The act in which every session goes on and uses what it holds, which shows any damage that has been done to that.
+pub(super) const COME_BACK: ActSeed = 0;
 
 impl Run<'_> {
-    /// Goes on with other steps, until there are so many `moves`.
-    pub(crate) fn branch_off(&mut self, seed: u32, moves: usize) {
+    /// Drops the steps that have not started, and adds the spare sessions.
+    pub(super) fn branch_off(&mut self) {
+        self.scenery.add_spares(&mut self.case.spec);
+        for (at, session) in self.case.spec.sessions.iter_mut().enumerate() {
+            session.steps.truncate(self.sim.sent(backend_of(at)).step.map_or(0, |it| it.step + 1));
+        }
+    }
+
+    /// Does the act that `seed` stands for in this state.
+    pub(super) fn act(&mut self, seed: ActSeed) {
+        self.notes.surveyor.iter_mut().for_each(Surveyor::begin_act);
         self.attempt(|run| {
-            (run.inherited, run.notes.marks) = ((run.sim.statements(), run.sim.steps()), Marks::default());
-            run.notes.surveyor.iter_mut().for_each(Surveyor::forget_sightings);
-            let choices = &mut Seeded::new(nth_seed(u64::MAX, seed.into()));
-            Branch { run, seen: Vec::new(), most_moves: moves, choices }.play()
+            let choices = &mut Seeded::new(nth_seed(run.sim.steps(), seed.into()));
+            let mut branch = Branch { run, seen: Vec::new(), choices };
+            branch.look();
+            if seed == COME_BACK {
+                return branch.come_back();
+            }
+            let Branch { run, seen, choices } = &mut branch;
+            let act = run.scenery.draw_act(run.sim.world(), seen, *choices);
+            branch.cast(act)
         });
     }
 }
@@ -30,106 +44,54 @@ struct Branch<'r, 'a> {
     run: &'r mut Run<'a>,
     /// By session.
     seen: Vec<Seen>,
-    most_moves: usize,
     choices: &'r mut dyn Choices,
 }
 
 impl Branch<'_, '_> {
-    fn is_over(&self) -> bool {
-        self.run.case.schedule.as_ref().is_some_and(|it| it.len() >= self.most_moves)
-    }
-
-    fn started_steps(&self, session: usize) -> usize {
-        self.run.sim.sent(backend_of(session)).step.map_or(0, |it| it.step + 1)
-    }
-
     fn look(&mut self) {
         let Run { sim, case, digest, .. } = &mut *self.run;
         let sessions = Sessions::resume(sim, &case.spec, digest);
-        self.seen.resize_with(sessions.count(), Seen::default);
-        for (at, seen) in self.seen.iter_mut().enumerate() {
-            seen.held = sessions.sim.world().holdings(backend_of(at));
-            (seen.is_busy, seen.can_move) = (sessions.current(at).is_some(), sessions.can_run(at));
-        }
-    }
-
-    /// Drops nearly all steps that have not started, and freezes most sessions that are in the middle of something.
-    fn prepare(&mut self) {
-        self.run.scenery.add_spares(&mut self.run.case.spec);
-        for session in 0..self.run.case.spec.sessions.len() {
-            let kept = self.started_steps(session) + usize::from(self.choices.one_in(6));
-            self.run.case.spec.sessions[session].steps.truncate(kept);
-        }
-        self.look();
-        for (at, seen) in self.seen.iter_mut().enumerate() {
-            let is_midway = seen.held.cursor || self.run.sim.world().status(backend_of(at)) != Status::Idle;
-            seen.is_frozen = if is_midway {
-                !self.choices.one_in(3)
-            } else {
-                seen.held.transaction_block && self.choices.one_in(4)
-            };
-        }
-    }
-
-    fn play(mut self) -> Result<(), Halt> {
-        self.prepare();
-        for (act, pauses) in self.run.scenery.draw_plot(self.run.sim.world(), &self.seen, self.choices) {
-            match (act, self.vacuumer()) {
-                _ if self.is_over() => break,
-                (Act::Thaw, _) => self.seen.iter_mut().for_each(|it| it.is_frozen = false),
-                (Act::Finish, _) => self.finish()?,
-                // A second VACUUM would only wait for the first.
-                (_, Some(session)) if act.is_vacuum() => {
-                    if self.choices.one_in(2) {
-                        self.perform(session, None)?;
-                    }
-                }
-                _ => self.cast((act, pauses))?,
-            }
-        }
-        Ok(())
-    }
-
-    fn vacuumer(&self) -> Option<usize> {
-        let sim = &self.run.sim;
-        let is_vacuuming = |backend| {
-            sim.world().status(backend) != Status::Idle
-                && matches!(sim.sent(backend).query.statements[0], Statement::Vacuum(_))
+        let see = |at| Seen {
+            held: sessions.sim.world().holdings(backend_of(at)),
+            is_busy: sessions.current(at).is_some(),
+            can_move: sessions.can_run(at),
+            is_vacuuming: sessions.status(at) != Status::Idle
+                && matches!(sessions.sim.sent(backend_of(at)).query.statements[0], Statement::Vacuum(_)),
         };
-        (0..self.seen.len()).find(|it| is_vacuuming(backend_of(*it)))
+        self.seen.clear();
+        self.seen.extend((0..sessions.count()).map(see));
     }
 
-    fn finish(&mut self) -> Result<(), Halt> {
+    fn come_back(&mut self) -> Result<(), Halt> {
+        self.run.scenery.phase = Phase::Calm;
         let first = self.choices.below(self.seen.len() as u32) as usize;
-        for session in (first..self.seen.len()).chain(0..first) {
-            if self.seen[session].can_move && !self.seen[session].is_frozen {
-                self.perform(session, None)?;
-            }
+        let order = (first..self.seen.len()).chain(0..first);
+        let (on_standby, on_primary): (Vec<_>, Vec<_>) =
+            order.partition(|it| self.seen[*it].held.connection_to_standby);
+        on_primary.into_iter().try_for_each(|it| self.call_back(it))?;
+        self.cast(Act { deed: Deed::CatchUp, pauses: false })?;
+        on_standby.into_iter().try_for_each(|it| self.call_back(it))?;
+        if self.seen.iter().any(|it| it.held.xid) {
+            self.cast(Act { deed: Deed::Give(Actor::Outsider, Cue::Grab), pauses: false })?;
         }
         Ok(())
+    }
+
+    fn call_back(&mut self, session: usize) -> Result<(), Halt> {
+        let Run { scenery, case, .. } = &mut *self.run;
+        scenery.call_back(session, &mut case.spec, &self.seen, self.choices);
+        self.perform(session, None)
     }
 
     /// Finds a session and steps for an act, and runs them.
-    fn cast(&mut self, (act, pauses): Beat) -> Result<(), Halt> {
-        for tries_left in (0..TRIES).rev() {
-            let Run { scenery, case, sim, .. } = &mut *self.run;
-            let Some(session) = scenery.assign(act, &mut case.spec, &self.seen, self.choices) else { break };
-            let may_retry = act.should_write() && tries_left > 0 && !self.choices.one_in(5);
-            let rehearsal = (pauses || may_retry).then(|| Rehearsal::of(sim, &case.spec, session));
-            if may_retry && rehearsal.as_ref().is_some_and(|it| !it.has_effect) {
-                let started = self.started_steps(session);
-                self.run.case.spec.sessions[session].steps.truncate(started);
-                continue;
-            }
-            let pause = rehearsal
-                .filter(|_| pauses)
-                .and_then(|it| it.draw_pause(scenery.theme.points(), self.choices));
-            self.perform(session, pause)?;
-            let seen = &mut self.seen[session];
-            seen.is_frozen = (seen.is_busy || seen.held.cursor) && !self.choices.one_in(4);
-            break;
-        }
-        Ok(())
+    fn cast(&mut self, Act { deed, pauses }: Act) -> Result<(), Halt> {
+        let Run { scenery, case, sim, .. } = &mut *self.run;
+        let Some(session) = scenery.assign(deed, &mut case.spec, &self.seen, self.choices) else {
+            return Ok(());
+        };
+        let rehearsal = pauses.then(|| Rehearsal::of(sim, &case.spec, session));
+        let pause = rehearsal.and_then(|it| it.draw_pause(scenery.theme.points(), self.choices));
+        self.perform(session, pause)
     }
 
     /// Runs the steps that `session` has left, until it has to wait or comes to its `pause`.
@@ -137,18 +99,19 @@ impl Branch<'_, '_> {
         let Run { case, sim, digest, notes, .. } = &mut *self.run;
         let (mut sessions, moves) =
             (Sessions::resume(sim, &case.spec, digest), case.schedule.get_or_insert_default());
-        while let Some(step) =
-            sessions.current(session).filter(|_| moves.len() < self.most_moves && sessions.can_run(session))
-        {
+        let made = moves.len();
+        while let Some(step) = sessions.current(session).filter(|_| sessions.can_run(session)) {
             let turn = *moves
                 .push_mut(pause.filter(|it| it.step == step).unwrap_or(Move { step, until: Until::End }));
             let progress = sessions.attempt(turn)?.expect("the session can run");
-            notes.after_move(sessions.sim, (session, progress), moves.len() as u32);
+            notes.after_move(sessions.sim, (session, progress));
             if progress != Progress::Finished {
                 break;
             }
         }
-        self.look();
+        if moves.len() > made {
+            self.look();
+        }
         Ok(())
     }
 }

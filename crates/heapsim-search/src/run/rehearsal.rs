@@ -12,32 +12,27 @@ use crate::{Choices, Move, Simulation, Until};
 const MAX_POINTS: u32 = 4096;
 
 /// Every statement passes these, so they are chosen less often than the others.
-const COMMON_POINTS: [Point; 4] =
-    [Point::TakeSnapshot, Point::RecordCommit, Point::EndTransaction, Point::EndAbort];
+const COMMON_POINTS: [Point; 3] = [Point::RecordCommit, Point::EndTransaction, Point::EndAbort];
 
 #[derive(Default)]
 pub(super) struct Rehearsal {
     /// How often each step came to each kind of point.
     arrivals: Vec<(StepId, Point, u32)>,
-    /// Whether the steps ran to their end with no error, and changed a page.
-    pub(super) has_effect: bool,
+    /// Where the session has paused, if it has.
+    paused_at: Option<Point>,
 }
 
 impl Rehearsal {
     /// Tries all the steps that `session` has left.
     pub(super) fn of(sim: &Simulation, spec: &Spec, session: usize) -> Self {
         let (mut world, mut rehearsal) = (sim.world().clone(), Self::default());
+        rehearsal.paused_at = world.paused_at(backend_of(session));
         let is_idle = world.status(backend_of(session)) == Status::Idle;
         let first = sim.sent(backend_of(session)).step.map_or(0, |it| it.step + usize::from(is_idle));
         let mut steps = (first..spec.sessions[session].steps.len()).map(|step| StepId { session, step });
         // Steps that panic are to be run, so that the case has them.
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            let (succeeds, mut changed) =
-                (steps.all(|step| rehearsal.run(&mut world, spec, step)), Vec::new());
-            world.take_changed_pages(&mut changed);
-            succeeds && !changed.is_empty()
-        }));
-        Self { has_effect: outcome.unwrap_or(true), ..rehearsal }
+        let _ = catch_unwind(AssertUnwindSafe(|| steps.all(|step| rehearsal.run(&mut world, spec, step))));
+        rehearsal
     }
 
     /// Says whether the step succeeds.
@@ -68,13 +63,29 @@ impl Rehearsal {
 
     /// A place to pause at. A kind of point is no likelier for being passed often, but it is if it is `favoured`.
     pub(super) fn draw_pause(&self, favoured: &[Point], choices: &mut dyn Choices) -> Option<Move> {
-        let weight = |point| match (favoured.contains(point), COMMON_POINTS.contains(point)) {
-            (true, false) => 16,
-            (false, true) => 1,
+        // A loop is often taken round just once more.
+        if let Some(&(step, point, count)) = self.arrivals.iter().find(|it| Some(it.1) == self.paused_at)
+            && choices.one_in(2)
+        {
+            return Some(Move { step, until: Until::Point(point, choices.between(1, count.min(2))) });
+        }
+        let weight = |point: Point| match point {
+            // A statement that stops here has not begun.
+            Point::VacuumGetCutoffs | Point::TakeSnapshot => 0,
+            _ if COMMON_POINTS.contains(&point) => {
+                if favoured.contains(&point) {
+                    4
+                } else {
+                    1
+                }
+            }
+            Point::ReadLeaf if favoured.contains(&point) => 24,
+            _ if favoured.contains(&point) => 12,
             _ => 4,
         };
-        let weights: Vec<_> = self.arrivals.iter().map(|it| weight(&it.1)).chain([2]).collect();
+        let weights: Vec<_> = self.arrivals.iter().map(|it| weight(it.1)).chain([1]).collect();
         let &(step, point, count) = self.arrivals.get(choices.weighted(&weights))?;
-        Some(Move { step, until: Until::Point(point, choices.between(1, count)) })
+        let arrival = if choices.one_in(2) { choices.scaled(count) } else { choices.between(1, count) };
+        Some(Move { step, until: Until::Point(point, arrival) })
     }
 }

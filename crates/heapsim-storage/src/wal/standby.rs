@@ -162,6 +162,13 @@ impl Standby {
                     {
                         victims.extend(self.holders(*oid).map(|it| (it, Mark::LockConflict)));
                     }
+                    // No plan can do without the index of a TOAST table, so it cannot be kept from older snapshots.
+                    if !rules.has_bug(Bug::StandbyUsesNewerIndex)
+                        && new.as_ref().is_some_and(|it| self.has_new_toast_index(it))
+                    {
+                        let readers = self.db.procs().filter(|(_, proc)| proc.xmin.is_some());
+                        victims.extend(readers.map(|(backend, _)| (backend, Mark::SnapshotConflict)));
+                    }
                 }
             }
             _ => {}
@@ -169,6 +176,19 @@ impl Standby {
         victims.sort_unstable();
         victims.dedup_by_key(|it| it.0);
         victims
+    }
+
+    /// Whether `table` has the TOAST table that the standby knows, but another index on it.
+    fn has_new_toast_index(&self, table: &Table) -> bool {
+        let known = self
+            .db
+            .catalog
+            .committed_tables()
+            .find(|it| it.oid == table.oid)
+            .and_then(|it| it.toast.as_ref());
+        known
+            .zip(table.toast.as_ref())
+            .is_some_and(|(old, new)| old.file == new.file && !old.files().eq(new.files()))
     }
 
     /// Invalidates the slot if `record` removes what it needs, and says whether it did.

@@ -53,7 +53,7 @@ pub(crate) struct Args {
     /// Makes every run that of a seed of its own, with no branches from rare states
     #[arg(long, conflicts_with_all = ["input", "pg_bin", "focus", "corpus"])]
     no_learning: bool,
-    /// Starts most branches where this coverage mark has been reached; see `heapsim list marks`
+    /// Goes back mostly to states in which this coverage mark has been reached; see `heapsim list marks`
     #[arg(long, value_name = "MARK", conflicts_with_all = ["input", "pg_bin"])]
     focus: Option<String>,
     /// Goes on from what campaigns have left in this folder, and leaves there what it learns

@@ -1,12 +1,13 @@
 //! The next few steps of a session that is under way.
 
 use heapsim_engine::Holdings;
-use heapsim_scenario::{Statement, Step};
+use heapsim_scenario::{RowLockMode, Select, Statement, Step};
 
 use super::{CURSOR, Open, SAVEPOINT, Writer};
 use crate::Choices;
 use crate::generate::feature::Feature;
 use crate::generate::mix::Operation;
+use crate::generate::queries::lock_free_rows;
 use crate::generate::schema::Schema;
 use crate::generate::statements::{enable_only, take_snapshot};
 
@@ -16,11 +17,21 @@ pub(crate) enum Cue {
     Operate(Operation),
     /// The same, in a transaction that stays open.
     Begin(Operation),
+    /// The same, as the last thing in its transaction.
+    Finish(Operation),
+    /// An update that mostly makes a row too wide for its page.
+    Widen,
     Exercise(Feature),
     TakeSnapshot,
     /// It leaves a cursor part of the way through an index.
     Park,
+    /// It reads through an index.
+    Scan,
+    /// It locks every row that nobody else has locked or changed.
+    Grab,
     FetchAll,
+    /// It vacuums twice, with a newer horizon the second time. Only then is an index page that has been deleted free.
+    Recycle,
     /// It loads about as many rows as the setup did.
     Refill,
     /// A transaction that has a snapshot or an xid does one more thing with it.
@@ -59,19 +70,21 @@ impl Writer<'_> {
     }
 
     fn look_back(&mut self, held: Holdings) {
-        use Operation::{Delete, LockRows, Select, UpdateAny, UpdateUnindexed};
-        if !held.connection_to_standby && (!held.transaction_snapshot || self.choices.one_in(2)) {
-            let write =
-                self.choices.pick(&[LockRows, LockRows, LockRows, UpdateAny, UpdateUnindexed, Delete]);
-            return self.operate(write);
+        let walks = self.schema.key_walks();
+        if walks.is_empty() || self.choices.one_in(4) {
+            self.operate(Operation::Select);
+        } else {
+            self.read_by_index(walks);
         }
-        match self.schema.key_walk(self.choices).filter(|_| !self.choices.one_in(3)) {
-            Some(query) => {
-                self.push(enable_only([0, 1, 0]));
-                self.push([Statement::Select(Box::new(query))]);
-            }
-            None => self.operate(Select),
+        // Key-share follows a version's updates, as a foreign key's check does.
+        if !held.connection_to_standby && self.choices.one_in(2) {
+            self.push([lock_free_rows(RowLockMode::KeyShare)]);
         }
+    }
+
+    fn read_by_index(&mut self, queries: Vec<Select>) {
+        self.push(enable_only([0, 1, 0]));
+        queries.into_iter().for_each(|it| self.push([Statement::Select(Box::new(it))]));
     }
 }
 
@@ -97,6 +110,19 @@ impl Cue {
             Self::Exercise(feature) => writer.exercise(feature),
             Self::TakeSnapshot => writer.push(take_snapshot()),
             Self::Park => writer.park(),
+            Self::Widen => {
+                let column = writer.schema.has("pad").then_some("pad");
+                let update = writer.schema.update(column, writer.choices);
+                writer.push([update]);
+            }
+            Self::Scan => {
+                let query = writer.schema.parked_query(writer.choices);
+                writer.read_by_index(vec![query]);
+            }
+            Self::Recycle => [Operation::Vacuum, Operation::TakeXid, Operation::Vacuum]
+                .into_iter()
+                .for_each(|it| writer.operate(it)),
+            Self::Grab => writer.push([lock_free_rows(RowLockMode::Update)]),
             Self::FetchAll => {
                 writer.fetch(None);
                 writer.push([Statement::Close(Some(CURSOR.into()))]);
@@ -106,6 +132,10 @@ impl Cue {
                 writer.push([insert]);
             }
             Self::LookBack => writer.look_back(held),
+            Self::Finish(operation) => {
+                writer.operate(operation);
+                writer.end();
+            }
             Self::End => writer.end(),
         }
         steps.append(&mut writer.steps);
