@@ -93,7 +93,7 @@ impl Dimensions {
             .unwrap_or_else(|| for_rows(block, &[2, 3, 4, 4, 5, 5], choices));
         let rows = match style.keys_per_leaf.filter(|_| !style.has_toasted_keys) {
             Some(keys) => choices.between(2 * keys, 5 * keys),
-            None => choices.pick(&[1, 1, 2, 2, 3]),
+            None => choices.pick(&[1, 2, 2, 3, 3]),
         };
         let fillfactor = (style.keys_per_leaf.is_none() && choices.one_in(6)).then_some(10);
         let rows_per_page = rows_per_page(block, fillfactor, width);

@@ -199,7 +199,7 @@ impl Schema {
         }
         let first = choices.between(1, self.next_id);
         let filter = match choices.below(8) {
-            0..=5 if self.style.has_few_leaves() => self.much_of_an_index(choices),
+            0..=6 if self.style.has_few_leaves() => self.much_of_an_index(choices),
             // A leaf is emptied only by neighbours in its index's order, or by most rows.
             _ if self.style.keys_per_leaf.is_some() && choices.one_in(3) => match self.some_index(choices) {
                 Some(index) if choices.one_in(3) => self.condition_for(index, choices),

@@ -196,6 +196,8 @@ impl Schema {
         let (first, second) = choices.pick(&[("a", "b"), ("b", "a"), ("id", "a"), ("a", "id"), ("b", "v")]);
         // An index on what has just changed meets chains whose versions differ in its key.
 
+        // Only the other columns have runs of equal keys.
+        let first = if self.style.has_few_leaves() && first == "id" { "b" } else { first };
         let first =
             self.assigned.filter(|it| *it != second && choices.one_in(odds.assigned_key)).unwrap_or(first);
         let long = if self.has("k") { "k" } else { second };
@@ -387,7 +389,7 @@ impl Schema {
                 returning: Vec::new(),
             })));
         } else if (choices.one_in(2) || self.style.parked_readers > 0 || self.style.has_few_leaves())
-            && (self.rows > 2 || !self.style.is_miniature)
+            && (self.rows > 1 || !self.style.is_miniature)
         {
             statements.push(self.delete(choices));
         }

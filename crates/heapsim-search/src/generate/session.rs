@@ -312,7 +312,10 @@ pub(super) fn generate_vacuumer(
         Some(0 | 1) => Some(Query::from([set(Parameter::MaxDeadItems, choices.scaled(32))])),
         Some(2) => Some(Query::from([
             set(Parameter::FreezeMaxAge, 0),
-            set(Parameter::VacuumFailsafeAge, 1 + choices.scaled(16)),
+            set(
+                Parameter::VacuumFailsafeAge,
+                1 + choices.scaled(if schema.style.is_miniature { 4 } else { 16 }),
+            ),
         ])),
         _ => None,
     };

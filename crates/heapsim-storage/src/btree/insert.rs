@@ -379,7 +379,9 @@ fn bt_check_unique(
     loop {
         let page = cx.page(index.file, leaf);
         let Some(tuple) = page.index_tuple(offset) else {
-            let continues = page.high_key().is_some_and(|high| key.compare(high).is_eq());
+            // The keys of a half-dead page have gone to its right sibling.
+            let continues = page.btree_opaque().is_ignored()
+                || page.high_key().is_some_and(|high| key.compare(high).is_eq());
             let Some(next) = page.btree_opaque().next.filter(|_| continues) else {
                 return Ok(duplicates);
             };
