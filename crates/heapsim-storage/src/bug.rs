@@ -68,7 +68,9 @@ impl Bug {
                 "the locker starts over if the tuple's xmax has changed while it followed the update"
             }
             Self::BpcharPostingSplit => "bpchar has no equalimage function, so its keys are not deduplicated",
-            Self::BrinSummarySkipsHotUpdated => "a range's summary covers every recently dead version",
+            Self::BrinSummarySkipsHotUpdated => {
+                "a range's summary covers every recently dead version, and REINDEX sets indcheckxmin"
+            }
             Self::ToastGoneBeforeItsRow => {
                 "a rewrite or an index build takes a recently dead tuple whose chunks are gone for dead"
             }

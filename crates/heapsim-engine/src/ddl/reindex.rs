@@ -6,7 +6,7 @@ use heapsim_page::Oid;
 use heapsim_scenario::{Ident, LockMode, ObjectKind, Reply, SqlError, SqlResult};
 use heapsim_storage::xact::{commit_transaction, get_current_transaction_id, start_transaction};
 use heapsim_storage::{
-    ClassStats, Cx, Index, IndexState, LockTag, Point, RelationRef, Run, SESSION_DEPTH, Table, Wait,
+    Bug, ClassStats, Cx, Index, IndexState, LockTag, Point, RelationRef, Run, SESSION_DEPTH, Table, Wait,
 };
 
 use super::concurrent::{ConcurrentBuild, LOCK_MODE, lockers_against};
@@ -33,9 +33,11 @@ pub(super) fn reindex_index(
     catalog_commands(cx, 1);
     if validates || !index.unique {
         // A chain that is broken for an index that was valid was broken before the index was made, and is known to be.
+        // That is not so of a summarizing index, whose keys a HOT update may change, but PostgreSQL 18.6 takes it to be.
+        let may_be_new = index.is_summarizing() && !cx.rules.has_bug(Bug::BrinSummarySkipsHotUpdated);
         if !has_broken_chains {
             index.usable_after = None;
-        } else if index.state != IndexState::Valid || cx.model().reindex_checks_xmin(cx.probe) {
+        } else if index.state != IndexState::Valid || may_be_new || cx.model().reindex_checks_xmin(cx.probe) {
             index.usable_after = Some(get_current_transaction_id(cx));
         }
         index.state = IndexState::Valid;
