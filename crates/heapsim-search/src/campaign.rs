@@ -20,7 +20,7 @@ use crate::{Case, Choices, Corpus, Lineage, Profile, RandomRun, Seeded, Trouble,
 const ROUND_RUNS: RangeInclusive<u64> = 32..=2048;
 
 /// Once expeditions have begun, one run in so many is still that of a seed. Those have larger tables and more kinds of statement.
-const FRESH_PERIOD: u64 = 3;
+const FRESH_PERIOD: u64 = 4;
 
 /// When a campaign ends if it finds nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -140,7 +140,7 @@ pub(crate) fn generate_with_scenery<'a>(
         return (case, scenery);
     }
     let style = Style::draw(theme, profile, choices);
-    let style = if scale == Scale::Miniature { style.in_miniature(choices) } else { style };
+    let style = if scale == Scale::Miniature { style.in_miniature(profile, choices) } else { style };
     let mut schema = Schema::draw(block_size, style, choices);
     let setup = schema.setup(choices);
     let (sessions, clients) = match scale {

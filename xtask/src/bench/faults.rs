@@ -43,22 +43,14 @@ pub(crate) fn find(heapsim: &Heapsim, fault: &str, seed: u64, time: Duration) ->
     }))
 }
 
-/// The faults that a campaign may take more than a minute to find. Only their kept cases test them.
-const RARE: [&str; 14] = [
-    "indcheckxmin-ignored",
-    "btree-page-recycled-early",
+/// The faults that a campaign may take several minutes to find. Only their kept cases test them.
+const RARE: [&str; 6] = [
     "btree-left-link-returns",
     "btree-scan-ends-early",
     "update-inherits-ended-locker",
-    "hot-chain-follows-locker",
     "inherited-multixact",
-    "brin-summary-skips-hot-updated",
     "toast-gone-before-its-row",
-    "rewrite-loses-row",
-    "vacuum-skips-clean-leaf",
-    "phot-reindex-trusts-chains",
-    "warm-reindex-trusts-chains",
-    "hot-indexed-reindex-trusts-chains",
+    "vm-on-access-horizon-from-map",
 ];
 
 /// The faults that have targets for their median time and their length too.
@@ -89,7 +81,7 @@ const UNLEARNT_SAMPLES: u64 = 3;
 /// How much longer a search may take, as a factor and then in seconds, before it counts as slower.
 const NOISE: (f64, f64) = (1.1, 0.1);
 
-/// The faults that a minute should be enough for.
+/// The faults that five minutes should be enough for.
 pub(crate) fn findable() -> Vec<&'static str> {
     heapsim::faults().into_iter().map(|it| it.0).filter(|it| !RARE.contains(it)).collect()
 }

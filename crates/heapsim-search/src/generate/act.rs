@@ -120,9 +120,9 @@ impl Props {
             Phase::Hold => vec![
                 (Give(Outsider, Cue::Begin(write)), 1 + 7 * rows, 6),
                 (Give(Outsider, Cue::Operate(write)), 6 - 2 * leaves, 1),
-                (Give(Outsider, Cue::Widen), 3 * rows, 1),
-                (Give(Outsider, Cue::Operate(Upsert)), 3 * rows, 1),
-                (Give(Outsider, Cue::Begin(LockRows)), 3 * locks, 4),
+                (Give(Outsider, Cue::Widen), 2 * rows, 1),
+                (Give(Outsider, Cue::Operate(Upsert)), 2 * rows, 1),
+                (Give(Outsider, Cue::Begin(LockRows)), 4 * locks, 4),
                 (Give(Outsider, Cue::Begin(TakeXid)), 6 * rows, NEVER),
                 (Give(Outsider, Cue::TakeSnapshot), 1 + 6 * rows + 6 * u32::from(self.has_standby), NEVER),
                 (Give(Outsider, Cue::Park), 3 + 9 * leaves, 8),

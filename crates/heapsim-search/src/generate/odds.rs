@@ -50,7 +50,7 @@ impl Odds {
             special_walk: 3,
         };
         let miniature = Self {
-            no_primary_key: 4,
+            no_primary_key: 3,
             clustered: 4,
             extras: &[NEVER, NEVER, NEVER, NEVER, NEVER, NEVER, 6, 3],
             index_counts: match style.theme {

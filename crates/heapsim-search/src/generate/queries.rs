@@ -109,28 +109,28 @@ impl Schema {
 
     /// A query that streams some or all of an index, or a run of equal keys in it.
     pub(super) fn parked_query(&self, choices: &mut dyn Choices) -> Select {
-        let query = self.index_walk(choices);
-        match (self.some_index(choices).filter(|_| query.order_by.is_empty()), choices.below(4)) {
-            (Some(index), 0) if choices.one_in(2) => {
-                Select { filter: Some(self.condition_for(index, choices)), ..query }
+        let walk = self.index_walk(choices);
+        let Some(index) = self.some_index(choices) else { return walk };
+        match (&index.keys[0].expr, choices.below(8)) {
+            (_, 0) if walk.order_by.is_empty() => {
+                Select { filter: Some(self.condition_for(index, choices)), ..walk }
             }
-            (Some(index), 1 | 2) => {
-                let key = &index.keys[0].expr;
-                let Expr::Column { name, .. } = key else { return query };
+            (key @ Expr::Column { name, .. }, 1..=3) => {
                 let equal =
                     key.clone().compare(CompareOp::Eq, self.value_of(name, number(self.some_id(choices))));
+                let filter = index
+                    .predicate
+                    .iter()
+                    .cloned()
+                    .fold(equal, |left, right| left.binary(BinaryOp::And, right));
                 Select {
-                    filter: Some(
-                        index
-                            .predicate
-                            .iter()
-                            .cloned()
-                            .fold(equal, |left, right| left.binary(BinaryOp::And, right)),
-                    ),
-                    ..query
+                    items: vec![item(Expr::column("v"))],
+                    filter: Some(filter),
+                    order_by: Vec::new(),
+                    ..walk
                 }
             }
-            _ => query,
+            _ => walk,
         }
     }
 

@@ -389,7 +389,7 @@ impl Schema {
                 returning: Vec::new(),
             })));
         } else if (choices.one_in(2) || self.style.parked_readers > 0 || self.style.has_few_leaves())
-            && (self.rows > 1 || !self.style.is_miniature)
+            && (self.rows > 2 || !self.style.is_miniature)
         {
             statements.push(self.delete(choices));
         }

@@ -112,7 +112,7 @@ impl Style {
     }
 
     /// These habits for a table that is as small as can be.
-    pub(super) fn in_miniature(self, choices: &mut dyn Choices) -> Self {
+    pub(super) fn in_miniature(self, profile: &Profile, choices: &mut dyn Choices) -> Self {
         let has_leaves = self.keys_per_leaf.is_some();
         Self {
             is_miniature: true,
@@ -122,7 +122,11 @@ impl Style {
                 self.method
             },
             has_toasted_keys: self.has_toasted_keys && choices.one_in(2),
-            servers: if has_leaves && choices.one_in(3) { Servers::Alone } else { self.servers },
+            servers: match has_leaves {
+                true if choices.one_in(3) => Servers::Alone,
+                false if profile.has_wal && self.feature.is_none() && choices.one_in(6) => Servers::Standby,
+                _ => self.servers,
+            },
             lingerers: 0,
             feature: self.feature.filter(|_| !has_leaves || self.is_partition),
             hot_rows: None,

@@ -42,7 +42,7 @@ impl Theme {
 
     /// Most miniatures have leaves. Shapes say little of those, so the corpus does not bring a campaign back to them.
     pub(crate) fn draw_for(scale: Scale, choices: &mut dyn Choices) -> Self {
-        if scale == Scale::Miniature && choices.below(5) < 3 { Self::Leaves } else { Self::draw(choices) }
+        if scale == Scale::Miniature && choices.one_in(2) { Self::Leaves } else { Self::draw(choices) }
     }
 
     /// The operations that belong to it, if not all do.

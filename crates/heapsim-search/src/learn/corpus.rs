@@ -13,9 +13,6 @@ use crate::Choices;
 /// New shapes are passed over once there are so many, which bounds a campaign's memory.
 const MAX_SHAPES: usize = 1 << 19;
 
-/// So many expeditions in five start from a table that is new.
-const MINIATURES_IN_FIVE: u32 = 2;
-
 /// The first line of a corpus as text.
 const HEADING: &str = "heapsim corpus 1, fresh runs ";
 
@@ -87,12 +84,12 @@ impl Corpus {
         families
     }
 
-    /// Draws `count` states. Each is a new miniature, or else that of a shape, whose family is drawn first.
+    /// Draws `count` states. Two in five are new miniatures. Each of the others is that of a shape, whose family is drawn first.
     pub(crate) fn draw(&self, count: u64, choices: &mut dyn Choices) -> Vec<Arc<Lineage>> {
         let families = self.weights();
         let shares = Family::ALL.map(|it| if families[it as usize].is_empty() { 0 } else { it.share() });
         let mut state = |_| {
-            if self.entries.is_empty() || choices.below(5) < MINIATURES_IN_FIVE {
+            if self.entries.is_empty() || choices.below(5) < 2 {
                 return Arc::new(Lineage::within(choices.seed(), 0));
             }
             let family = &families[choices.weighted(&shares)];
@@ -133,7 +130,7 @@ fn read_entry(line: &str) -> Option<Sighting> {
         return None;
     };
     let entry = Sighting {
-        shape: Shape(u64::from_str_radix(shape, 16).ok()?),
+        shape: Shape::from_bits(u64::from_str_radix(shape, 16).ok()?)?,
         visits: visits.parse().ok()?,
         cost: cost.parse().ok()?,
         state: Arc::new(state.parse().ok()?),

@@ -16,6 +16,8 @@ pub(crate) enum Family {
     Holder,
     /// A version, and where a backend has stopped meanwhile.
     Pause,
+    /// A version, what an idle backend holds, and the kinds of index that the table has.
+    Setting,
     /// Where one backend has stopped, and where another stands.
     Overlap,
     /// A coverage mark that has just been reached.
@@ -28,11 +30,12 @@ pub(crate) enum Family {
 }
 
 impl Family {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Version,
         Self::Link,
         Self::Holder,
         Self::Pause,
+        Self::Setting,
         Self::Overlap,
         Self::Mark,
         Self::Past,
@@ -42,18 +45,18 @@ impl Family {
     pub(crate) fn share(self) -> u32 {
         match self {
             Self::Overlap | Self::Mark => 1,
-            Self::Version => 2,
-            Self::Holder | Self::Past => 3,
-            Self::Link | Self::Pause => 4,
+            Self::Version | Self::Setting | Self::Past => 2,
+            Self::Holder => 3,
+            Self::Link | Self::Pause => 5,
             // Three times all the others together.
-            Self::Focus => 54,
+            Self::Focus => 63,
         }
     }
 }
 
 /// A hash of one fact. Its lowest bits are its family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Shape(pub(crate) u64);
+pub(crate) struct Shape(pub(super) u64);
 
 pub(super) fn mix(hash: u64, part: u64) -> u64 {
     (hash ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
@@ -61,11 +64,16 @@ pub(super) fn mix(hash: u64, part: u64) -> u64 {
 
 impl Shape {
     pub(super) fn of(family: Family, parts: [u64; 3]) -> Self {
-        Self(parts.into_iter().fold(1, mix) << 3 | family as u64)
+        Self(parts.into_iter().fold(1, mix) << 4 | family as u64)
+    }
+
+    /// The shape with this hash, if there can be one.
+    pub(super) fn from_bits(bits: u64) -> Option<Self> {
+        ((bits & 15) < Family::ALL.len() as u64).then_some(Self(bits))
     }
 
     pub(crate) fn family(self) -> Family {
-        Family::ALL[(self.0 & 7) as usize]
+        Family::ALL[(self.0 & 15) as usize]
     }
 }
 

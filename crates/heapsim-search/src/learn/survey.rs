@@ -132,6 +132,9 @@ impl Surveyor {
         let Some(relation) = fates.world.storage().get(file) else { return };
         let Some(page) = relation.page(block).filter(|it| !it.is_new()) else { return };
         let map = u64::from(relation.vm().get(block).bits());
+        let indexes =
+            fates.world.catalog().all_definitions().filter(|it| it.file == file).flat_map(|it| &it.indexes);
+        let methods = indexes.fold(0, |all, it| all | 1 << it.method as u64);
         for (offset, _) in page.line_pointers() {
             let Some(header) = page.tuple_header(offset) else { continue };
             let (life, is_toasted) = (fates.life(&header), header.has(Infomask::HASEXTERNAL));
@@ -153,6 +156,12 @@ impl Surveyor {
             }
             for (at, stance) in self.sessions.iter().enumerate().filter_map(|(at, it)| Some((at, it.stance?)))
             {
+                if stance.is_idle {
+                    shapes.push(Shape::of(
+                        Family::Setting,
+                        [life >> 3, stance.code, methods << 1 | u64::from(is_last)],
+                    ));
+                }
                 let family = if stance.is_idle { Family::Holder } else { Family::Pause };
                 shapes.push(Shape::of(family, [life, stance.code, fates.bond(backend_of(at), &header)]));
             }

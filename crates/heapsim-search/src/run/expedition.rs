@@ -1,6 +1,7 @@
 //! A run that goes back to one state, and tries many short sequences of acts from there.
 
 use std::hash::Hash;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use heapsim_engine::Marks;
@@ -12,9 +13,9 @@ use crate::generate::Phase;
 use crate::learn::{ActSeed, Logbook, Shape};
 use crate::{Choices, Corpus, Lineage};
 
-/// An expedition does this much work, and so many times what it took to get to its start.
-const LEAST_WORK: u64 = 300;
-const WORK_PER_START: u64 = 8;
+/// An expedition does the work that it took to get to its start once more, and then so many times more, within these bounds.
+const WORK_PER_START: u64 = 7;
+const WORK: RangeInclusive<u64> = 600..=1800;
 /// What it costs to copy a run, in the units of its work.
 const COPY_WORK: u64 = 8;
 
@@ -142,7 +143,7 @@ impl Run<'_> {
             work: 0,
             marks: Marks::default(),
         };
-        let budget = LEAST_WORK + WORK_PER_START * self.sim.work();
+        let budget = self.sim.work() + (WORK_PER_START * self.sim.work()).clamp(*WORK.start(), *WORK.end());
         let mut ending = (self, name.clone());
         expedition.pitch(ending.clone());
         while expedition.work < budget && ending.0.trouble.is_none() {
