@@ -42,6 +42,16 @@ impl Lineage {
         self.branch.as_ref().map_or(0, |it| it.acts.len())
     }
 
+    /// The state one act or one move earlier, if there is one.
+    pub(crate) fn before(&self) -> Option<Self> {
+        let mut branch = self.branch.clone()?;
+        if branch.acts.pop().is_none() {
+            // A state after no moves would be that of a miniature.
+            branch.after_moves = branch.after_moves.checked_sub(1).filter(|it| *it > 0)?;
+        }
+        Some(Self { root: self.root, branch: Some(branch) })
+    }
+
     /// This branch with one more act.
     pub(crate) fn then(&self, act: ActSeed) -> Self {
         let longer = |it: &Branch| Branch { acts: [&it.acts[..], &[act]].concat(), ..*it };

@@ -33,6 +33,8 @@ impl<'a> Logbook<'a> {
     pub(crate) fn arrive(&mut self, shapes: &[Shape], state: &Arc<Lineage>, cost: u32) -> f64 {
         let mut rarity = f64::EPSILON;
         for &shape in shapes {
+            let earlier = shape.leads_up_to_the_focus().then(|| state.before()).flatten().map(Arc::new);
+            let state = earlier.as_ref().unwrap_or(state);
             let at = *self.positions.entry(shape).or_insert_with(|| {
                 self.sightings.push((
                     Sighting { shape, visits: 0, state: state.clone(), cost },
@@ -40,12 +42,12 @@ impl<'a> Logbook<'a> {
                 ));
                 self.sightings.len() - 1
             });
-            let (sighting, earlier) = &mut self.sightings[at];
+            let (sighting, known) = &mut self.sightings[at];
             sighting.visits += 1;
             if cost < sighting.cost {
                 (sighting.state, sighting.cost) = (state.clone(), cost);
             }
-            rarity = self.corpus.rarity(shape, earlier.saturating_add(sighting.visits)).max(rarity);
+            rarity = self.corpus.rarity(shape, known.saturating_add(sighting.visits)).max(rarity);
         }
         rarity.sqrt() / f64::from(cost)
     }

@@ -67,6 +67,11 @@ impl Shape {
         Self(parts.into_iter().fold(1, mix) << 4 | family as u64)
     }
 
+    /// Half of the shapes at the focus stand for the state just before, from which it can be reached in other ways.
+    pub(super) fn leads_up_to_the_focus(self) -> bool {
+        self.family() == Family::Focus && self.0 >> 63 == 1
+    }
+
     /// The shape with this hash, if there can be one.
     pub(super) fn from_bits(bits: u64) -> Option<Self> {
         ((bits & 15) < Family::ALL.len() as u64).then_some(Self(bits))

@@ -54,10 +54,10 @@ fn a_finding_in_a_branch_is_found_again_by_its_name_alone() {
 #[test]
 fn a_focus_brings_more_runs_to_its_mark() {
     const MARK: &str = "index-page-reused";
-    let (fuzz, folder) = (Simulator::new().block_size(BlockSize::Kb1).fuzz().runs(500), Folder::new());
+    let (fuzz, folder) = (Simulator::new().block_size(BlockSize::Kb1).fuzz().runs(700), Folder::new());
     let [plain, focused] = [fuzz.clone().corpus(folder.path("c")), fuzz.focus(MARK)].map(|it| {
         let marks = it.run().unwrap().marks(None);
         marks.into_iter().find(|it| it.0 == MARK).unwrap().1
     });
-    assert!(focused > plain + 40, "{plain} and {focused}");
+    assert!(focused > 2 * plain + 20, "{plain} and {focused}");
 }
