@@ -140,7 +140,8 @@ pub(crate) fn liveness_for_build(
     let Some((link, liveness)) = heap_prune_satisfies_vacuum(cx, table.file, tid, horizon) else {
         return Ok(None);
     };
-    let is_beyond_use = liveness == Liveness::RecentlyDead && has_outlived_its_chunks(cx, table, tid)?;
+    let is_beyond_use =
+        liveness == Liveness::RecentlyDead && has_outlived_its_chunks(cx, table, tid, horizon)?;
     Ok((liveness != Liveness::Dead && !is_beyond_use).then_some((link, liveness)))
 }
 

@@ -240,7 +240,7 @@ pub fn copy_table_data(
         let (header, liveness) = examined.expect("nobody else has the table");
         let is_past = liveness == Liveness::RecentlyDead
             && (cx.db.multis.updater(&header).precedes(cutoffs.oldest_xmin)
-                || has_outlived_its_chunks(cx, old, tid)?);
+                || has_outlived_its_chunks(cx, old, tid, cutoffs.oldest_xmin)?);
         if liveness == Liveness::Dead || is_past {
             // `rewrite_heap_dead_tuple` takes a version whose successor is dead to be dead too.
             rewrite.unresolved.remove(&(header.xmin().0, tid));

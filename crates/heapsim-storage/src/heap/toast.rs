@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use heapsim_page::{
-    CommandId, Datum, HeapTuple, Infomask, ItemPointer, Oid, ToastPointer, TupleHeader, maxalign,
+    CommandId, Datum, HeapTuple, Infomask, ItemPointer, Oid, ToastPointer, TransactionId, TupleHeader,
+    maxalign,
 };
 use heapsim_scenario::{LockMode, SqlError, SqlResult, Storage, Value};
 
@@ -15,6 +16,8 @@ use super::insert::{InsertOptions, heap_abort_speculative, heap_insert};
 use super::row::{damaged, datum_of, heap_fetch, stored_datums};
 use crate::access::{index_lookup, peek_index_tids};
 use crate::btree::{BtreeInsert, UniqueCheck, index_form_tuple};
+use crate::heap::heap_prune_satisfies_vacuum;
+use crate::xact::Liveness;
 use crate::xact::TupleVisibility;
 use crate::{Bug, Cx, Event, Index, LockTag, Mark, Table};
 
@@ -136,15 +139,31 @@ fn pointers_of(cx: &Cx<'_>, table: &Table, tid: ItemPointer) -> SqlResult<Vec<(u
     Ok(pointers.collect())
 }
 
-/// Whether a recently dead version is to be taken for dead, because one of its out-of-line values has been vacuumed away.
+/// Whether a recently dead version is to be taken for dead, because one of its out-of-line values is dead or gone.
 ///
 /// That happens if a later version shared the value and was deleted by an older xid, or if the horizon has moved back, as when a
 /// standby's feedback arrives. No snapshot sees such a version, but PostgreSQL 18.6 goes on to read it.
-pub(crate) fn has_outlived_its_chunks(cx: &mut Cx<'_>, table: &Table, tid: ItemPointer) -> SqlResult<bool> {
-    Ok(!cx.rules.has_bug(Bug::ToastGoneBeforeItsRow)
-        && pointers_of(cx, table, tid)?
-            .into_iter()
-            .any(|(_, pointer)| toast_peek_datum(cx, table, pointer).is_err()))
+pub(crate) fn has_outlived_its_chunks(
+    cx: &mut Cx<'_>,
+    table: &Table,
+    tid: ItemPointer,
+    horizon: TransactionId,
+) -> SqlResult<bool> {
+    let Some(toast) = table.toast.as_ref().filter(|_| !cx.rules.has_bug(Bug::ToastGoneBeforeItsRow)) else {
+        return Ok(false);
+    };
+    for (_, pointer) in pointers_of(cx, table, tid)? {
+        let index = toast_index(cx, table, toast);
+        let chunks = peek_index_tids(cx, &index, &[Value::Int(pointer.value.0.into())])?;
+        // Any read of its page may prune a chunk that is dead.
+        let mut is_dead = |chunk| {
+            matches!(heap_prune_satisfies_vacuum(cx, toast.file, chunk, horizon), Some((_, Liveness::Dead)))
+        };
+        if chunks.into_iter().any(&mut is_dead) || toast_peek_datum(cx, table, pointer).is_err() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Deletes or withdraws the chunks of the version at `tid`.
