@@ -34,6 +34,16 @@ pub(super) fn repeat(text: &str, times: u32) -> Expr {
     Expr::call("repeat", vec![Expr::text(text), number(times)])
 }
 
+/// `condition`, and the predicate of `index` if it is partial.
+pub(super) fn within_predicate(index: &CreateIndex, condition: Expr) -> Expr {
+    index.predicate.iter().cloned().fold(condition, |left, right| left.binary(BinaryOp::And, right))
+}
+
+/// A condition that spares one row in a few.
+fn most_ids(choices: &mut dyn Choices) -> Expr {
+    modulo(Expr::column("id"), choices.between(3, 9)).compare(CompareOp::Ne, number(choices.below(3)))
+}
+
 /// A condition that nearly all of an index's entries meet, if it can serve one.
 pub(super) fn whole_index(index: &CreateIndex) -> Option<Expr> {
     let has_key = match index.keys[0].expr.clone() {
@@ -41,8 +51,7 @@ pub(super) fn whole_index(index: &CreateIndex) -> Option<Expr> {
         key if key == Expr::column("id") => key.compare(CompareOp::Ge, number(0)),
         key => Expr::Is { operand: Box::new(key), negated: true, test: IsTest::Null },
     };
-    let condition =
-        index.predicate.iter().cloned().fold(has_key, |left, right| left.binary(BinaryOp::And, right));
+    let condition = within_predicate(index, has_key);
     (!matches!(index.method, IndexMethod::Gin | IndexMethod::Hash)).then_some(condition)
 }
 
@@ -162,12 +171,12 @@ impl Schema {
     }
 
     pub(super) fn condition_for(&self, index: &CreateIndex, choices: &mut dyn Choices) -> Expr {
-        let and = |left: Expr, right| left.binary(BinaryOp::And, right);
         let mut condition = self.condition_on(&index.keys[0].expr, index.method, choices);
         if let Some(second) = index.keys.get(1).filter(|_| choices.one_in(4)) {
-            condition = and(condition, self.condition_on(&second.expr, index.method, choices));
+            condition =
+                condition.binary(BinaryOp::And, self.condition_on(&second.expr, index.method, choices));
         }
-        index.predicate.iter().cloned().fold(condition, and)
+        within_predicate(index, condition)
     }
 
     pub(super) fn some_index(&self, choices: &mut dyn Choices) -> Option<&CreateIndex> {
@@ -203,8 +212,7 @@ impl Schema {
             // A leaf is emptied only by neighbours in its index's order, or by most rows.
             _ if self.style.keys_per_leaf.is_some() && choices.one_in(3) => match self.some_index(choices) {
                 Some(index) if choices.one_in(3) => self.condition_for(index, choices),
-                _ => modulo(Expr::column("id"), choices.between(3, 9))
-                    .compare(CompareOp::Ne, number(choices.below(3))),
+                _ => most_ids(choices),
             },
             0..=3 => id_range(first, first + choices.scaled(self.next_id / 2) - 1, false),
             4 | 5 => modulo(Expr::column("id"), choices.between(3, 9))
@@ -217,8 +225,7 @@ impl Schema {
 
     /// A condition for a run of neighbours in an index, or for most rows. Only those empty a leaf.
     fn much_of_an_index(&self, choices: &mut dyn Choices) -> Expr {
-        let spared = modulo(Expr::column("id"), choices.between(3, 9))
-            .compare(CompareOp::Ne, number(choices.below(3)));
+        let spared = most_ids(choices);
         let Some(key @ Expr::Column { name, .. }) = self.some_index(choices).map(|it| &it.keys[0].expr)
         else {
             return spared;

@@ -1,12 +1,12 @@
 //! Generated queries.
 
 use heapsim_scenario::{
-    BinaryOp, Call, CompareOp, CreateIndex, Expr, IndexMethod, Ordered, RowLockMode, Select, Source,
-    Statement, TableRef, WaitPolicy,
+    Call, CompareOp, CreateIndex, Expr, IndexMethod, Ordered, RowLockMode, Select, Source, Statement,
+    TableRef, WaitPolicy,
 };
 
 use super::Theme;
-use super::expressions::{number, whole_index};
+use super::expressions::{number, whole_index, within_predicate};
 use super::long::BODY;
 use super::schema::{Schema, TABLE};
 use super::statements::item;
@@ -118,11 +118,7 @@ impl Schema {
             (key @ Expr::Column { name, .. }, 1..=3) => {
                 let equal =
                     key.clone().compare(CompareOp::Eq, self.value_of(name, number(self.some_id(choices))));
-                let filter = index
-                    .predicate
-                    .iter()
-                    .cloned()
-                    .fold(equal, |left, right| left.binary(BinaryOp::And, right));
+                let filter = within_predicate(index, equal);
                 Select {
                     items: vec![item(Expr::column("v"))],
                     filter: Some(filter),

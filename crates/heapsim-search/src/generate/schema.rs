@@ -194,10 +194,9 @@ impl Schema {
     pub(super) fn draw_index(&mut self, choices: &mut dyn Choices) -> CreateIndex {
         let odds = self.style.odds();
         let (first, second) = choices.pick(&[("a", "b"), ("b", "a"), ("id", "a"), ("a", "id"), ("b", "v")]);
-        // An index on what has just changed meets chains whose versions differ in its key.
-
         // Only the other columns have runs of equal keys.
         let first = if self.style.has_few_leaves() && first == "id" { "b" } else { first };
+        // An index on what has just changed meets chains whose versions differ in its key.
         let first =
             self.assigned.filter(|it| *it != second && choices.one_in(odds.assigned_key)).unwrap_or(first);
         let long = if self.has("k") { "k" } else { second };

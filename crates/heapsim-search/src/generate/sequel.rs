@@ -161,7 +161,7 @@ impl<'a> Scenery<'a> {
             has_standby: style.is_some_and(|it| it.servers == Servers::Standby),
             has_server_calls: self.chores.iter().flatten().any(is_server_call),
             rebuilds: style.filter(|_| self.has_features).map_or(&[], Feature::rebuilds),
-            has_leaves: style.is_some_and(|it| it.keys_per_leaf.is_some() && !it.has_toasted_keys),
+            has_leaves: style.is_some_and(Style::fills_leaves),
             is_drained,
         };
         self.phase = self.phase.next(props.has_leaves, seen, choices);

@@ -101,14 +101,19 @@ impl Style {
         Odds::of(self)
     }
 
+    /// Whether the table has the rows to fill several leaves with.
+    pub(super) fn fills_leaves(self) -> bool {
+        self.keys_per_leaf.is_some() && !self.has_toasted_keys
+    }
+
     /// Whether it is a miniature that needs no rows to fill leaves with.
     pub(super) fn has_few_rows(self) -> bool {
-        self.is_miniature && (self.keys_per_leaf.is_none() || self.has_toasted_keys)
+        self.is_miniature && !self.fills_leaves()
     }
 
     /// Whether it is a miniature with just enough rows for that.
     pub(super) fn has_few_leaves(self) -> bool {
-        self.is_miniature && !self.has_few_rows()
+        self.is_miniature && self.fills_leaves()
     }
 
     /// These habits for a table that is as small as can be.
