@@ -72,7 +72,7 @@ impl Bug {
                 "a range's summary covers every recently dead version, and REINDEX sets indcheckxmin"
             }
             Self::ToastGoneBeforeItsRow => {
-                "a rewrite or an index build takes a recently dead tuple whose chunks are gone for dead"
+                "a rewrite or an index build treats a recently dead tuple as dead if its chunks are dead or gone"
             }
         }
     }

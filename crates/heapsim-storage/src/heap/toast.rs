@@ -153,13 +153,14 @@ pub(crate) fn has_outlived_its_chunks(
         return Ok(false);
     };
     for (_, pointer) in pointers_of(cx, table, tid)? {
-        let index = toast_index(cx, table, toast);
-        let chunks = peek_index_tids(cx, &index, &[Value::Int(pointer.value.0.into())])?;
+        let chunks = peek_chunks(cx, table, toast, pointer)?;
         // Any read of its page may prune a chunk that is dead.
-        let mut is_dead = |chunk| {
+        let is_dead = |&chunk| {
             matches!(heap_prune_satisfies_vacuum(cx, toast.file, chunk, horizon), Some((_, Liveness::Dead)))
         };
-        if chunks.into_iter().any(&mut is_dead) || toast_peek_datum(cx, table, pointer).is_err() {
+        if chunks.iter().any(is_dead)
+            || payloads_of(cx, toast, &chunks)?.len() != pointer.stored_size as usize
+        {
             return Ok(true);
         }
     }
@@ -304,17 +305,33 @@ pub(super) fn toast_peek_datum(
     pointer: ToastPointer,
 ) -> SqlResult<Datum<'static>> {
     let toast = table.toast.as_ref().ok_or_else(|| missing_chunk(table, pointer))?;
-    let mut bytes = Vec::with_capacity(pointer.stored_size as usize);
-    let index = toast_index(cx, table, toast);
-    for tid in peek_index_tids(cx, &index, &[Value::Int(pointer.value.0.into())])? {
-        let tuple = cx.linked_page(toast.file, tid.block)?.heap_tuple(tid.offset);
-        let chunk = tuple.and_then(|tuple| tuple.datums(&toast.attributes).nth(2));
-        bytes.extend_from_slice(&chunk.as_ref().and_then(Datum::payload).unwrap_or_default());
-    }
+    let chunks = peek_chunks(cx, table, toast, pointer)?;
+    let bytes = payloads_of(cx, toast, &chunks)?;
     if bytes.len() != pointer.stored_size as usize {
         return Err(missing_chunk(table, pointer));
     }
     Ok(if pointer.is_compressed() { Datum::Compressed(bytes.into()) } else { Datum::Plain(bytes.into()) })
+}
+
+fn peek_chunks(
+    cx: &mut Cx<'_>,
+    table: &Table,
+    toast: &Table,
+    pointer: ToastPointer,
+) -> SqlResult<Vec<ItemPointer>> {
+    let index = toast_index(cx, table, toast);
+    peek_index_tids(cx, &index, &[Value::Int(pointer.value.0.into())])
+}
+
+/// The data of those `chunks` that are still there, end to end.
+fn payloads_of(cx: &mut Cx<'_>, toast: &Table, chunks: &[ItemPointer]) -> SqlResult<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for tid in chunks {
+        let tuple = cx.linked_page(toast.file, tid.block)?.heap_tuple(tid.offset);
+        let chunk = tuple.and_then(|tuple| tuple.datums(&toast.attributes).nth(2));
+        bytes.extend_from_slice(&chunk.as_ref().and_then(Datum::payload).unwrap_or_default());
+    }
+    Ok(bytes)
 }
 
 fn missing_chunk(table: &Table, pointer: ToastPointer) -> SqlError {
