@@ -64,6 +64,12 @@ impl dyn Choices + '_ {
         f64::from(self.below(u32::MAX)) / f64::from(u32::MAX)
     }
 
+    /// A position in `sums`, which are the running totals of some weights, in proportion to those.
+    pub(crate) fn among_sums(&mut self, sums: &[f64]) -> usize {
+        let drawn = sums[sums.len() - 1] * self.fraction();
+        sums.partition_point(|it| *it < drawn)
+    }
+
     /// A seed for another source.
     pub(crate) fn seed(&mut self) -> u64 {
         u64::from(self.below(u32::MAX)) << 32 | u64::from(self.below(u32::MAX))

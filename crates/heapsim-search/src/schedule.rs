@@ -59,6 +59,12 @@ impl<'a> Sessions<'a> {
         self.status(session) == Status::WaitingForLock && self.sim.world().is_deadlocked(backend_of(session))
     }
 
+    /// The deadlock check of the first session that is in a cycle.
+    pub(crate) fn deadlock_check(&self) -> Option<Move> {
+        let step = self.current((0..self.count()).find(|it| self.is_deadlocked(*it))?)?;
+        Some(Move { step, until: Until::DeadlockCheck })
+    }
+
     /// Starts or resumes the present step of a session that can run.
     pub(crate) fn run(
         &mut self,
@@ -131,8 +137,8 @@ impl<'a> Sessions<'a> {
             self.status(step.session) == Status::WaitingForPin
                 || blockers.iter().any(|it| world.status(*it) == Status::Idle)
         };
-        if let Some(&step) = stuck.iter().find(|step| self.is_deadlocked(step.session)) {
-            return Ok(Some(Move { step, until: Until::DeadlockCheck }));
+        if let Some(check) = self.deadlock_check() {
+            return Ok(Some(check));
         }
         match (stuck.iter().find(is_hopeless), stuck.first()) {
             (Some(&step), _) => Ok(Some(Move { step, until: Until::Cancel })),

@@ -69,17 +69,18 @@ impl Corpus {
         }
     }
 
-    /// For each family, its entries with the sums of their weights. Those are likelier that are rare and cheap, and whose seed has led to few others.
-    fn weights(&self) -> [Vec<(f64, usize)>; Family::ALL.len()] {
+    /// For each family, its entries and the running totals of their weights. Those are likelier that are rare and cheap, and whose seed has led to few others.
+    fn weights(&self) -> [(Vec<&Sighting>, Vec<f64>); Family::ALL.len()] {
         let mut kin = FxHashMap::<u64, u32>::default();
         self.entries.iter().for_each(|it| *kin.entry(it.state.root).or_default() += 1);
-        let mut families: [Vec<(f64, usize)>; Family::ALL.len()] = Default::default();
-        for (at, entry) in self.entries.iter().enumerate() {
+        let mut families: [(Vec<_>, Vec<f64>); Family::ALL.len()] = Default::default();
+        for entry in &self.entries {
             let weight = self.rarity(entry.shape, entry.visits)
                 / f64::from(entry.cost)
                 / f64::from(kin[&entry.state.root] + 64);
-            let family = &mut families[entry.shape.family() as usize];
-            family.push((family.last().map_or(0.0, |it| it.0) + weight, at));
+            let (entries, sums) = &mut families[entry.shape.family() as usize];
+            entries.push(entry);
+            sums.push(sums.last().unwrap_or(&0.0) + weight);
         }
         families
     }
@@ -87,14 +88,13 @@ impl Corpus {
     /// Draws `count` states. Two in five are new miniatures. Each of the others is that of a shape, whose family is drawn first.
     pub(crate) fn draw(&self, count: u64, choices: &mut dyn Choices) -> Vec<Arc<Lineage>> {
         let families = self.weights();
-        let shares = Family::ALL.map(|it| if families[it as usize].is_empty() { 0 } else { it.share() });
+        let shares = Family::ALL.map(|it| if families[it as usize].0.is_empty() { 0 } else { it.share() });
         let mut state = |_| {
             if self.entries.is_empty() || choices.below(5) < 2 {
                 return Arc::new(Lineage::within(choices.seed(), 0));
             }
-            let family = &families[choices.weighted(&shares)];
-            let drawn = family[family.len() - 1].0 * choices.fraction();
-            self.entries[family[family.partition_point(|it| it.0 < drawn)].1].state.clone()
+            let (entries, sums) = &families[choices.weighted(&shares)];
+            entries[choices.among_sums(sums)].state.clone()
         };
         (0..count).map(&mut state).collect()
     }

@@ -69,12 +69,26 @@ impl Branch<'_, '_> {
         let (on_standby, on_primary): (Vec<_>, Vec<_>) =
             order.partition(|it| self.seen[*it].held.connection_to_standby);
         on_primary.into_iter().try_for_each(|it| self.call_back(it))?;
+        self.break_deadlock()?;
         self.cast(Act { deed: Deed::CatchUp, pauses: false })?;
         on_standby.into_iter().try_for_each(|it| self.call_back(it))?;
         if self.seen.iter().any(|it| it.held.xid) {
             self.cast(Act { deed: Deed::Give(Actor::Outsider, Cue::Grab), pauses: false })?;
         }
         Ok(())
+    }
+
+    /// If some sessions wait for each other, one has its deadlock check, and then the others go on.
+    fn break_deadlock(&mut self) -> Result<(), Halt> {
+        let Run { case, sim, digest, notes, .. } = &mut *self.run;
+        let mut sessions = Sessions::resume(sim, &case.spec, digest);
+        let Some(check) = sessions.deadlock_check() else { return Ok(()) };
+        case.schedule.get_or_insert_default().push(check);
+        if let Some(progress) = sessions.attempt(check)? {
+            notes.after_move(sessions.sim, (check.step.session, progress));
+        }
+        self.look();
+        (0..self.seen.len()).try_for_each(|it| self.perform(it, None))
     }
 
     fn call_back(&mut self, session: usize) -> Result<(), Halt> {

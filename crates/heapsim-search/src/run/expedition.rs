@@ -72,12 +72,12 @@ impl<'a> Expedition<'a, '_> {
         } else {
             let shares = Phase::ALL.map(|it| it.share() * self.camps[it as usize].len().min(3) as u32);
             let camps = &mut self.camps[choices.weighted(&shares)];
-            let mut left = camps.iter().map(Camp::weight).sum::<f64>() * choices.fraction();
-            let at = camps.iter().position(|it| {
-                left -= it.weight();
-                left < 0.0
-            });
-            let camp = &mut camps[at.unwrap_or(0)];
+            let add = |sum: &mut f64, it: &Camp<'_>| {
+                *sum += it.weight();
+                Some(*sum)
+            };
+            let at = choices.among_sums(&camps.iter().scan(0.0, add).collect::<Vec<_>>());
+            let camp = &mut camps[at];
             camp.tries += 1;
             camp
         };
