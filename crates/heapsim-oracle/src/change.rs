@@ -79,7 +79,7 @@ pub(crate) fn check_update(
             format!("stored another {} than its SET list gives for this version", table.scope[at].name);
         return Err(wrong_write(table, &problem, Some(old)));
     }
-    let changes_key = set.key_columns.iter().any(|&(at, _)| before[at] != new.0[at]);
+    let changes_key = set.key_columns.iter().any(|it| it.is_certain && before[it.at] != new.0[it.at]);
     Ok(if changes_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate })
 }
 
@@ -157,12 +157,12 @@ impl Change {
         let table = &self.scan.table;
         let Some(set) = self.set.as_ref().filter(|_| !self.is_remote) else { return RowLockMode::Update };
         // Keys are compared as stored, and equal values of variable length can be stored differently.
-        let mut may_change_key = set.key_columns.iter().any(|(_, ty)| ty.width().is_none());
+        let mut may_change_key = set.key_columns.iter().any(|it| it.ty.width().is_none());
         // For a trigger the row is locked before its new key is known.
         may_change_key |= table.triggers.is_some() && set.assigns_a_key();
         if !may_change_key && (table.triggers.is_some() || set.assigns_a_key()) {
             may_change_key = self.possible_versions(db, due, row).iter().any(|(old, new)| {
-                set.key_columns.iter().any(|&(at, _)| new.get(at) != Some(&old.as_row_of(table)[at]))
+                set.key_columns.iter().any(|it| new.get(it.at) != Some(&old.as_row_of(table)[it.at]))
             });
         }
         if may_change_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate }

@@ -7,6 +7,7 @@ use heapsim_scenario::{Assignment, Expr, NoEnvironment, Scalar, Scope, SystemFun
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use crate::schema::KeyColumn;
 use crate::{Table, UniqueIndex};
 
 /// Whether `scalar` depends on nothing but the first `width` values of a row.
@@ -210,7 +211,7 @@ pub(crate) struct SetList {
     triggers: Vec<(usize, Scalar)>,
     /// The columns of a row.
     width: usize,
-    pub(crate) key_columns: Vec<(usize, Type)>,
+    pub(crate) key_columns: Vec<KeyColumn>,
 }
 
 impl SetList {
@@ -232,7 +233,7 @@ impl SetList {
     }
 
     pub(crate) fn assigns_a_key(&self) -> bool {
-        self.assignments.iter().any(|(at, _)| self.key_columns.iter().any(|key| key.0 == *at))
+        self.assignments.iter().any(|(at, _)| self.key_columns.iter().any(|key| key.at == *at))
     }
 
     /// The row that replaces `old`. The SET list reads `inputs`.

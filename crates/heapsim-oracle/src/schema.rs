@@ -38,6 +38,15 @@ pub struct UniqueIndex {
     pub is_valid: bool,
 }
 
+/// A column that is a key of a unique index.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct KeyColumn {
+    pub(crate) at: usize,
+    pub(crate) ty: Type,
+    /// Whether every backend takes it for a key. An index that is being built or dropped concurrently may be unknown to some.
+    pub(crate) is_certain: bool,
+}
+
 /// A table.
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -98,10 +107,13 @@ impl Table {
         self.own_scope().iter().position(|it| it.name == column)
     }
 
-    /// The columns that a foreign key could reference. Changing one conflicts with `FOR KEY SHARE`.
-    pub(crate) fn key_columns(&self) -> Vec<(usize, Type)> {
+    /// The columns of the unique indexes that a foreign key could use. Changing one conflicts with `FOR KEY SHARE`.
+    pub(crate) fn key_columns(&self) -> Vec<KeyColumn> {
         let plain_keys = |index: &UniqueIndex| -> Option<Vec<_>> {
-            let column = |key: &Scalar| if let Scalar::Column(at, ty) = *key { Some((at, ty)) } else { None };
+            let column = |key: &Scalar| match *key {
+                Scalar::Column(at, ty) => Some(KeyColumn { at, ty, is_certain: index.is_valid }),
+                _ => None,
+            };
             index.keys.iter().map(column).collect()
         };
         let complete = self.unique_indexes.iter().filter(|index| index.predicate.is_none());
