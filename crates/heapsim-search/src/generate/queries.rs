@@ -111,22 +111,33 @@ impl Schema {
     pub(super) fn parked_query(&self, choices: &mut dyn Choices) -> Select {
         let walk = self.index_walk(choices);
         let Some(index) = self.some_index(choices) else { return walk };
-        match (&index.keys[0].expr, choices.below(8)) {
-            (_, 0) if walk.order_by.is_empty() => {
+        match choices.below(8) {
+            0 if walk.order_by.is_empty() => {
                 Select { filter: Some(self.condition_for(index, choices)), ..walk }
             }
-            (key @ Expr::Column { name, .. }, 1..=3) => {
-                let equal =
-                    key.clone().compare(CompareOp::Eq, self.value_of(name, number(self.some_id(choices))));
-                let filter = within_predicate(index, equal);
-                Select {
-                    items: vec![item(Expr::column("v"))],
-                    filter: Some(filter),
-                    order_by: Vec::new(),
-                    ..walk
-                }
-            }
+            1..=3 => self.equal_keys(index, choices).unwrap_or(walk),
             _ => walk,
+        }
+    }
+
+    /// A query that streams the rows that share one key of `index`, if that starts with a column.
+    fn equal_keys(&self, index: &CreateIndex, choices: &mut dyn Choices) -> Option<Select> {
+        let key @ Expr::Column { name, .. } = &index.keys[0].expr else { return None };
+        let equal = key.clone().compare(CompareOp::Eq, self.value_of(name, number(self.some_id(choices))));
+        Some(Select {
+            items: vec![item(Expr::column("v"))],
+            from: Some(Source::Table(TableRef::named(TABLE))),
+            filter: Some(within_predicate(index, equal)),
+            ..Select::default()
+        })
+    }
+
+    /// A query to scroll through. Only a run of equal keys takes a cursor through a hash index.
+    pub(super) fn scrolling_query(&self, choices: &mut dyn Choices) -> Select {
+        let index = self.some_index(choices).filter(|it| it.method == IndexMethod::Hash);
+        match index.and_then(|it| self.equal_keys(it, choices)) {
+            Some(query) => Select { items: ["ctid", "id"].map(Expr::column).map(item).into(), ..query },
+            None => self.query(true, choices),
         }
     }
 

@@ -66,13 +66,14 @@ impl Writer<'_> {
     fn cursor(&mut self, locks: bool) {
         self.begin();
         if !std::mem::replace(&mut self.open.has_cursor, true) {
+            let scrolls = self.schema.style.feature == Some(Feature::ScrollCursors) && !locks;
             let query = Box::new(if locks {
                 self.schema.locking_query(self.choices)
+            } else if scrolls {
+                self.schema.scrolling_query(self.choices)
             } else {
                 self.schema.query(true, self.choices)
             });
-            let scrolls =
-                self.schema.style.feature == Some(Feature::ScrollCursors) && query.locking.is_none();
             let scroll = (scrolls && !self.choices.one_in(4)).then_some(true);
             self.push([Statement::Declare { cursor: CURSOR.into(), query, scroll }]);
         } else if self.choices.one_in(5) {

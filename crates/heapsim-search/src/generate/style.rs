@@ -179,8 +179,11 @@ impl Style {
             has_padded_keys: choices.one_in(12),
             has_long_values: matches!(theme, Theme::Anything | Theme::Builds | Theme::Keys)
                 && choices.one_in(10),
-            method: choices
-                .pick(&[Btree, Btree, Btree, Btree, Btree, Btree, Btree, Btree, Gist, Gist, Brin, Hash]),
+            method: choices.pick(match feature {
+                // Only these can be scanned backwards.
+                Some(Feature::ScrollCursors) => &[Btree, Hash],
+                _ => &[Btree, Btree, Btree, Btree, Btree, Btree, Btree, Btree, Gist, Gist, Brin, Hash],
+            }),
             // Key-share is the one lock that can outlast an update, so it has the most to go wrong.
             lock_mode: choices.pick(&[KeyShare, KeyShare, KeyShare, KeyShare, Share, NoKeyUpdate, Update]),
             freezes: choices.pick(&[12, 4, 2]),
