@@ -8,7 +8,7 @@ named_enum! {
         StandbyIosNoPinScan "standby-ios-no-pin-scan"
             "replay takes a cleanup lock only on the leaves that lose entries, so a standby's index-only scan returns deleted rows",
         StandbyUsesNewerIndex "standby-uses-newer-index"
-            "a standby snapshot uses a newer index, whose build left out versions that it sees",
+            "a standby snapshot uses a newer index or BRIN summary, which leaves out versions that it sees",
         HotChainFollowsLocker "hot-chain-follows-locker"
             "a HOT chain walk takes a locker for an updater, and follows the link that an aborted update left",
         UpdateInheritsEndedLocker "update-inherits-ended-locker"
@@ -46,7 +46,9 @@ impl Bug {
             Self::StandbyIosNoPinScan => {
                 "replay cancels a query that pins any leaf of an index before it frees line pointers"
             }
-            Self::StandbyUsesNewerIndex => "on a standby, only snapshots from after an index's build use it",
+            Self::StandbyUsesNewerIndex => {
+                "on a standby, only snapshots from after an index's build use it, and a BRIN summary cancels those that it would fail"
+            }
             Self::HotChainFollowsLocker => "a tuple whose xmax is only a locker has no successor",
             Self::UpdateInheritsEndedLocker => "a new version does not inherit a locker that has ended",
             Self::InheritedMultixact => "a new version inherits only the running lockers of such a multixact",

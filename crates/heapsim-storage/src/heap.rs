@@ -44,7 +44,7 @@ pub use self::prune::visit_page;
 pub(crate) use self::prune::{PruneResult, heap_page_prune_and_freeze, is_settled};
 pub(crate) use self::prune_chain::heap_prune_chains;
 pub(crate) use self::prune_record::{
-    PruneRecord, Visible, apply_plan, log_heap_prune_and_freeze, newest_xmin,
+    PruneRecord, Visible, apply_plan, heap_tuple_conflict_horizon, log_heap_prune_and_freeze, newest_xmin,
 };
 pub use self::rewrite::{RewriteOrder, copy_table_data};
 pub(crate) use self::row::{compare_datum, signed};

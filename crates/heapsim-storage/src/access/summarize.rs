@@ -11,7 +11,8 @@ use heapsim_scenario::SqlResult;
 use super::brin::{Bound, Summary, brin_doinsert, brin_doupdate};
 use super::build::liveness_for_build;
 use super::form_index_datum;
-use crate::heap::{formed_tuple, heap_fetch};
+use crate::heap::{chain_link, formed_tuple, heap_fetch, heap_tuple_conflict_horizon};
+use crate::wal::{Effect, RecordHeader, RecordKind, SIZE_OF_OTHER_INDEX, xlog_insert_alone};
 use crate::xact::{Liveness, compute_xid_horizons};
 use crate::{Bug, Cx, Fault, Index, PinRole, Point, Run, Table};
 
@@ -22,6 +23,8 @@ struct RangeScan {
     unread: Range<u32>,
     oldest_xmin: TransactionId,
     summary: Summary,
+    /// The newest deleter of the dead tuples that have been left out.
+    conflict_horizon: Option<TransactionId>,
 }
 
 impl RangeScan {
@@ -37,6 +40,11 @@ impl RangeScan {
         if !cx.has_fault(Fault::BrinSummaryIgnoresPlaceholder) {
             self.summary.absorb(index.columns[0].ty, &placeholder);
         }
+        // A standby's snapshot may still see what was left out. PostgreSQL 18.6 does not tell the standby.
+        if self.conflict_horizon.is_some() && !cx.rules.has_bug(Bug::StandbyUsesNewerIndex) {
+            let header = RecordHeader::new(RecordKind::OtherIndex, 0, SIZE_OF_OTHER_INDEX, 0);
+            xlog_insert_alone(cx, header.with_conflict_horizon(self.conflict_horizon), || Effect::None);
+        }
         Ok(brin_doupdate(cx, index, (place, self.start), &self.summary)?)
     }
 
@@ -50,6 +58,11 @@ impl RangeScan {
         for tid in cx.page(table.file, block).offsets().map(|offset| ItemPointer::new(block, offset)) {
             // Running writers count too: those that have passed this index will not come back to it.
             let Some((link, liveness)) = liveness_for_build(cx, table, tid, self.oldest_xmin)? else {
+                let deleter = cx
+                    .header(table.file, tid)
+                    .and_then(|it| heap_tuple_conflict_horizon(cx, &chain_link(cx, tid.offset, it)));
+                self.conflict_horizon =
+                    self.conflict_horizon.into_iter().chain(deleter).reduce(TransactionId::newer);
                 continue;
             };
             // A HOT update may change a summarized column. A new index that leaves out the older version gets
@@ -105,8 +118,13 @@ impl BrinSummarize {
             if Summary::find(index, cx.db.storage.relation(index.file), start).is_none() {
                 brin_doinsert(cx, index, start, &Summary::placeholder())?;
                 let (unread, oldest_xmin) = (start.0..self.blocks.start, compute_xid_horizons(cx));
-                self.range =
-                    Some(Box::new(RangeScan { start, unread, oldest_xmin, summary: Summary::default() }));
+                self.range = Some(Box::new(RangeScan {
+                    start,
+                    unread,
+                    oldest_xmin,
+                    summary: Summary::default(),
+                    conflict_horizon: None,
+                }));
             }
         }
     }

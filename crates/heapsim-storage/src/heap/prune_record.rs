@@ -81,7 +81,7 @@ impl PruneRecord {
 
 /// `HeapTupleHeaderAdvanceConflictHorizon`: the deleter of a dead version, if any snapshot can ever have seen that version.
 #[inline]
-pub(super) fn heap_tuple_conflict_horizon(cx: &Cx<'_>, link: &ChainLink) -> Option<TransactionId> {
+pub(crate) fn heap_tuple_conflict_horizon(cx: &Cx<'_>, link: &ChainLink) -> Option<TransactionId> {
     let (header, deleter) = (&link.header, link.updater);
     let was_seen =
         header.has(Infomask::XMIN_COMMITTED) || cx.db.log.status(header.raw_xmin) == XidStatus::Committed;
