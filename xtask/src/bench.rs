@@ -46,7 +46,7 @@ pub(crate) struct Args {
     /// The programs of an optimised PostgreSQL 18 [default: HEAPSIM_PG_BIN, or those that .ci/postgres installs]
     #[arg(long, value_name = "DIR")]
     pg_bin: Option<PathBuf>,
-    /// An earlier build of heapsim, whose campaign and faults are timed beside this one's
+    /// An earlier build of heapsim, whose campaign, write-back workload and faults are timed beside this one's
     #[arg(long, value_name = "PROGRAM")]
     before: Option<PathBuf>,
     /// Times only this fault, which may be given more than once
@@ -81,7 +81,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     for part in if args.parts.is_empty() { &usual } else { &args.parts } {
         match part {
             Part::Run => permutations::run(&heapsim, &bin()?, &mut targets)?,
-            Part::WriteBack => workloads::write_back(&heapsim, &bin()?, &mut targets)?,
+            Part::WriteBack => workloads::write_back(&heapsim, before.as_ref(), &bin()?, &mut targets)?,
             Part::Points => workloads::points(&heapsim, &bin()?, &mut targets)?,
             Part::Scale => workloads::scale(&heapsim, &mut targets)?,
             Part::Fuzz => campaign::run(&heapsim, before.as_ref(), &mut targets)?,

@@ -39,7 +39,12 @@ fn printed(ran: &Ran) -> Result<u64> {
     ran.output.lines().find_map(|line| line.trim().parse().ok()).context("no number was printed")
 }
 
-pub(super) fn write_back(heapsim: &Heapsim, bin: &Path, targets: &mut Targets) -> Result<()> {
+pub(super) fn write_back(
+    heapsim: &Heapsim,
+    before: Option<&Heapsim>,
+    bin: &Path,
+    targets: &mut Targets,
+) -> Result<()> {
     let script = resized("write-back", ROWS, ROWS)?
         + "SELECT pg_relation_size('w') + pg_relation_size('w_a') + pg_relation_size('w_d') AS bytes;\n";
     let server = Server::start(bin)?;
@@ -58,6 +63,12 @@ pub(super) fn write_back(heapsim: &Heapsim, bin: &Path, targets: &mut Targets) -
         let figure =
             format!("{:.1} s, {ratio:.2} times as fast, {} MB", ran.seconds, ran.peak_bytes / MEGABYTE);
         targets.report(&format!("write-back, {what}"), figure, &target.to_string(), ratio >= target);
+    }
+    if let Some(before) = before {
+        for (what, options) in [("--no-check", "--no-check"), ("every check on", "")] {
+            let ran = run_script(before, options, &script)?;
+            println!("  the earlier build, {what}: {:.1} s, {} MB", ran.seconds, ran.peak_bytes / MEGABYTE);
+        }
     }
     let ratio = unchecked.peak_bytes as f64 / bytes as f64;
     let figure = format!("{ratio:.2} times the relations' {} MB", bytes / MEGABYTE);
