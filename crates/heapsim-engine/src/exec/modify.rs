@@ -36,9 +36,8 @@ enum Source {
     Scan(Scan),
 }
 
-/// Where the present row has got to.
+/// Where the present row has got to. A state is moved several times, so the large ones are cheaper in a box.
 #[derive(Clone, Debug, Hash)]
-#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each row")]
 enum RowState {
     /// There is none.
     Next,
@@ -51,10 +50,10 @@ enum RowState {
     Lock(ItemPointer, TupleLock),
     /// With the values that it is to have in another partition, if it moves.
     Delete(ItemPointer, HeapDelete, Option<Box<(Vec<Value>, RowForm)>>),
-    Update(ItemPointer, HeapUpdate, Changes),
-    Index(InsertIndexTuples),
+    Update(ItemPointer, Box<HeapUpdate>, Changes),
+    Index(Box<InsertIndexTuples>),
     /// A row inserted on the chance that there is no conflict.
-    Speculate(InsertIndexTuples),
+    Speculate(Box<InsertIndexTuples>),
 }
 
 /// `ExecModifyTable`
@@ -240,10 +239,10 @@ impl ModifyTable {
                 let (values, tuple) = &mut self.proposed;
                 let tid = heap_insert(cx, table, tuple, values, self.cid.into())?;
                 if plan.on_conflict.is_none() {
-                    RowState::Index(InsertIndexTuples::for_row(table, tid, std::mem::take(tuple)))
+                    RowState::Index(InsertIndexTuples::for_row(table, tid, std::mem::take(tuple)).into())
                 } else {
                     start_speculation(cx, table, tid);
-                    RowState::Speculate(InsertIndexTuples::for_row(table, tid, tuple.clone()))
+                    RowState::Speculate(InsertIndexTuples::for_row(table, tid, tuple.clone()).into())
                 }
             }
             RowState::Lock(tid, locker) => {
@@ -276,10 +275,8 @@ impl ModifyTable {
                     let tuple = tuple.expect("it has just been stored");
                     cx.observer.observe(cx.id, Event::Updated { table, xid, old, new, changes, tuple });
                     self.replaced = Some(old);
-                    RowState::Index(InsertIndexTuples::for_version(
-                        written,
-                        std::mem::take(&mut update.new.tuple),
-                    ))
+                    let tuple = std::mem::take(&mut update.new.tuple);
+                    RowState::Index(InsertIndexTuples::for_version(written, tuple).into())
                 }
                 Err(failure) => after_tm_failure(cx, (plan, self.cid), *old, failure, update.mode())?,
             },

@@ -239,17 +239,13 @@ pub(super) fn form_update(
     }
     exec_constraints(cx, table, &tuple)?;
     let (modified, relevant) = compare_versions(cx, plan, tid, &tuple, modified, memory)?;
-    Ok(Formed::Version(HeapUpdate::new(
-        table,
-        tid,
-        NewVersion { tuple, targets: plan.targets, modified, relevant },
-    )))
+    let new = NewVersion { tuple, targets: plan.targets, modified, relevant };
+    Ok(Formed::Version(Box::new(HeapUpdate::new(table, tid, new))))
 }
 
 /// What an update makes of a row.
-#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each row")]
 pub(super) enum Formed {
-    Version(HeapUpdate),
+    Version(Box<HeapUpdate>),
     /// These values, which belong in another partition.
     Elsewhere(Box<(Vec<Value>, RowForm)>),
     /// A trigger has turned the change down.
