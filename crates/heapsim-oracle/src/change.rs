@@ -156,8 +156,7 @@ impl Change {
     pub(crate) fn strongest_mode(&self, db: &Database, due: Due, row: &Row) -> RowLockMode {
         let table = &self.scan.table;
         let Some(set) = self.set.as_ref().filter(|_| !self.is_remote) else { return RowLockMode::Update };
-        // Keys are compared as stored, and equal values of variable length can be stored differently.
-        let mut may_change_key = set.key_columns.iter().any(|it| it.ty.width().is_none());
+        let mut may_change_key = set.has_key_of_variable_length();
         // For a trigger the row is locked before its new key is known.
         may_change_key |= table.triggers.is_some() && set.assigns_a_key();
         if !may_change_key && (table.triggers.is_some() || set.assigns_a_key()) {

@@ -236,6 +236,11 @@ impl SetList {
         self.assignments.iter().any(|(at, _)| self.key_columns.iter().any(|key| key.at == *at))
     }
 
+    /// Keys are compared as stored, and equal values of variable length can be stored differently.
+    pub(crate) fn has_key_of_variable_length(&self) -> bool {
+        self.key_columns.iter().any(|it| it.ty.width().is_none())
+    }
+
     /// The row that replaces `old`. The SET list reads `inputs`.
     pub(crate) fn apply(&self, old: &[Value], inputs: &PartialRow) -> PartialRow {
         let mut new = PartialRow::new(&old[..self.width]);

@@ -80,8 +80,8 @@ impl Upsert {
     /// The strongest lock that it may take on a row that it meets, unless it takes none.
     pub(crate) fn strongest_mode(&self) -> Option<RowLockMode> {
         let set = &self.action.as_ref()?.set;
-        let has_long_key = set.key_columns.iter().any(|it| it.ty.width().is_none());
-        let may_change_key = set.assigns_a_key() || has_long_key || self.table.triggers.is_some();
+        let may_change_key =
+            set.assigns_a_key() || set.has_key_of_variable_length() || self.table.triggers.is_some();
         Some(if may_change_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate })
     }
 
