@@ -130,7 +130,7 @@ pub fn finish_build(cx: &mut Cx<'_>, table: &Table, index: &Index, build: &mut B
     }
 }
 
-/// Judges the tuple at `tid` for a build whose `OldestXmin` is `horizon`, unless there is none or it is dead.
+/// Judges the tuple at `tid` for a build whose `OldestXmin` is `horizon`, if there is one.
 pub(crate) fn liveness_for_build(
     cx: &mut Cx<'_>,
     table: &Table,
@@ -142,7 +142,7 @@ pub(crate) fn liveness_for_build(
     };
     let is_beyond_use =
         liveness == Liveness::RecentlyDead && has_outlived_its_chunks(cx, table, tid, horizon)?;
-    Ok((liveness != Liveness::Dead && !is_beyond_use).then_some((link, liveness)))
+    Ok(Some((link, if is_beyond_use { Liveness::Dead } else { liveness })))
 }
 
 /// `heapam_index_build_range_scan`: indexes every version that someone may see, and says whether it met a broken chain.
@@ -154,6 +154,9 @@ pub fn index_build(cx: &mut Cx<'_>, table: &Table, index: &Index) -> SqlResult<b
         let roots = cx.model().entry_points(&page_chains(cx, table, block), index);
         for tid in cx.page(table.file, block).offsets().map(|offset| ItemPointer::new(block, offset)) {
             let Some((link, liveness)) = liveness_for_build(cx, table, tid, horizon)? else { continue };
+            if liveness == Liveness::Dead {
+                continue;
+            }
             let alive = matches!(liveness, Liveness::Live | Liveness::InsertInProgress);
             if !alive && link.is_hot_updated() {
                 broken = true;

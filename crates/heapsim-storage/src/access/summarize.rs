@@ -11,7 +11,7 @@ use heapsim_scenario::SqlResult;
 use super::brin::{Bound, Summary, brin_doinsert, brin_doupdate};
 use super::build::liveness_for_build;
 use super::form_index_datum;
-use crate::heap::{chain_link, formed_tuple, heap_fetch, heap_tuple_conflict_horizon};
+use crate::heap::{formed_tuple, heap_fetch, heap_tuple_conflict_horizon};
 use crate::wal::{Effect, RecordHeader, RecordKind, SIZE_OF_OTHER_INDEX, xlog_insert_alone};
 use crate::xact::{Liveness, compute_xid_horizons};
 use crate::{Bug, Cx, Fault, Index, PinRole, Point, Run, Table};
@@ -58,13 +58,14 @@ impl RangeScan {
         for tid in cx.page(table.file, block).offsets().map(|offset| ItemPointer::new(block, offset)) {
             // Running writers count too: those that have passed this index will not come back to it.
             let Some((link, liveness)) = liveness_for_build(cx, table, tid, self.oldest_xmin)? else {
-                let deleter = cx
-                    .header(table.file, tid)
-                    .and_then(|it| heap_tuple_conflict_horizon(cx, &chain_link(cx, tid.offset, it)));
+                continue;
+            };
+            if liveness == Liveness::Dead {
+                let deleter = heap_tuple_conflict_horizon(cx, &link);
                 self.conflict_horizon =
                     self.conflict_horizon.into_iter().chain(deleter).reduce(TransactionId::newer);
                 continue;
-            };
+            }
             // A HOT update may change a summarized column. A new index that leaves out the older version gets
             // `indcheckxmin`, but PostgreSQL 18.6 leaves it out of an existing index's summary too.
             let is_left_out = liveness == Liveness::RecentlyDead

@@ -158,9 +158,7 @@ pub(crate) fn has_outlived_its_chunks(
         let is_dead = |&chunk| {
             matches!(heap_prune_satisfies_vacuum(cx, toast.file, chunk, horizon), Some((_, Liveness::Dead)))
         };
-        if chunks.iter().any(is_dead)
-            || payloads_of(cx, toast, &chunks)?.len() != pointer.stored_size as usize
-        {
+        if chunks.iter().any(is_dead) || join_chunks(cx, toast, pointer, &chunks)?.is_none() {
             return Ok(true);
         }
     }
@@ -306,10 +304,7 @@ pub(super) fn toast_peek_datum(
 ) -> SqlResult<Datum<'static>> {
     let toast = table.toast.as_ref().ok_or_else(|| missing_chunk(table, pointer))?;
     let chunks = peek_chunks(cx, table, toast, pointer)?;
-    let bytes = payloads_of(cx, toast, &chunks)?;
-    if bytes.len() != pointer.stored_size as usize {
-        return Err(missing_chunk(table, pointer));
-    }
+    let bytes = join_chunks(cx, toast, pointer, &chunks)?.ok_or_else(|| missing_chunk(table, pointer))?;
     Ok(if pointer.is_compressed() { Datum::Compressed(bytes.into()) } else { Datum::Plain(bytes.into()) })
 }
 
@@ -323,15 +318,20 @@ fn peek_chunks(
     peek_index_tids(cx, &index, &[Value::Int(pointer.value.0.into())])
 }
 
-/// The data of those `chunks` that are still there, end to end.
-fn payloads_of(cx: &mut Cx<'_>, toast: &Table, chunks: &[ItemPointer]) -> SqlResult<Vec<u8>> {
+/// The data of a value's `chunks`, end to end, unless some of it has gone.
+fn join_chunks(
+    cx: &mut Cx<'_>,
+    toast: &Table,
+    pointer: ToastPointer,
+    chunks: &[ItemPointer],
+) -> SqlResult<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     for tid in chunks {
         let tuple = cx.linked_page(toast.file, tid.block)?.heap_tuple(tid.offset);
         let chunk = tuple.and_then(|tuple| tuple.datums(&toast.attributes).nth(2));
         bytes.extend_from_slice(&chunk.as_ref().and_then(Datum::payload).unwrap_or_default());
     }
-    Ok(bytes)
+    Ok((bytes.len() == pointer.stored_size as usize).then_some(bytes))
 }
 
 fn missing_chunk(table: &Table, pointer: ToastPointer) -> SqlError {
