@@ -23,6 +23,20 @@ impl Run<'_> {
         }
     }
 
+    fn sessions(&mut self) -> Sessions<'_> {
+        Sessions::resume(&mut self.sim, &self.case.spec, &mut self.digest)
+    }
+
+    /// Adds a move to the schedule and makes it. Returns how far its step got, if it ran at all.
+    fn make(&mut self, turn: Move) -> Result<Option<Progress>, Halt> {
+        self.case.schedule.get_or_insert_default().push(turn);
+        let progress = self.sessions().attempt(turn)?;
+        if let Some(progress) = progress {
+            self.notes.after_move(&mut self.sim, (turn.step.session, progress));
+        }
+        Ok(progress)
+    }
+
     /// Does the act that `seed` stands for in this state.
     pub(super) fn act(&mut self, seed: ActSeed) {
         self.notes.surveyor.iter_mut().for_each(Surveyor::begin_act);
@@ -49,8 +63,7 @@ struct Branch<'r, 'a> {
 
 impl Branch<'_, '_> {
     fn look(&mut self) {
-        let Run { sim, case, digest, .. } = &mut *self.run;
-        let sessions = Sessions::resume(sim, &case.spec, digest);
+        let sessions = self.run.sessions();
         let see = |at| Seen {
             held: sessions.sim.world().holdings(backend_of(at)),
             is_busy: sessions.current(at).is_some(),
@@ -80,13 +93,8 @@ impl Branch<'_, '_> {
 
     /// If some sessions wait for each other, one has its deadlock check, and then the others go on.
     fn break_deadlock(&mut self) -> Result<(), Halt> {
-        let Run { case, sim, digest, notes, .. } = &mut *self.run;
-        let mut sessions = Sessions::resume(sim, &case.spec, digest);
-        let Some(check) = sessions.deadlock_check() else { return Ok(()) };
-        case.schedule.get_or_insert_default().push(check);
-        if let Some(progress) = sessions.attempt(check)? {
-            notes.after_move(sessions.sim, (check.step.session, progress));
-        }
+        let Some(check) = self.run.sessions().deadlock_check() else { return Ok(()) };
+        self.run.make(check)?;
         self.look();
         (0..self.seen.len()).try_for_each(|it| self.perform(it, None))
     }
@@ -110,22 +118,53 @@ impl Branch<'_, '_> {
 
     /// Runs the steps that `session` has left, until it has to wait or comes to its `pause`.
     fn perform(&mut self, session: usize, pause: Option<Move>) -> Result<(), Halt> {
-        let Run { case, sim, digest, notes, .. } = &mut *self.run;
-        let (mut sessions, moves) =
-            (Sessions::resume(sim, &case.spec, digest), case.schedule.get_or_insert_default());
-        let made = moves.len();
-        while let Some(step) = sessions.current(session).filter(|_| sessions.can_run(session)) {
-            let turn = *moves
-                .push_mut(pause.filter(|it| it.step == step).unwrap_or(Move { step, until: Until::End }));
-            let progress = sessions.attempt(turn)?.expect("the session can run");
-            notes.after_move(sessions.sim, (session, progress));
-            if progress != Progress::Finished {
-                break;
-            }
+        let mut progress = None;
+        while progress.is_none_or(|it| it == Progress::Finished) && self.run.sessions().can_run(session) {
+            let step = self.run.sessions().current(session).expect("the session can run");
+            let turn = pause.filter(|it| it.step == step).unwrap_or(Move { step, until: Until::End });
+            progress = Some(self.run.make(turn)?.expect("the session can run"));
         }
-        if moves.len() > made {
+        if progress.is_some() {
             self.look();
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use heapsim_engine::Rules;
+    use heapsim_models::Pg18;
+
+    use super::*;
+    use crate::tester::set_up;
+    use crate::{Case, Profile};
+
+    const CROSSED: &str = "
+        setup { CREATE TABLE t (id int, v int); INSERT INTO t VALUES (1, 0), (2, 0); }
+        session a
+        setup { BEGIN; UPDATE t SET v = 1 WHERE id = 1; }
+        step a2 { UPDATE t SET v = 1 WHERE id = 2; }
+        session b
+        setup { BEGIN; UPDATE t SET v = 2 WHERE id = 2; }
+        step b1 { UPDATE t SET v = 2 WHERE id = 1; }";
+
+    #[test]
+    fn a_deadlock_gets_its_check_and_the_survivor_goes_on() {
+        let (rules, profile) = (Arc::new(Rules::new(Arc::new(Pg18))), Profile::default());
+        let case = Case::new(heapsim_sql::read_spec(CROSSED).unwrap());
+        let (sim, choices) = (case.simulation(&rules, true), &mut Seeded::new(0));
+        let mut run = Run { case, sim, ..Run::start(&rules, &profile, None, 0, choices, &mut |_, _, _| {}) };
+        set_up(&mut run.sim, &run.case.spec, &mut run.digest).unwrap();
+        let mut branch = Branch { run: &mut run, seen: Vec::new(), choices };
+        (0..2).try_for_each(|session| branch.perform(session, None)).unwrap();
+        assert!(branch.run.sessions().is_deadlocked(0));
+
+        branch.break_deadlock().unwrap();
+        assert_eq!([0, 1].map(|session| run.sessions().status(session)), [Status::Idle; 2]);
+        let moves: Vec<_> = run.case.schedule.unwrap().iter().map(|it| (it.step.session, it.until)).collect();
+        assert_eq!(moves[2..], [(0, Until::DeadlockCheck), (1, Until::End)]);
     }
 }
