@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 
 use super::{Targets, median};
-use crate::program::{Heapsim, count, in_repository, items, measure};
+use crate::program::{Heapsim, count, items, measure};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -149,10 +149,9 @@ pub(super) fn run(
     compare_learning(heapsim, &medians[..medians.len().min(HARDEST)], targets)
 }
 
-/// The line of a fault's kept case that names its design.
-fn design_of(fault: &str) -> Result<Option<String>> {
-    let case = std::fs::read_to_string(in_repository(&format!("seeds/faults/{fault}.spec")))?;
-    Ok(case.lines().find(|it| it.starts_with("# heapsim: model ")).map(Into::into))
+/// The position of the design that `fault` brings with it, if it is a design's own.
+fn design_of(fault: &str) -> Option<usize> {
+    heapsim_models::all().iter().position(|model| model.all_faults().any(|it| it.0 == fault))
 }
 
 /// How long each of one design's `faults` takes to show. They come with their medians with learning.
@@ -190,7 +189,7 @@ fn compare_learning(heapsim: &Heapsim, hardest: &[(f64, &str)], targets: &mut Ta
     );
     let mut by_design = BTreeMap::<_, Vec<_>>::new();
     for &(with, fault) in hardest {
-        by_design.entry(design_of(fault)?).or_default().push((with, fault));
+        by_design.entry(design_of(fault)).or_default().push((with, fault));
     }
     let mut gains = Vec::new();
     for faults in by_design.values() {

@@ -55,24 +55,24 @@ pub(super) fn write_back(
     println!("  psql on {}, fsync off: {:.1} s", server.version(), real.seconds);
     drop(server);
 
-    let [unchecked, checked] = ["--no-check", ""].map(|options| run_script(heapsim, options, &script));
-    let (unchecked, checked, bytes) = (unchecked?, checked?, printed(&real)?);
-    for (what, ran, target) in [("--no-check", &unchecked, 5.0), ("every check on", &checked, 1.0)] {
+    let bytes = printed(&real)?;
+    for (what, options, target) in [("--no-check", "--no-check", 5.0), ("every check on", "", 1.0)] {
+        let ran = run_script(heapsim, options, &script)?;
         ensure!(ran.output == real.output, "the two outputs differ");
         let ratio = real.seconds / ran.seconds;
         let figure =
             format!("{:.1} s, {ratio:.2} times as fast, {} MB", ran.seconds, ran.peak_bytes / MEGABYTE);
         targets.report(&format!("write-back, {what}"), figure, &target.to_string(), ratio >= target);
-    }
-    if let Some(before) = before {
-        for (what, options) in [("--no-check", "--no-check"), ("every check on", "")] {
+        if let Some(before) = before {
             let ran = run_script(before, options, &script)?;
-            println!("  the earlier build, {what}: {:.1} s, {} MB", ran.seconds, ran.peak_bytes / MEGABYTE);
+            println!("    the earlier build: {:.1} s, {} MB", ran.seconds, ran.peak_bytes / MEGABYTE);
+        }
+        if !options.is_empty() {
+            let ratio = ran.peak_bytes as f64 / bytes as f64;
+            let figure = format!("{ratio:.2} times the relations' {} MB", bytes / MEGABYTE);
+            targets.report(&format!("memory with {options}"), figure, "2", ratio <= 2.0);
         }
     }
-    let ratio = unchecked.peak_bytes as f64 / bytes as f64;
-    let figure = format!("{ratio:.2} times the relations' {} MB", bytes / MEGABYTE);
-    targets.report("memory with --no-check", figure, "2", ratio <= 2.0);
     Ok(())
 }
 
