@@ -49,7 +49,7 @@ impl Oracle {
             rows.extend(self.targets(other).iter().filter(|it| it.table.file == table.file).map(|it| it.row));
             entries = plan.possible_entries(&self.db, table, index);
         }
-        let tuples = rows.iter().flat_map(|row| row.versions(log)).filter_map(|it| it.tuple.as_ref());
+        let tuples = rows.iter().flat_map(|row| row.tuples(log));
         entries.extend(tuples.map(|tuple| IndexEntry::of(index, &tuple.as_row_of(table))));
         entries
     }

@@ -73,10 +73,11 @@ impl Tuple {
 
     /// Its values with the columns that `table` has now, and its ctid.
     pub(crate) fn as_row_of(&self, table: &Table) -> Cow<'_, [Value]> {
-        let stored = self.0.len() - 1;
-        if stored >= table.columns.len() {
+        if self.0.len() - 1 == table.columns.len() {
             return Cow::Borrowed(&self.0);
         }
+        // It has more than the table if an ADD COLUMN has been rolled back.
+        let stored = table.columns.len().min(self.0.len() - 1);
         let added = table.columns[stored..].iter().map(|column| &column.missing);
         self.0[..stored].iter().chain(added).chain([self.ctid()]).cloned().collect()
     }

@@ -45,7 +45,7 @@ pub(crate) struct Heap {
     churn: usize,
     /// Made when ON CONFLICT first asks for an index, and kept up from then on.
     key_maps: Vec<KeyMap>,
-    /// It has every version that a row has had since the last sweep.
+    /// It has every version that a row has had since the last sweep, but perhaps not the aborted ones.
     lookup: RowLookup,
     /// The last xact to drop or truncate it.
     pub(crate) dropper: Option<XactId>,
@@ -94,16 +94,17 @@ impl Heap {
     }
 
     /// Some rows, among which are all that have a version which passes the `conjuncts`, unless that takes a pass over them.
-    fn find(&self, table: &Table, conjuncts: &[Scalar]) -> Option<Vec<&Row>> {
+    fn find(&self, table: &Table, conjuncts: &[Scalar], log: &CommitLog) -> Option<Vec<&Row>> {
         // The table may have been redefined since it was last written.
         let is_same = |at: usize| {
             table.scope.get(at) == self.table.scope.get(at)
                 && table.columns.get(at) == self.table.columns.get(at)
         };
         let conjuncts = conjuncts.iter().filter(|it| it.columns().iter().all(is_same));
+        // An aborted version may have a column that was rolled back with it, where the table now has one of another type.
         let versions = || {
             let rows = self.rows.iter();
-            rows.flat_map(|row| row.tuples().map(|it| (row.id.0, it.as_row_of(&self.table))))
+            rows.flat_map(|row| row.tuples(log).map(|it| (row.id.0, it.as_row_of(&self.table))))
         };
         let ids = self.lookup.find(conjuncts, (self.rows.len(), self.table.width()), versions)?;
         Some(ids.into_iter().filter_map(|id| self.position(RowId(id))).map(|at| &self.rows[at]).collect())
@@ -156,7 +157,7 @@ impl Database {
         table: &Table,
         conjuncts: &[Scalar],
     ) -> impl Iterator<Item = &Row> + use<'_> {
-        let found = self.heaps.get(&table.file).and_then(|it| it.find(table, conjuncts));
+        let found = self.heaps.get(&table.file).and_then(|it| it.find(table, conjuncts, &self.log));
         let all = if found.is_some() { &[] } else { self.rows(table) };
         found.into_iter().flatten().chain(all)
     }
@@ -203,9 +204,7 @@ impl Database {
         let at = heap.key_maps.iter().position(|map| map.index == *index).unwrap_or_else(|| {
             let mut map = KeyMap { index: index.clone(), rows: FxHashMap::default() };
             for row in &heap.rows {
-                row.versions(log)
-                    .filter_map(|it| it.tuple.as_ref())
-                    .for_each(|it| map.add(table, row.id, it));
+                row.tuples(log).for_each(|it| map.add(table, row.id, it));
             }
             heap.key_maps.push(map);
             heap.key_maps.len() - 1
@@ -296,7 +295,7 @@ impl Writer<'_> {
                 table.name,
                 held.sql()
             );
-            let newest = row.versions(log).filter_map(|it| it.tuple.as_ref()).last();
+            let newest = row.tuples(log).last();
             Breach::new(Rule::Lock, message).on_row(table, newest)
         })
     }

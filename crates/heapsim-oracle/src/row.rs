@@ -89,8 +89,9 @@ impl Row {
         &self.versions[(number.0 - self.forgotten) as usize]
     }
 
-    pub(crate) fn tuples(&self) -> impl Iterator<Item = &Tuple> {
-        self.versions.iter().filter_map(|it| it.tuple.as_ref())
+    /// The tuples of the versions that have not been rolled back.
+    pub(crate) fn tuples<'a>(&'a self, log: &'a CommitLog) -> impl Iterator<Item = &'a Tuple> {
+        self.versions(log).filter_map(|it| it.tuple.as_ref())
     }
 
     pub(crate) fn tuples_mut(&mut self) -> impl Iterator<Item = &mut Tuple> {
