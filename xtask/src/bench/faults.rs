@@ -16,6 +16,8 @@ pub(crate) struct Found {
     pub(crate) runs: u64,
     /// The name of the run that it was shrunk from.
     run: String,
+    /// The file that the shrunk case was written to.
+    case: String,
     /// The statements of the shrunk case, beyond its setup and teardown.
     pub(crate) statements: usize,
     /// Whether isolationtester can run it on a stock server.
@@ -37,10 +39,19 @@ pub(crate) fn find(heapsim: &Heapsim, fault: &str, seed: u64, time: Duration) ->
         seconds: ran.seconds,
         runs: count(&report["runs"]),
         run: violation["run"].as_str().unwrap_or_default().into(),
+        case: violation["case"].as_str().unwrap_or_default().into(),
         statements: spec.step_ids().map(|id| spec.step(id).query.statements.len()).sum(),
         is_portable: items(&violation["obstacles"]).is_empty(),
         spec: text.into(),
     }))
+}
+
+/// The same, but a finding that does not need the fault is an error, since its time would pass for the fault's.
+fn find_planted(heapsim: &Heapsim, fault: &str, seed: u64, time: Duration) -> Result<Option<Found>> {
+    let Some(found) = find(heapsim, fault, seed, time)? else { return Ok(None) };
+    let unplanted = measure(heapsim.command("replay --no-faults").arg(&found.case))?;
+    ensure!(unplanted.status == Some(0), "{} fails with nothing planted", found.case);
+    Ok(Some(found))
 }
 
 /// The faults that a campaign may take several minutes to find. Only their kept cases test them.
@@ -107,7 +118,7 @@ pub(super) fn run(
         let (mut searches, mut earlier) = (Vec::new(), Vec::new());
         // The builds take turns, so that a machine whose speed drifts treats them alike.
         for seed in 1..=seeds as u64 {
-            searches.push(find(heapsim, fault, seed, PATIENCE)?);
+            searches.push(find_planted(heapsim, fault, seed, PATIENCE)?);
             if let Some(before) = before {
                 earlier.push(find(before, fault, seed, PATIENCE)?.map_or(f64::INFINITY, |it| it.seconds));
             }
@@ -168,7 +179,7 @@ fn time_without_learning(heapsim: &Heapsim, faults: &[(f64, &str)], mut seed: u6
         let planted: Vec<_> = left.iter().map(|at| faults[*at].1).collect();
         seed += 1;
         let options = format!("{} --no-learning", planted.join(" --fault "));
-        let Some(found) = find(heapsim, &options, seed, Duration::from_secs_f64(end - spent))? else {
+        let Some(found) = find_planted(heapsim, &options, seed, Duration::from_secs_f64(end - spent))? else {
             return Ok(times);
         };
         spent += found.seconds;
