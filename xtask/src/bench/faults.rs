@@ -55,13 +55,11 @@ fn find_planted(heapsim: &Heapsim, fault: &str, seed: u64, time: Duration) -> Re
 }
 
 /// The faults that a campaign may take several minutes to find. Only their kept cases test them.
-const RARE: [&str; 6] = [
+const RARE: [&str; 4] = [
     "btree-left-link-returns",
     "btree-scan-ends-early",
     "update-inherits-ended-locker",
-    "inherited-multixact",
     "toast-gone-before-its-row",
-    "vm-on-access-horizon-from-map",
 ];
 
 /// The faults that have targets for their median time and their length too.
