@@ -154,8 +154,11 @@ impl Oracle {
             .flat_map(|it| self.targets(it))
             .filter(|it| it.mode == RowLockMode::KeyShare);
         let pursued: Vec<_> = pursued.map(|it| (it.table.file, it.row.id)).collect();
+        // A foreign key's check takes such a lock without naming the row.
+        let is_any_unknown = self.sessions.iter().any(|it| it.transaction.has_unknown_locks);
         self.targets(session).iter().filter(|it| it.may_be_outdated).any(|target| {
-            target.row.holders(&self.db.log).any(|it| it.1.at_most == RowLockMode::KeyShare)
+            is_any_unknown
+                || target.row.holders(&self.db.log).any(|it| it.1.at_most == RowLockMode::KeyShare)
                 || pursued.contains(&(target.table.file, target.row.id))
         })
     }
